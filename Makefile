@@ -5,7 +5,7 @@ PYTHON ?= python3
 ENV := $(if $(CONDA),.env-conda,.venv)
 RUN = PATH="$(CURDIR)/$(ENV)/bin:$$PATH"
 
-.PHONY: lab test lint test-browser test-gpu test-oldest rerun site student-branch
+.PHONY: lab test lint test-browser test-gpu test-oldest test-released rerun site student-branch
 
 lab: $(ENV)/.ready
 	$(RUN) jupyter lab --ip=localhost $(if $(filter 0,$(shell id -u)),--allow-root) \
@@ -28,6 +28,9 @@ test-gpu: $(ENV)/.ready
 
 test-oldest:
 	CONDA="$(CONDA)" scripts/test_oldest.sh
+
+test-released: $(ENV)/.ready
+	$(RUN) python scripts/released_notebooks.py $(ARGS)
 
 rerun: $(ENV)/.ready
 	$(RUN) python scripts/rerun.py $(ARGS)

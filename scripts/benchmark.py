@@ -15,7 +15,7 @@ from typing import Any
 
 import stable_baselines3 as sb3
 import torch
-from course import LESSONS, save, select
+from maintenance import LESSONS, save, select
 from stable_baselines3.common.env_util import make_vec_env
 
 from helpers import training

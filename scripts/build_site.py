@@ -10,8 +10,8 @@ import sys
 from pathlib import Path
 
 import nbformat
-from course import NOTEBOOKS, ROOT
 from latex2mathml.converter import convert
+from maintenance import NOTEBOOKS, ROOT
 
 PAGES = ROOT / "build" / "pages"  # `docs_dir` in mkdocs.yml
 

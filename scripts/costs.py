@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from course import LESSONS, NOTEBOOKS, save, select
+from maintenance import LESSONS, NOTEBOOKS, save, select
 from rerun import execute
 
 from autograd_clinic import watch

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 import nbformat
-from course import select
+from maintenance import select
 from nbclient import NotebookClient
 
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from course import LESSONS, save, select
+from maintenance import LESSONS, save, select
 
 from helpers.lessons import load_lesson
 from helpers.training.runs import Goal, Run, run_seed

@@ -5,7 +5,7 @@ import re
 import tomllib
 from pathlib import Path
 
-from course import ROOT
+from maintenance import ROOT
 
 ADDRESS = r"https://github\.com/([A-Za-z0-9][A-Za-z0-9-]*/[\w.-]+?)(?:\.git)?/?"
 STAMPED = ("pyproject.toml", "*.md", "docs/*.md", "notebooks/*.ipynb")

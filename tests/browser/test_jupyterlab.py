@@ -8,7 +8,7 @@ import sys
 import time
 
 import pytest
-from course import select
+from maintenance import select
 
 from tests.course.support import exercises_in
 

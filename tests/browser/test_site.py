@@ -5,7 +5,7 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from course import LESSONS, ROOT
+from maintenance import LESSONS, ROOT
 
 pytestmark = pytest.mark.browser
 

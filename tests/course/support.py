@@ -3,7 +3,7 @@ import re
 
 import nbformat
 import pytest
-from course import LESSONS, NOTEBOOKS
+from maintenance import LESSONS, NOTEBOOKS
 
 from helpers.lessons import load_lesson
 

@@ -2,7 +2,7 @@
 
 import nbformat
 import pytest
-from course import NOTEBOOKS
+from maintenance import NOTEBOOKS
 
 from autograd_clinic import picture
 from autograd_clinic.cli import main

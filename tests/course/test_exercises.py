@@ -1,6 +1,6 @@
 import pytest
 import torch
-from course import NOTEBOOKS, select
+from maintenance import NOTEBOOKS, select
 
 from helpers import exercises
 from tests.course.support import define, exercises_in

@@ -7,7 +7,7 @@ import time
 
 import pytest
 import torch
-from course import ROOT, save, select
+from maintenance import ROOT, save, select
 
 from autograd_clinic import watch
 from helpers import training

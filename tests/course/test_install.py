@@ -9,7 +9,7 @@ import venv
 from pathlib import Path
 
 import pytest
-from course import NOTEBOOKS, ROOT, select
+from maintenance import NOTEBOOKS, ROOT, select
 from stamp import published_at, stamp
 
 from tests.course.support import cells

@@ -5,7 +5,7 @@ import re
 
 import pytest
 import torch
-from course import select
+from maintenance import select
 
 from autograd_clinic import watch
 from helpers import display

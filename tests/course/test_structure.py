@@ -8,7 +8,7 @@ import tomllib
 
 import nbformat
 import pytest
-from course import NOTEBOOKS, ROOT
+from maintenance import NOTEBOOKS, ROOT
 from stamp import published_at
 
 from autograd_clinic.rules import words

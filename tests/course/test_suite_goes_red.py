@@ -6,7 +6,7 @@ import sys
 
 import nbformat
 import pytest
-from course import ROOT, select
+from maintenance import ROOT, select
 
 FIXED = """def forward(agent, batch):
     policy = Categorical(logits=agent.actor(batch.obs)"""

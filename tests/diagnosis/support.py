@@ -4,6 +4,17 @@ import warnings
 from autograd_clinic import Report
 from autograd_clinic.commands.script import run_script
 
+HEALTHY = """\
+import torch
+net = torch.nn.Linear(2, 1)
+optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
+for _ in range(5):
+    loss = net(torch.randn(4, 2)).square().mean()
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+"""
+CUT = HEALTHY.replace(".square()", ".detach().square()")
 PRELUDE = """\
 import copy, random
 from collections import deque

@@ -8,18 +8,7 @@ import pytest
 
 from autograd_clinic.cli import main
 from autograd_clinic.commands import diagnose
-
-HEALTHY = """\
-import torch
-net = torch.nn.Linear(2, 1)
-optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
-for _ in range(5):
-    loss = net(torch.randn(4, 2)).square().mean()
-    optimizer.zero_grad()
-    loss.backward()
-    optimizer.step()
-"""
-CUT = HEALTHY.replace(".square()", ".detach().square()")
+from tests.diagnosis.support import CUT, HEALTHY
 
 
 @pytest.fixture
