@@ -5,6 +5,7 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from gymnasium import Space
 from torch import Tensor
@@ -42,16 +43,18 @@ class BatchedEnv(ABC):
 
     observation_space: ClassVar[Space]
     action_space: ClassVar[Space]
-    time_limit: ClassVar[int]
+    time_limit: int
 
     def __init__(self, num_envs: int, device: Device = "cpu", seed: int = 0) -> None:
         if num_envs < 1:
             raise ValueError(f"num_envs must be at least 1, not {num_envs}")
         self.num_envs = num_envs
         self.device = torch.device(device)
+        # Mixed, or the task would draw the very numbers that follow `torch.manual_seed(seed)`.
+        mixed = int(np.random.SeedSequence(int(seed) % 2**64).generate_state(1)[0])
         # The meta device holds no numbers, so it has no generator either.
         self.generator = (
-            None if self.device.type == "meta" else torch.Generator(self.device).manual_seed(seed)
+            None if self.device.type == "meta" else torch.Generator(self.device).manual_seed(mixed)
         )
         self.build_constants()
         self.state = self.initial_state()

@@ -18,7 +18,7 @@ def adam(
     return torch.optim.Adam(
         [{"params": params, "lr": rate} for params, (_, rate) in zip(weights, groups)],
         betas=(momentum, 0.999),
-        fused=weights[0][0].device.type in ("cpu", "cuda"),
+        fused=weights[0][0].device.type in ("cpu", "cuda", "mps"),
     )
 
 

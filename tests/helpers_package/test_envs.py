@@ -2,6 +2,7 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils.env_checker import check_env
 
 from helpers import training
@@ -88,3 +89,51 @@ def test_bad_input_is_named():
         CartPole(0)
     with pytest.raises(ValueError, match=r"shape \(2,\)"):
         CartPole(2).step(torch.zeros(2, 1).long())
+
+
+@pytest.mark.filterwarnings("error::UserWarning:gymnasium")
+@pytest.mark.parametrize("task", TASKS)
+def test_stable_baselines3_builds_it_by_name_and_steps(task):
+    from stable_baselines3 import A2C
+    from stable_baselines3.common.env_util import make_vec_env
+
+    name = f"AutogradClinic/{task.__name__}-v0"
+    for env in (name, make_vec_env(name, 2)):
+        assert A2C("MlpPolicy", env, device="cpu", seed=0).learn(20).num_timesteps == 20
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_its_spec_is_whole_and_its_spaces_are_its_own(task):
+    first = gymnasium.make(f"AutogradClinic/{task.__name__}-v0")
+    second = gymnasium.make(EnvSpec.from_json(first.spec.to_json()))
+    assert second.spec.max_episode_steps == task.time_limit
+    assert first.action_space is not second.action_space
+    assert first.observation_space is not second.observation_space
+    np.testing.assert_array_equal(first.reset(seed=3)[0], second.reset(seed=3)[0])
+
+
+@pytest.mark.parametrize(("limit", "expected"), [(None, 200), (5, 5), (230, 230)])
+def test_the_time_limit_can_be_chosen(limit, expected):
+    env = gymnasium.make("AutogradClinic/Pendulum-v0", max_episode_steps=limit)
+    env.reset(seed=0)
+    assert [env.step(np.zeros(1))[3] for _ in range(expected)].index(True) == expected - 1
+
+
+def test_a_step_after_the_end_warns_and_starts_no_episode():
+    env = gymnasium.make("AutogradClinic/CartPole-v0")
+    env.reset(seed=0)
+    while not (last := env.step(1))[2]:
+        pass
+    with pytest.warns(UserWarning, match="reset"):
+        obs, reward, terminated, _, _ = env.step(1)
+    assert (obs.tolist(), reward, terminated) == (last[0].tolist(), 0, True)
+    env.reset()
+    assert env.step(1)[1:3] == (1, False)
+
+
+@pytest.mark.parametrize("seed", [0, 1, -1, 2**32 - 1])
+def test_a_task_does_not_draw_the_numbers_of_torchs_own_generator(seed):
+    torch.manual_seed(seed)
+    start = CartPole(8, seed=seed).obs
+    assert not torch.isin(start, torch.empty(8, 4).uniform_(-0.05, 0.05)).any()
+    assert torch.equal(start, CartPole(8, seed=seed).obs)

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 import torch
 from hypothesis import given, settings
@@ -104,3 +106,12 @@ def test_threads_are_capped(monkeypatch):
 def test_a_cuda_graph_needs_cuda():
     with pytest.raises(ValueError, match="needs an environment on CUDA"):
         training.collector(CartPole(1), print, 1, cuda_graph=True)
+
+
+@pytest.mark.parametrize(
+    ("device", "fused"), [("cpu", True), ("cuda", True), ("mps", True), ("meta", False)]
+)
+def test_adam_is_fused_wherever_pytorch_can(device, fused, monkeypatch):
+    monkeypatch.setattr(torch.optim, "Adam", lambda groups, **options: options)
+    weight = SimpleNamespace(device=torch.device(device))
+    assert training.adam(([weight], 0.1))["fused"] is fused
