@@ -33,6 +33,7 @@ test-released: $(ENV)/.ready
 	$(RUN) python scripts/released_notebooks.py $(ARGS)
 
 rerun: $(ENV)/.ready
+	$(RUN) python scripts/index.py
 	$(RUN) python scripts/rerun.py $(ARGS)
 
 site: $(ENV)/.dev

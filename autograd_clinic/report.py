@@ -5,16 +5,16 @@ import re
 import sys
 import textwrap
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
 from autograd_clinic import drawing
-from autograd_clinic.findings import Finding, Observation
-from autograd_clinic.picture import Picture, run_dot
+from autograd_clinic.drawing.picture import Picture, run_dot
+from autograd_clinic.facts.recording import Recording
 from autograd_clinic.recorder import Recorder
-from autograd_clinic.recording import Recording
 from autograd_clinic.rules import apply_rules
+from autograd_clinic.rules.findings import Finding, Observation
 
 MOST_MARKS = 3
 
@@ -24,11 +24,13 @@ class Report:
 
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
+        self._judged_at: object = None
+        self._verdict: tuple[list[Observation], list[str]] = [], []
 
     @property
     def findings(self) -> list[Finding]:
         """Root causes, the most basic first."""
-        return [found.finding() for found in apply_rules(self._recording)]
+        return [found.finding() for found in self._judge()[0]]
 
     def graph(self) -> Picture:
         """The backward pass of the first finding, or else the last one, with its faults marked."""
@@ -74,6 +76,14 @@ class Report:
             ]
         }
 
+    def _judge(self) -> tuple[list[Observation], list[str]]:
+        """The rules run again only if the report was read before the recording was over."""
+        recording = self._recording
+        moment = recording.pass_count, recording.step_count, recording.is_over
+        if moment != self._judged_at:
+            self._judged_at, self._verdict = moment, apply_rules(recording)
+        return self._verdict
+
     def _coverage(self) -> str:
         recording = self._recording
         passes = f"{recording.pass_count} backward pass{'es' * (recording.pass_count != 1)}"
@@ -83,22 +93,20 @@ class Report:
             text = "Saw no backward pass, so there was little to check."
         if recording.blind_spots:
             text += f" Could not see: {'; '.join(sorted(recording.blind_spots)[:5])}."
+        if failed := self._judge()[1]:
+            text += f" These checks failed, which is a bug in the diagnosis: {', '.join(failed)}."
         return text
 
     def _diagram(self) -> drawing.Diagram:
-        found: list[Observation] = apply_rules(self._recording)
+        found, _ = self._judge()
         if found:
-            backward = found[0].mark.backward
+            backward = found[0].backward
         elif self._recording.passes:
             backward = self._recording.passes[-1]
         else:
             raise ValueError("There is no graph to draw: no backward pass ran inside `watch()`.")
-        here = [f for f in found if f.mark.backward is backward][:MOST_MARKS]
-        marks = [
-            (f.site, replace(mark, weights=f.weights))
-            for f in here
-            for mark in (f.mark, *f.more_marks[:2])
-        ]
+        here = [f for f in found if f.backward is backward][:MOST_MARKS]
+        marks = [(f.site, replace(mark, weights=f.weights)) for f in here for mark in f.marks[:3]]
         return drawing.fold_into_boxes(backward, marks)
 
 
@@ -114,7 +122,8 @@ def watch() -> Iterator[Report]:
         with recorder.running():
             yield report
     except Exception:
-        print(f"autograd_clinic:\n{report}", file=sys.stderr)
+        with suppress(Exception):  # nothing may replace the user's exception
+            print(f"autograd_clinic:\n{report}", file=sys.stderr)
         raise
 
 

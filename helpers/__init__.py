@@ -1,1 +1,1 @@
-"""What the lessons share: `envs`, `models`, `training`, `display` and `exercises`."""
+"""What the lessons' agents are made of: `envs`, `models` and `training`."""

@@ -1,32 +1,4 @@
-"""Loads a notebook's own code, so that tests and scripts never need a copy of it."""
+"""Forwards to `autograd_clinic.course.loader`, which notebooks import from here."""
 
-import json
-import linecache
-from pathlib import Path
-from types import ModuleType
-
-__all__ = ["load_lesson"]
-
-
-def load_lesson(path: Path | str) -> ModuleType:
-    """Run the cells tagged `definition`, and return what they define.
-
-    A lesson defines `update(agent, batch)`, `train(update, seed)`, `score(agent)`, its `GOAL`,
-    and `trainers`, which maps "fixed" and each trained variant to a function of the seed.
-    """
-    path = Path(path)
-    cells = json.loads(path.read_text(encoding="utf-8"))["cells"]
-    tagged = [
-        (number, "".join(cell["source"]))
-        for number, cell in enumerate(cells)
-        if cell["cell_type"] == "code" and "definition" in cell["metadata"].get("tags", ())
-    ]
-    if not tagged:
-        raise ValueError(f"{path} has no code cell tagged 'definition'")
-    lesson = ModuleType(path.stem)
-    for number, source in tagged:
-        name = f"{path.name}[{number}]"
-        # Tracebacks and marked graphs look their lines up here.
-        linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
-        exec(compile(source, name, "exec"), vars(lesson))
-    return lesson
+from autograd_clinic.course.loader import *  # noqa: F403
+from autograd_clinic.course.loader import __all__ as __all__

@@ -18,8 +18,8 @@ import torch
 from maintenance import LESSONS, save, select
 from stable_baselines3.common.env_util import make_vec_env
 
+from autograd_clinic.course.loader import load_lesson
 from helpers import training
-from helpers.lessons import load_lesson
 from helpers.training.rollout import Policy
 
 FIRST_SEED = 2000  # never used for tuning

@@ -13,12 +13,14 @@ import nbformat
 from latex2mathml.converter import convert
 from maintenance import NOTEBOOKS, ROOT
 
+from autograd_clinic.course.catalogue import PRIMER
+
 PAGES = ROOT / "build" / "pages"  # `docs_dir` in mkdocs.yml
 
 
 def page_name(notebook: str) -> str:
     """The primer, with its index by error and symptom, is the front page."""
-    return "index.md" if notebook.startswith("00_") else f"{notebook}.md"
+    return "index.md" if notebook == PRIMER.name else f"{notebook}.md"
 
 
 def from_markdown(text: str) -> str:

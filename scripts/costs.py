@@ -21,7 +21,7 @@ from maintenance import LESSONS, NOTEBOOKS, save, select
 from rerun import execute
 
 from autograd_clinic import watch
-from helpers.lessons import load_lesson
+from autograd_clinic.course.loader import load_lesson
 
 Row = dict[str, float]
 

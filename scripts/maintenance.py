@@ -7,10 +7,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from autograd_clinic.course import catalogue
+
 ROOT = Path(__file__).resolve().parent.parent
-NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
-# The primer comes first and the clinic last, and neither trains an agent.
-LESSONS = NOTEBOOKS[1:-1]
+
+
+def path_of(entry: catalogue.Entry) -> Path:
+    return ROOT / "notebooks" / entry.file_name
+
+
+NOTEBOOKS = [path_of(entry) for entry in catalogue.BY_NUMBER]
+LESSONS = [path_of(entry) for entry in catalogue.LESSONS]
 
 
 def select(prefixes: Sequence[str], among: Sequence[Path] = NOTEBOOKS) -> list[Path]:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from maintenance import LESSONS, save, select
 
-from helpers.lessons import load_lesson
+from autograd_clinic.course.loader import load_lesson
 from helpers.training.runs import Goal, Run, run_seed
 
 FIRST_SEED = 1000  # tune on seeds below 100, so that these stay fresh

@@ -11,10 +11,11 @@ import sys
 from importlib import metadata
 from pathlib import Path
 
-from autograd_clinic.notebooks import installed_notebooks
-from autograd_clinic.picture import run_dot
+from autograd_clinic.course.catalogue import LESSONS
+from autograd_clinic.course.copies import installed_notebooks
+from autograd_clinic.drawing.picture import run_dot
 
-TRIAL_LESSON, TRIAL_SECONDS = "01", 180
+TRIAL_SECONDS = 180
 REINSTALL = "Install the course again, as the README says."
 
 
@@ -85,7 +86,7 @@ def device() -> str:
 
 
 def training() -> str:
-    return _trial(str(next(p for p in installed_notebooks() if p.name.startswith(TRIAL_LESSON))))
+    return _trial(str(next(p for p in installed_notebooks() if p.stem == LESSONS[0].name)))
 
 
 CHECKS = {
@@ -100,12 +101,12 @@ CHECKS = {
 def _trial(*arguments: str) -> str:
     """In a process of its own, as a kernel would be, so that a driver's crash is reported too."""
     for own in ("helpers.py", "helpers/__init__.py"):
-        if Path(own).exists() and not Path("helpers/trial.py").exists():
+        if Path(own).exists() and not Path("helpers/training/runs.py").exists():
             raise NotReady(
                 f"your {own} hides the course's `helpers` package. Keep the notebooks in another "
                 "folder, and run this there."
             )
-    command = [sys.executable, "-m", "helpers.trial", *arguments]
+    command = [sys.executable, "-m", "autograd_clinic.course.trial", *arguments]
     try:
         done = subprocess.run(command, capture_output=True, text=True, timeout=TRIAL_SECONDS)
     except subprocess.TimeoutExpired:

@@ -13,7 +13,7 @@ from types import CodeType
 from autograd_clinic import drawing
 from autograd_clinic.commands import CommandError
 from autograd_clinic.commands.script import run_script
-from autograd_clinic.picture import GraphvizError, run_dot
+from autograd_clinic.drawing.picture import GraphvizError, run_dot
 from autograd_clinic.report import Report
 
 DEFAULT_STEPS, DEFAULT_SECONDS = 200, 30.0

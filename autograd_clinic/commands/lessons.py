@@ -8,7 +8,7 @@ import os
 from pathlib import Path
 
 from autograd_clinic.commands import CommandError
-from autograd_clinic.notebooks import for_students, installed_notebooks
+from autograd_clinic.course.copies import for_students, installed_notebooks
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import CodeType, ModuleType
 
+from autograd_clinic.facts.recording import Recording
 from autograd_clinic.recorder import Recorder
-from autograd_clinic.recording import Recording
 
 PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__))
 

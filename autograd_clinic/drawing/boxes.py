@@ -3,11 +3,11 @@
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from autograd_clinic import operations as ops
-from autograd_clinic.findings import Mark
-from autograd_clinic.recording import Backward, Call, Network, Value, Weight
-from autograd_clinic.sites import Site
-from autograd_clinic.walks import ancestors, children_within, graph_of, walk
+from autograd_clinic.facts.marks import Mark
+from autograd_clinic.facts.operations import REARRANGING
+from autograd_clinic.facts.recording import Backward, Call, Network, Value, Weight
+from autograd_clinic.facts.sites import Site
+from autograd_clinic.facts.walks import ancestors, children_within, graph_of, walk
 
 MOST_BOXES, MOST_LINES_BACK = 18, 4
 
@@ -94,7 +94,7 @@ def fold_into_boxes(backward: Backward | None, marks: Sequence[tuple[Site, Mark]
 
 def _only_rearranges(box: Box) -> bool:
     return box.network is None and all(
-        value.op in ops.REARRANGING and value.attached == any(p.attached for p in value.parents)
+        value.is_a(*REARRANGING) and value.attached == any(p.attached for p in value.parents)
         for value in box.values
     )
 

@@ -6,8 +6,8 @@ import re
 import graphviz
 
 from autograd_clinic.drawing.boxes import Box, Diagram
-from autograd_clinic.findings import Mark
-from autograd_clinic.sites import Site
+from autograd_clinic.facts.marks import Mark
+from autograd_clinic.facts.sites import Site
 
 # Every colour has a shape, a line style or a word beside it that says the same.
 RED, PALE_RED, BLUE, PALE_BLUE = "#b3261e", "#fde7e5", "#1f5fa8", "#dcebfb"

@@ -10,7 +10,11 @@ from torch import Tensor
 from torch.autograd.graph import Node
 from torch.utils.hooks import RemovableHandle
 
-from autograd_clinic import torch_internals
+from autograd_clinic.facts import torch_internals
+from autograd_clinic.facts.operations import Op
+from autograd_clinic.facts.recording import Backward, Value, Weight
+from autograd_clinic.facts.sites import Site
+from autograd_clinic.facts.walks import graph_of, weights_in
 from autograd_clinic.recorder.networks import NetworkLog
 from autograd_clinic.recorder.tracker import (
     Tracker,
@@ -19,9 +23,6 @@ from autograd_clinic.recorder.tracker import (
     nodes_behind,
     tensors_in,
 )
-from autograd_clinic.recording import Backward, Value, Weight
-from autograd_clinic.sites import Site
-from autograd_clinic.walks import graph_of, weights_in
 
 # Nodes that can turn a finite gradient into one that is not, from a finite forward pass.
 _STEEP = (
@@ -50,13 +51,12 @@ class BackwardLog:
         self.since_last_step: list[Backward] = []
         self._last_index: dict[tuple[Site, Site], int] = {}
 
-    def begin(self, name: str, args: tuple, kwargs: dict[str, Any]) -> Callable[[Any], None]:
+    def begin(self, fills_grad: bool, args: tuple, kwargs: dict[str, Any]) -> Callable[[Any], None]:
         """Note a pass that is about to run. Call the result afterwards, with its error or None."""
         tracker, recording = self.tracker, self.tracker.recording
         site, _ = tracker.locator.locate()
         roots = tensors_in(args[:1])
         losses = tuple(tracker.value_of(root, site) for root in roots)
-        fills_grad = name == "backward"
         backward = Backward(
             index=recording.pass_count,
             site=site,
@@ -82,7 +82,7 @@ class BackwardLog:
         if backward.partial:
             leaves = tensors_in([args[1] if len(args) > 1 else kwargs.get("inputs")])
         backward.reached = {tracker.weight_of(leaf, site) for leaf in leaves if leaf.is_leaf}
-        if not backward.partial and any(value.op == "custom" for value in values):
+        if not backward.partial and any(value.is_a(Op.CUSTOM) for value in values):
             backward.reached |= {w for w in weights_in(values) if w.is_parameter}
         self._find_overwritten(backward, nodes, values)
         self._notice_silent_clearing()

@@ -1,111 +1,87 @@
 """Records one forward operation at a time."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from autograd_clinic import operations as ops
-from autograd_clinic import torch_internals
+from autograd_clinic.facts import torch_internals
+from autograd_clinic.facts.operations import ADDING, SHARING_MEMORY, Op, Operation, named
+from autograd_clinic.facts.recording import Failure, Value, Write
+from autograd_clinic.facts.sites import Site
+from autograd_clinic.recorder.calls import Effect, Function
+from autograd_clinic.recorder.syncs import SyncLog
 from autograd_clinic.recorder.tracker import Tracker, has_numbers, remember, tensors_in
-from autograd_clinic.recording import Failure, Sync, Value, Write
-from autograd_clinic.sites import Site
 
-_IN_PLACE_DUNDERS = ("iadd", "isub", "imul", "itruediv", "idiv", "ipow", "setitem")
-_GETTERS = ("data", "T", "mT")
-
-
-@dataclass(frozen=True, slots=True)
-class Operation:
-    name: str
-    in_place: bool = False
-    on_lists: bool = False
-
-    @staticmethod
-    def of(func: Callable[..., Any]) -> "Operation | None":
-        """None for a function that neither makes nor changes a tensor's numbers or history."""
-        raw = getattr(func, "__name__", "")
-        if raw in ("__get__", "__set__"):
-            attribute = getattr(getattr(func, "__self__", None), "__name__", "")
-            if raw == "__set__":
-                return Operation(f"set_{attribute.strip('_')}")
-            return Operation(attribute) if attribute in _GETTERS else None
-        if raw == torch_internals.GRAD_SWITCH:
-            return Operation("switch")
-        if raw == "__float__":
-            return Operation("to_float")
-        if raw in ("size", "dim", "numel", "__len__", "__bool__", "__repr__", "__format__"):
-            return None
-        name = raw.removeprefix(torch_internals.FOREACH).strip("_")
-        in_place = name in _IN_PLACE_DUNDERS or (raw.endswith("_") and not raw.endswith("__"))
-        if name in ("requires_grad", "share_memory", "detach"):
-            in_place = False
-        on_lists = raw.startswith(torch_internals.FOREACH)
-        return Operation(ops.ALIASES.get(name, name), in_place, on_lists)
+_SETITEM, _DETACH = named("setitem"), named("detach")
+_WITH_A_NUMBER = (*ADDING, Op.MULTIPLY, Op.DIVIDE, Op.MAGNITUDE, Op.COMPARE, Op.CONSTANT)
+Arguments = tuple[tuple, dict[str, Any]]
 
 
 class ForwardLog:
-    def __init__(self, tracker: Tracker) -> None:
-        self.tracker = tracker
+    def __init__(self, tracker: Tracker, syncs: SyncLog) -> None:
+        self.tracker, self.syncs = tracker, syncs
         self.switched_off_at: Site | None = None
 
     def record(
-        self, operation: Operation, args: tuple, kwargs: dict[str, Any], result: Any, sequence: int
+        self, function: Function, args: tuple, kwargs: dict[str, Any], result: Any, sequence: int
     ) -> None:
-        op, tracker = operation.name, self.tracker
+        op, effect, tracker = function.op, function.effect, self.tracker
         site, via = tracker.locator.locate(3)
         inputs = tensors_in((*args, *kwargs.values()) if kwargs else args)
-        if operation.on_lists and operation.in_place:
-            lists = [tensors for tensors in args if isinstance(tensors, (list, tuple))]
-            for row in zip(*lists):
-                self._write(op, row[0], tensors_in(row), site, via, sequence, None)
-        elif op == "set_data":
-            if not via.startswith("Module."):  # Module.to reassigns every weight to itself
-                self._write("assign", args[0], inputs, site, via, None, None)
-        elif inputs and (operation.in_place or kwargs.get("inplace")):
-            self._write(op, inputs[0], inputs, site, via, sequence, _scalar(op, args, kwargs))
-        elif isinstance(kwargs.get("out"), Tensor):
-            self._write(op, kwargs["out"], inputs[:-1], site, via, sequence, None)
-        elif op in ops.ESCAPING:
+        if kwargs and isinstance(kwargs.get("out"), Tensor):
+            self._write(op, kwargs["out"], inputs[:-1], site, via, sequence)
+        elif effect is Effect.COMPUTES and not (kwargs and kwargs.get("inplace")):
+            outputs = [result] if isinstance(result, Tensor) else tensors_in([result])
+            if outputs:
+                self.results(op, inputs, outputs, site, via, (args, kwargs))
+        elif effect is Effect.ESCAPES:
             self._escape(op, inputs[0], result, site, via)
-        elif op in ("requires_grad", "set_requires_grad"):
-            before = tracker.known(args[0])
-            value = tracker.value_of(args[0], site)
-            if value is not before:
-                value.site = site
-        elif op == "broadcast_tensors":
+        elif effect is Effect.BROADCASTS:
             parents = self._read(op, inputs, site)
             for output, parent, other in zip(result, parents, parents[::-1]):
                 if tracker.known(output) is None:
                     self._result(output, op, site, via, (parent,)).broadcast_with = other
-        else:
-            outputs = [result] if isinstance(result, Tensor) else tensors_in([result])
-            if outputs:
-                self.results(op, inputs, outputs, site, via, _scalar(op, args, kwargs))
+        elif effect is Effect.WRITES_LISTS:
+            lists = [tensors for tensors in args if isinstance(tensors, (list, tuple))]
+            for row in zip(*lists):
+                self._write(op, row[0], tensors_in(row), site, via, sequence, (row, kwargs))
+        elif effect is Effect.SETS_DATA:
+            if not via.startswith("Module."):  # Module.to reassigns every weight to itself
+                self._write(named("assign"), args[0], inputs, site, via, None)
+        elif effect is Effect.SETS_REQUIRES_GRAD:
+            before = tracker.known(args[0])
+            value = tracker.value_of(args[0], site)
+            if value is not before:
+                value.site = site
+        elif inputs:
+            self._write(op, inputs[0], inputs, site, via, sequence, (args, kwargs))
 
     def results(
         self,
-        op: str,
+        op: Operation,
         inputs: list[Tensor],
         outputs: list[Tensor],
         site: Site,
         via: str,
-        scalar: float | None = None,
+        arguments: Arguments = ((), {}),
     ) -> None:
+        tracker = self.tracker
         parents = self._read(op, inputs, site)
+        number = _number(op, arguments[0])
         # As in `loss + other_loss.item()`.
-        if op == "add" and scalar is not None and scalar in self.tracker.escaped_numbers:
-            parents += (self.tracker.escaped_numbers[scalar],)
+        if number is not None and op.family is Op.ADD and number in tracker.escaped_numbers:
+            parents += (tracker.escaped_numbers[number],)
         for output in outputs:
-            if self.tracker.known(output) is not None and op != "detach":
+            if tracker.known(output) is not None and op is not _DETACH:
                 continue  # a no-op, such as .to() on the same device, returns its input
-            self._result(output, op, site, via, parents).scalar = scalar
+            value = self._result(output, op, site, via, parents)
+            value.number = number
+            _note_options(value, arguments)
 
     def record_failure(self, args: tuple, kwargs: dict[str, Any]) -> None:
         tracker = self.tracker
-        site, _ = tracker.locator.locate()
+        site = tracker.locator.here()
         inputs = tensors_in((*args, *kwargs.values()))
         values = [tracker.value_of(tensor, site) for tensor in inputs]
         inference = tuple(v for t, v in zip(inputs, values) if t.is_inference())
@@ -114,24 +90,22 @@ class ForwardLog:
             tracker.keep(*values)
             tracker.recording.failures.append(Failure(site, inference, nan))
 
-    def _read(self, op: str, inputs: list[Tensor], site: Site) -> tuple[Value, ...]:
-        if op in ops.FROM_TEMPLATE:
-            inputs = inputs[1:]
-        elif op in ops.TO_TEMPLATE:
-            inputs = inputs[:1]
+    def _read(self, op: Operation, inputs: list[Tensor], site: Site) -> tuple[Value, ...]:
+        if op.template is not None:
+            inputs = inputs[1:] if op.template == "first" else inputs[:1]
         parents = []
         for tensor in inputs:
             value = self.tracker.value_of(tensor, site)
-            if value.weight is not None and op not in ops.DETACHING:
+            if value.weight is not None and op.family is not Op.DETACH:
                 value.weight.read = True
             parents.append(value)
         return tuple(parents)
 
     def _result(
-        self, tensor: Tensor, op: str, site: Site, via: str, parents: tuple[Value, ...]
+        self, tensor: Tensor, op: Operation, site: Site, via: str, parents: tuple[Value, ...]
     ) -> Value:
         tracker, grad_enabled = self.tracker, torch.is_grad_enabled()
-        if not parents and op in ops.REWRAPPING:
+        if not parents and op.family is Op.REWRAP:
             value = tracker.from_outside(tensor, op, site, via)
         else:
             attached = grad_enabled and tensor.grad_fn is not None
@@ -146,101 +120,57 @@ class ForwardLog:
         return value
 
     def _measure(self, tensor: Tensor, value: Value) -> None:
-        if not value.dtype.is_floating_point or value.op in ops.UNINITIALISED:
-            return
-        if value.op in ops.STAY_FINITE:
+        op = value.op
+        if op.finite:
             for parent in value.parents:
                 if parent.non_finite_from is not None:
                     break
             else:
                 return
-        self.tracker.measure(tensor, value)
+        elif op.family is Op.UNLISTED:
+            self.tracker.recording.unlisted.add(op.name)
+        if value.dtype.is_floating_point and op.family is not Op.UNINITIALISED:
+            self.tracker.measure(tensor, value)
 
     def _write(
         self,
-        op: str,
+        op: Operation,
         target: Tensor,
         inputs: list[Tensor],
         site: Site,
         via: str,
         sequence: int | None,
-        scalar: float | None,
+        arguments: Arguments = ((), {}),
     ) -> None:
+        """`sequence` is None when the tensor is given other memory, and its old one is intact."""
         tracker = self.tracker
         before = tracker.value_of(target, site)
-        parents = tuple(tracker.value_of(t, site) for t in inputs[op in ops.FROM_TEMPLATE :])
+        parents = tuple(tracker.value_of(t, site) for t in inputs[op.template == "first" :])
         is_tracked = target.requires_grad if torch.is_grad_enabled() else before.attached
-        attached = is_tracked and before.weight is None
-        value = tracker.make(target, op, site, via, parents, attached)
-        value.scalar = scalar
+        value = tracker.make(target, op, site, via, parents, is_tracked and before.weight is None)
+        value.number = _number(op, arguments[0])
+        _note_options(value, arguments)
         if not torch.is_grad_enabled():
             value.switched_off_at = self.switched_off_at
-        if op == "setitem" and value.is_float:
-            self._measure_slot(value)
-        elif op != "copy" or any(parent.non_finite_from for parent in parents):
+        if op is _SETITEM and value.is_float:
+            _judge_slot(value)
+        else:
             self._measure(target, value)
-        weight = _weight_behind(before)
-        write = Write(site, sequence or 0, None, weight.weight if weight else None, value)
+        weight = _memory_of(before)[-1].weight
+        write = Write(site, sequence or 0, None, weight, value)
         if sequence is not None:
             tracker.note_write(target, write)
         if weight is not None:
-            self._note_sync(target, weight, value, write, inputs)
+            self.syncs.written(target, inputs[-1], write)
             return
         tracker.bind(target, value)
         base = torch_internals.view_base(target)
         if base is not None and (whole := tracker.known(base)) and whole.weight is None:
-            changed = tracker.make(base, "setitem", site, via, (whole, value), base.requires_grad)
-            self._measure_slot(changed)
+            changed = tracker.make(base, _SETITEM, site, via, (whole, value), base.requires_grad)
+            _judge_slot(changed)
             tracker.bind(base, changed)
 
-    def _measure_slot(self, value: Value) -> None:
-        """A buffer may be huge or still uninitialised, so judge it by what was put in."""
-        spoiled = [parent for parent in value.parents if parent.non_finite_from is not None]
-        if spoiled:
-            value.bounds, value.non_finite_from = spoiled[-1].bounds, spoiled[-1].non_finite_from
-        elif value.scalar is not None and not abs(value.scalar) < float("inf"):
-            value.bounds, value.non_finite_from = (value.scalar, value.scalar), value
-
-    def _note_sync(
-        self, target: Tensor, leaf: Value, value: Value, write: Write, inputs: list[Tensor]
-    ) -> None:
-        tracker, weight = self.tracker, leaf.weight
-        assert weight is not None
-        if value.op not in ("copy", "assign", "add", "lerp") and not tracker.recording.pass_count:
-            return  # initialisation
-        weight.written_by_hand = weight.written_by_hand or tracker.recording.pass_count > 0
-        if value.non_finite_from is not None and not tracker.recording.non_finite_writes:
-            tracker.keep(value)
-            tracker.recording.non_finite_writes.append(write)
-        if not has_numbers(target) or not tracker.recording.should_keep(
-            ("sync", value.site, weight.name)
-        ):
-            return
-        address = target.data_ptr()
-        same = {w for t, w in tracker.live_weights() if has_numbers(t) and t.data_ptr() == address}
-        own = others = data = 0
-        stack = list(value.parents)
-        for _ in range(32):  # a sync is a short expression
-            if not stack:
-                break
-            source = stack.pop()
-            if source.weight is not None:
-                own, others = own + (source.weight in same), others + (source.weight not in same)
-            elif source.parents:
-                stack += source.parents
-            elif source.shape:
-                data += 1
-        if (value.op == "copy" and inputs[-1].data_ptr() == address) or (
-            value.op == "assign" and len(same) > 1
-        ):
-            own, others, data = 2, 0, 0
-        if own > 1 or others:
-            tracker.keep(value)
-            tracker.recording.syncs.append(
-                Sync(value, weight, frozenset(same), own, others, data + len(stack))
-            )
-
-    def _escape(self, op: str, tensor: Tensor, result: Any, site: Site, via: str) -> None:
+    def _escape(self, op: Operation, tensor: Tensor, result: Any, site: Site, via: str) -> None:
         tracker = self.tracker
         source = tracker.value_of(tensor, site)
         if not (source.learned and source.is_float and has_numbers(tensor)):
@@ -251,20 +181,38 @@ class ForwardLog:
             remember(tracker.escaped_numbers, first, value)
 
 
-def _weight_behind(value: Value) -> Value | None:
-    """The weight whose memory this value shares, through `.data`, `.detach()` or a view."""
-    while value.weight is None and value.parents:
-        if value.op not in ops.DETACHING and value.op not in ops.VIEWS:
-            return None
-        value = value.parents[0]
-    return value if value.weight is not None else None
+def _judge_slot(value: Value) -> None:
+    """A buffer may be huge or still uninitialised, so judge it by what was put in."""
+    spoiled = [parent for parent in value.parents if parent.non_finite_from is not None]
+    if spoiled:
+        value.bounds, value.non_finite_from = spoiled[-1].bounds, spoiled[-1].non_finite_from
+    elif value.number is not None and not abs(value.number) < float("inf"):
+        value.bounds, value.non_finite_from = (value.number, value.number), value
 
 
-def _scalar(op: str, args: tuple, kwargs: dict[str, Any]) -> float | None:
-    if op == "setitem":
+def _memory_of(value: Value) -> list[Value]:
+    """The value, and those whose memory it shares through `.data`, `.detach()` or a view."""
+    chain = [value]
+    while value.weight is None and value.parents and value.op.family in SHARING_MEMORY:
+        chain.append(value := value.parents[0])
+    return chain
+
+
+def _number(op: Operation, args: tuple) -> float | None:
+    if op is _SETITEM:
         args = args[2:]
+    elif op.family not in _WITH_A_NUMBER:
+        return None
     for argument in args:
         if isinstance(argument, (int, float)):
             return argument
-    named = kwargs.get("dim", kwargs.get("alpha")) if kwargs else None
-    return named if isinstance(named, (int, float)) else None
+    return None
+
+
+def _note_options(value: Value, arguments: Arguments) -> None:
+    args, kwargs = arguments
+    family = value.op.family
+    if family is Op.SOFTMAX or family is Op.LOG_SOFTMAX:
+        value.dim = args[1] if len(args) > 1 else kwargs.get("dim")
+    elif kwargs and family in ADDING and isinstance(kwargs.get("alpha"), (int, float)):
+        value.scale = kwargs["alpha"]

@@ -16,13 +16,16 @@ from torch.optim.optimizer import (
 )
 from torch.overrides import TorchFunctionMode
 
-from autograd_clinic import torch_internals
+from autograd_clinic.facts import torch_internals
+from autograd_clinic.facts.operations import Op, named
+from autograd_clinic.facts.recording import Failure, Recording
 from autograd_clinic.recorder.backward import BackwardLog
-from autograd_clinic.recorder.forward import ForwardLog, Operation
+from autograd_clinic.recorder.calls import Effect, Function, identify
+from autograd_clinic.recorder.forward import ForwardLog
 from autograd_clinic.recorder.networks import NetworkLog
 from autograd_clinic.recorder.steps import StepLog
+from autograd_clinic.recorder.syncs import SyncLog
 from autograd_clinic.recorder.tracker import Tracker, tensors_in
-from autograd_clinic.recording import Failure, Recording
 
 # These choose a different kernel when they notice a mode, so they are recorded as one operation.
 _FAST_PATH_MODULES = (nn.MultiheadAttention, nn.TransformerEncoderLayer, nn.TransformerEncoder)
@@ -37,11 +40,11 @@ class Recorder(TorchFunctionMode):
         self.recording = Recording()
         self._after_step = after_step
         self._tracker = Tracker(self.recording)
-        self._forward = ForwardLog(self._tracker)
+        self._forward = ForwardLog(self._tracker, SyncLog(self._tracker))
         self._networks = NetworkLog(self._tracker)
         self._passes = BackwardLog(self._tracker, self._networks)
         self._steps = StepLog(self._tracker, self._networks, self._passes)
-        self._operations: dict[Any, Operation | None] = {}
+        self._functions: dict[Any, Function | None] = {}
         self._undo = ExitStack()
         self._thread = threading.get_ident()
         self._busy = False  # inside a backward pass or a fast-path module
@@ -59,6 +62,7 @@ class Recorder(TorchFunctionMode):
         finally:
             self._guarded(self._steps.find_idle_optimizers)
             self._tracker.clear()
+            self.recording.is_over = True
 
     def _connect(self) -> None:
         for handle in (
@@ -83,15 +87,15 @@ class Recorder(TorchFunctionMode):
         if _is_compiling() or self._in_step:
             return func(*args, **kwargs)
         try:
-            operation = self._operations[func]
+            function = self._functions[func]
         except KeyError:
-            operation = self._operations[func] = Operation.of(func)
-        if operation is None:
+            function = self._functions[func] = identify(func)
+        if function is None:
             return func(*args, **kwargs)
-        name = operation.name
-        if name in ("backward", "grad"):
-            return self._run_backward(name, func, args, kwargs)
-        if name == "switch":
+        effect = function.effect
+        if effect is Effect.FILLS_GRAD or effect is Effect.RETURNS_GRAD:
+            return self._run_backward(effect is Effect.FILLS_GRAD, func, args, kwargs)
+        if effect is Effect.SWITCHES_GRAD:
             if args[0] != torch.is_grad_enabled():
                 locate = self._tracker.locator.locate_switch
                 self._forward.switched_off_at = None if args[0] else locate()
@@ -104,18 +108,20 @@ class Recorder(TorchFunctionMode):
             self._guarded(self._forward.record_failure, args, kwargs)
             raise
         try:
-            if name == "set_grad":
+            if effect is Effect.SETS_GRAD:
                 self._passes.set_grad(*args)
             else:
-                if name == "zero" or (name in ("fill", "mul") and _with_zero(operation, args)):
+                if effect is not Effect.COMPUTES and _writes_zeros(function, args):
                     self._passes.zeroed(tensors_in(args[:1]))
-                self._forward.record(operation, args, kwargs, result, sequence)
+                self._forward.record(function, args, kwargs, result, sequence)
         except Exception as error:
             self._note_blind_spot(error)
         return result
 
-    def _run_backward(self, name: str, func: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
-        end = self._guarded(self._passes.begin, name, args, kwargs)
+    def _run_backward(
+        self, fills_grad: bool, func: Any, args: tuple, kwargs: dict[str, Any]
+    ) -> Any:
+        end = self._guarded(self._passes.begin, fills_grad, args, kwargs)
         failure, self._busy = None, True
         try:
             return func(*args, **kwargs)
@@ -217,7 +223,7 @@ class Recorder(TorchFunctionMode):
     def _record_whole(self, op: str, inputs: tuple, result: Any) -> None:
         site, via = self._tracker.locator.locate()
         self._guarded(
-            self._forward.results, op, tensors_in(inputs), tensors_in([result]), site, via
+            self._forward.results, named(op), tensors_in(inputs), tensors_in([result]), site, via
         )
 
     def _note_crash(self, error: Exception) -> None:
@@ -247,8 +253,10 @@ def _fewer_full_collections() -> Iterator[None]:
             gc.set_threshold(*before)
 
 
-def _with_zero(operation: Operation, args: tuple) -> bool:
-    return operation.in_place and isinstance(args[-1], (int, float)) and args[-1] == 0
+def _writes_zeros(function: Function, args: tuple) -> bool:
+    by_zero = isinstance(args[-1], (int, float)) and args[-1] == 0 if args else False
+    family = function.op.family
+    return function.op is named("zero") or (by_zero and family in (Op.CONSTANT, Op.MULTIPLY))
 
 
 def _has_closure(args: tuple, kwargs: dict[str, Any]) -> bool:

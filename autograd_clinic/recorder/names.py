@@ -1,14 +1,16 @@
 """The names that the user's own variables give to modules, optimizers and tensors."""
 
+import dis
+import inspect
 import sys
 from collections.abc import Iterator
-from types import FrameType, ModuleType
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from autograd_clinic.sites import is_installed, is_plumbing
+from autograd_clinic.recorder.locator import is_installed, is_plumbing
 
 _NAMEABLE = (nn.Module, Optimizer, Tensor)
 _MOST_ITEMS = 16
@@ -36,14 +38,32 @@ def _scopes() -> Iterator[list[tuple[str, Any]]]:
             return  # a test runner or a kernel, above the user's code
         if not is_plumbing(file):
             own_code_seen = own_code_seen or not is_installed(file)
-            variables = frame.f_locals
-            yield [(name, thing) for name, thing in variables.items() if isinstance(name, str)]
-            # Before Python 3.13 this is a copy that the frame keeps, and it would keep a graph
-            # alive. Three references mean that nobody else has it from `locals()`.
-            is_copy = type(variables) is dict and frame.f_code.co_flags & 1
-            if is_copy and sys.getrefcount(variables) <= 3:
-                variables.clear()
+            yield [(name, thing) for name, thing in _variables(frame) if isinstance(name, str)]
         frame = frame.f_back
+
+
+def _variables(frame: FrameType) -> list[tuple[Any, Any]]:
+    """A frame's variables, read so that its code cannot tell."""
+    code = frame.f_code
+    if sys.version_info >= (3, 13) or not code.co_flags & inspect.CO_OPTIMIZED:
+        return list(frame.f_locals.items())
+    # Before Python 3.13, reading `f_locals` copies a function's variables into the dictionary that
+    # `locals()` returns. So a function that asks for that dictionary, or is being debugged, is
+    # left unread. In any other the copies are taken out again, or they would keep a graph alive.
+    if frame.f_trace is not None or _calls_locals(code):
+        return []
+    snapshot = frame.f_locals
+    variables = list(snapshot.items())
+    if sys.getrefcount(snapshot) == 3:  # the frame, `snapshot` and the argument: nobody else
+        for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
+            snapshot.pop(name, None)
+    return variables
+
+
+def _calls_locals(code: CodeType) -> bool:
+    return "locals" in code.co_names and any(
+        (i.opname, i.argval) == ("LOAD_GLOBAL", "locals") for i in dis.get_instructions(code)
+    )
 
 
 def _paths(variable: str, thing: Any) -> Iterator[tuple[int, str, Any]]:

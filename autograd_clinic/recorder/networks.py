@@ -5,10 +5,10 @@ from typing import Any
 from torch import nn
 from torch.utils.weak import WeakIdKeyDictionary
 
+from autograd_clinic.facts.recording import Call, Network
+from autograd_clinic.facts.sites import Site
 from autograd_clinic.recorder.names import names_in_scope
 from autograd_clinic.recorder.tracker import Tracker, tensors_in
-from autograd_clinic.recording import Call, Network
-from autograd_clinic.sites import Site
 
 # Code that makes a new network in every update must not pay for a search each time.
 MOST_SEARCHES = 200
@@ -29,13 +29,12 @@ class NetworkLog:
         network = self._networks.get(module)
         if network is not None and not network.weights:
             return
-        site = tracker.locator.locate()[0] if outer is None else outer.site
+        site = tracker.locator.here() if outer is None else outer.site
         if outer is None and module not in self._outermost:
             self._meet_outermost(module, site)
         network = network or self._network(module, site, {}, type(module).__name__)
         if network.weights:
-            caller = tracker.locator.locate_caller() if outer is None else outer.caller
-            tracker.call = Call(network, site, caller, outer)
+            tracker.call = Call(network, site, outer)
         if outer is None:
             for tensor in tensors_in(args):
                 if tensor.requires_grad and tensor.is_leaf:

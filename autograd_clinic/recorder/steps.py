@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
-from autograd_clinic import torch_internals
+from autograd_clinic.facts import torch_internals
+from autograd_clinic.facts.recording import Optimizer, Pinned, Step, Value, Write
+from autograd_clinic.facts.sites import UNKNOWN, Site
+from autograd_clinic.facts.walks import graph_of
 from autograd_clinic.recorder.backward import BackwardLog, all_finite
 from autograd_clinic.recorder.networks import NetworkLog
 from autograd_clinic.recorder.tracker import Tracker
-from autograd_clinic.recording import Optimizer, Pinned, Step, Value, Write
-from autograd_clinic.sites import UNKNOWN, Site
-from autograd_clinic.walks import graph_of
 
 MOST_OPTIMIZERS = 256
 # A line's tensors are worth a garbage collection once they span this many updates.
@@ -32,11 +32,11 @@ class StepLog:
         self._collected = False
 
     def built(self, optimizer: torch.optim.Optimizer) -> None:
-        self._facts(optimizer, self.tracker.locator.locate()[0])
+        self._facts(optimizer, self.tracker.locator.here())
 
     def stepped(self, optimizer: torch.optim.Optimizer, ran_closure: bool) -> None:
         tracker, recording = self.tracker, self.tracker.recording
-        site, _ = tracker.locator.locate()
+        site = tracker.locator.here()
         facts = self._facts(optimizer, None)
         if not facts.steps:
             facts.name = self.networks.name_tensors().get(id(optimizer), facts.name)
@@ -123,8 +123,7 @@ class StepLog:
         by_line: dict[tuple[Site, ...], list[Value]] = defaultdict(list)
         for _, value in self.tracker.live():
             if value.attached and value.weight is None:
-                callers = (value.call.site, value.call.caller) if value.call else ()
-                by_line[value.site, *callers].append(value)
+                by_line[value.site, value.call.site if value.call else value.site].append(value)
         census = {}
         for line, values in by_line.items():
             newest = max(values, key=lambda value: value.serial)

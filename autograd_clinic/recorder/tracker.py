@@ -10,10 +10,12 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.graph import Node
 
-from autograd_clinic import torch_internals
-from autograd_clinic.recording import Call, Recording, Value, Weight, Write
-from autograd_clinic.sites import Locator, Site
-from autograd_clinic.walks import walk
+from autograd_clinic.facts import torch_internals
+from autograd_clinic.facts.operations import Op, Operation, named
+from autograd_clinic.facts.recording import Call, Recording, Value, Weight, Write
+from autograd_clinic.facts.sites import Site
+from autograd_clinic.facts.walks import walk
+from autograd_clinic.recorder.locator import Locator
 
 # A value forgets its parents after this many updates, or this many later values, unless it is kept.
 HISTORY_UPDATES, HISTORY_VALUES = 3, 50_000
@@ -91,7 +93,7 @@ class Tracker:
     def make(
         self,
         tensor: Tensor,
-        op: str,
+        op: Operation,
         site: Site,
         via: str,
         parents: tuple[Value, ...],
@@ -217,18 +219,18 @@ class Tracker:
             if before is None:
                 leaves = leaves_of(nodes_behind([tensor]))
                 parents = tuple(self.value_of(leaf, site) for leaf in leaves)
-                value = self.make(tensor, "unseen", site, "", parents, True)
+                value = self.make(tensor, named("unseen"), site, "", parents, True)
             else:  # a custom autograd.Function, whose forward ran with gradients off
                 inside = walk([before], lambda v: () if v.attached else v.parents)
                 parents = tuple(v for v in inside if v.attached)
-                value = self.make(tensor, "custom", before.site, "", parents, True)
+                value = self.make(tensor, named("custom"), before.site, "", parents, True)
             if value.is_float:
                 self.measure(tensor, value)
             return self.bind(tensor, value)
         if isinstance(tensor, nn.Parameter):
             return self._leaf(tensor, site, None, ())
         if before is None:
-            before = self.from_outside(tensor, "data_in", site, "")
+            before = self.from_outside(tensor, named("data_in"), site, "")
         return self.settle(tensor, before)
 
     def settle(self, tensor: Tensor, value: Value) -> Value:
@@ -236,16 +238,16 @@ class Tracker:
         if tensor.requires_grad:
             return self._leaf(tensor, value.site, None, (value,))
         if value.attached:
-            value = self.make(tensor, "detach", value.site, "", (value,), False)
+            value = self.make(tensor, named("detach"), value.site, "", (value,), False)
         return self.bind(tensor, value)
 
-    def from_outside(self, tensor: Tensor, op: str, site: Site, via: str) -> Value:
+    def from_outside(self, tensor: Tensor, op: Operation, site: Site, via: str) -> Value:
         """A value for numbers from Python or NumPy, linked to where they left PyTorch, if seen."""
         readable = has_numbers(tensor)
         head = tensor.detach().reshape(-1)[:32].tolist() if readable else []
         sources = [self.escaped_numbers[x] for x in head if x in self.escaped_numbers]
         parents = tuple(dict.fromkeys(sources))
-        value = self.make(tensor, "rewrap" if parents else op, site, via, parents, False)
+        value = self.make(tensor, named("rewrap") if parents else op, site, via, parents, False)
         value.fingerprint = hash(tuple(head))
         if value.is_float:
             self.measure(tensor, value)
@@ -254,7 +256,7 @@ class Tracker:
     def _leaf(
         self, tensor: Tensor, site: Site, weight: Weight | None, parents: tuple[Value, ...]
     ) -> Value:
-        value = self.make(tensor, "leaf", site, "", parents, tensor.requires_grad)
+        value = self.make(tensor, named("leaf"), site, "", parents, tensor.requires_grad)
         value.weight = weight or Weight("", isinstance(tensor, nn.Parameter))
         value.learned = True
         if parents:
@@ -266,5 +268,4 @@ class Tracker:
 
 def _is_constant(origin: Value) -> bool:
     """Whether an infinity was put there on purpose, rather than computed."""
-    fills = ("masked_fill", "where", "setitem", "full", "full_like", "fill", "tensor")
-    return origin.op in fills or (origin.op == "log" and not origin.learned)
+    return origin.op.fills or (origin.is_a(Op.LOG) and not origin.learned)

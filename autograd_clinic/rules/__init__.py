@@ -1,7 +1,10 @@
-"""Each rule is a function from a recording to observations. None reads a name or source text."""
+"""Each rule is a function from a run to observations. None reads a name or source text.
 
-from autograd_clinic.findings import Observation, fold
-from autograd_clinic.recording import Recording
+A predicate named `_excused_...` is a special case: correct code that looks like the fault. The
+tests switch each one off, and need a correct program that then gets a finding.
+"""
+
+from autograd_clinic.facts.recording import Recording
 from autograd_clinic.rules import (
     broadcast,
     cut_graph,
@@ -16,6 +19,8 @@ from autograd_clinic.rules import (
     stop_gradient,
     target_network,
 )
+from autograd_clinic.rules.findings import Observation, fold
+from autograd_clinic.rules.roles import Run
 
 RULES = (
     stale_graph.reused_graph,
@@ -31,6 +36,7 @@ RULES = (
     stop_gradient.gradient_in_synced_copy,
     non_finite.non_finite,
     cut_graph.starved_weights,
+    cut_graph.detached_prediction,
     cut_graph.constant_term,
     cut_graph.flat_operation,
     target_network.synced_with_itself,
@@ -46,5 +52,13 @@ RULES = (
 )
 
 
-def apply_rules(recording: Recording) -> list[Observation]:
-    return fold([found for rule in RULES for found in rule(recording)])
+def apply_rules(recording: Recording) -> tuple[list[Observation], list[str]]:
+    """The root causes, and the rules that failed. A failure of ours must never be the user's."""
+    found: list[Observation] = []
+    run, failed = Run(recording), []
+    for rule in RULES:
+        try:
+            found += rule(run)
+        except Exception as error:
+            failed.append(f"{rule.__name__} ({type(error).__name__})")
+    return fold(found), failed

@@ -2,58 +2,49 @@
 
 from collections.abc import Iterator
 
-from autograd_clinic import operations as ops
-from autograd_clinic.findings import Depth, Mark, Observation
-from autograd_clinic.recording import Recording, Value
-from autograd_clinic.rules import words
-from autograd_clinic.rules.patterns import training_passes
-from autograd_clinic.walks import ancestors, children_within, walk
+from autograd_clinic.facts.operations import ADDING, Op
+from autograd_clinic.facts.recording import Value
+from autograd_clinic.facts.walks import walk
+from autograd_clinic.rules import advice, kinds, words
+from autograd_clinic.rules.findings import Observation, observe
+from autograd_clinic.rules.roles import Pass, Run
 
-_ELEMENTWISE = ops.REGRESSION | {
-    "add",
-    "sub",
-    "mul",
-    "div",
-    "min",
-    "max",
-    "minimum",
-    "maximum",
-    "where",
-}
+_ELEMENTWISE = (*ADDING, Op.MULTIPLY, Op.DIVIDE, Op.EXTREME, Op.MASK, Op.REGRESSION)
 
 
-def crossed_shapes(recording: Recording) -> Iterator[Observation]:
-    for backward in training_passes(recording):
-        values = ancestors(backward.loss)
-        children = children_within(values)
-        crossed = [
-            (value, pair)
-            for value in sorted(values, key=lambda value: value.serial)
-            if (pair := _crossed_pair(value)) and not _is_on_purpose(value, pair, children)
-        ]
-        for value, (column, row) in crossed[:1]:
+def crossed_shapes(run: Run) -> Iterator[Observation]:
+    for seen in run.training:
+        for value in sorted(seen.examples, key=lambda value: value.serial):
+            if (pair := _crossed_pair(value)) is None:
+                continue
+            column, row = pair
+            if (
+                _excused_as_a_grid(row)
+                or _excused_as_a_quantile_loss(seen, value)
+                or _excused_as_a_table_made_on_purpose(seen, value, column)
+            ):
+                continue
             size = column.shape[0]
             shapes = f"shape {words.shape(column)} with shape {words.shape(row)}"
-            if value.op == "broadcast_tensors":
+            if value.broadcast_with:
                 shapes = f"a column of {size} with a batch of {size}"
-            yield Observation(
-                "broadcast",
-                "suspicion",
+            yield observe(
+                kinds.CROSSED_BATCH,
+                advice.SQUEEZE_THE_COLUMN,
                 value.site,
-                f"{value.site} combines {shapes}. They broadcast to {size} x {size}, a table that "
-                "pairs every sample with every other, and the loss is built from that table.",
-                "Give both the same shape, usually with `.squeeze(-1)` on the column.",
-                words.BROADCAST,
-                Depth.WRONG_FORMULA,
-                Mark(f"BROADCAST TO {size} x {size}", backward, value),
+                during=seen.backward,
+                at=value,
+                shapes=shapes,
+                size=size,
             )
+            break  # later tables follow from the first
 
 
 def _crossed_pair(value: Value) -> tuple[Value, Value] | None:
-    if value.op == "broadcast_tensors" and value.broadcast_with and value.parents:
-        operands = [value.parents[0], value.broadcast_with]
-    elif value.op in _ELEMENTWISE:
-        operands = list(value.parents)
+    if value.broadcast_with and value.parents:
+        operands = (value.parents[0], value.broadcast_with)
+    elif value.is_a(*_ELEMENTWISE):
+        operands = value.parents  # type: ignore[assignment]
     else:
         return None
     for column in operands:
@@ -66,23 +57,22 @@ def _crossed_pair(value: Value) -> tuple[Value, Value] | None:
     return None
 
 
-def _is_on_purpose(
-    value: Value, pair: tuple[Value, Value], children: dict[Value, list[Value]]
-) -> bool:
-    column, row = pair
-    size = column.shape[0]
-    if row.op in ("arange", "linspace") or any(p.op in ("arange", "linspace") for p in row.parents):
-        return True  # a grid that happens to be as long as the batch
-    table = walk([value], lambda v: children[v] if v.shape[:2] == (size, size) else ())
-    if any(
-        v.op in ops.COMPARING and v.scalar == 0
-        for v in children[value]
-        + [c for p in children[value] if p.op in ops.DETACHING for c in children[p]]
-    ):
-        return True  # a quantile loss asks for the sign of each pair's error
-    made_a_column = column.op in ops.VIEWS and not column.via.startswith("Distribution.")
-    if not made_a_column:
+def _excused_as_a_grid(row: Value) -> bool:
+    """Atoms or quantiles that happen to be as many as the samples."""
+    return any(value.is_a(Op.GRID) for value in (row, *row.parents))
+
+
+def _excused_as_a_quantile_loss(seen: Pass, table: Value) -> bool:
+    """It asks for the sign of each pair's error."""
+    users = walk([table], lambda v: seen.children[v] if v is table or v.is_a(Op.DETACH) else ())
+    return any(user.is_a(Op.COMPARE) and user.number == 0 for user in users)
+
+
+def _excused_as_a_table_made_on_purpose(seen: Pass, table: Value, column: Value) -> bool:
+    """A column is made on this very line to pair things up, or the table's rows are used."""
+    if not column.is_a(Op.VIEW, Op.SLICE) or column.via.startswith("Distribution."):
         return False
-    pairs_up_here = column.site is value.site and value.op == "sub"
-    uses_rows = any(v.shape and v.shape[:2] != (size, size) for v in table)
-    return pairs_up_here or uses_rows
+    square = table.shape[:2]
+    uses = walk([table], lambda v: seen.children[v] if v.shape[:2] == square else ())
+    pairs_up_here = column.site is table.site and table.is_a(Op.SUBTRACT)
+    return pairs_up_here or any(use.shape and use.shape[:2] != square for use in uses)

@@ -2,111 +2,93 @@
 
 from collections.abc import Iterator
 
-from autograd_clinic import operations as ops
-from autograd_clinic.findings import Depth, Mark, Observation
-from autograd_clinic.recording import Backward, Recording, Value, Weight
-from autograd_clinic.rules import words
-from autograd_clinic.rules.cuts import describe, find_cut, observe_cut
-from autograd_clinic.rules.patterns import (
-    is_draw,
-    is_learnable,
-    is_log_probability,
-    loss_terms,
-    trained_by,
-    training_passes,
-)
-from autograd_clinic.walks import ancestors, children_within, graph_of, walk, weights_in
+from autograd_clinic.facts.operations import ADDING, CUTTING, REDUCING, Op
+from autograd_clinic.facts.recording import Backward, Recording, Value, Weight
+from autograd_clinic.facts.walks import ancestors, walk, weights_in
+from autograd_clinic.rules import advice, kinds, words
+from autograd_clinic.rules.cuts import find_cut, observe_cut
+from autograd_clinic.rules.expressions import examples, is_learnable, through, trained_by
+from autograd_clinic.rules.findings import Observation, observe
+from autograd_clinic.rules.roles import Pass, Run, is_draw
 
 
-def starved_weights(recording: Recording) -> Iterator[Observation]:
+def starved_weights(run: Run) -> Iterator[Observation]:
     """Weights that should learn, and got no gradient from any pass."""
-    for backward in training_passes(recording):
+    for seen in run.training:
+        backward = seen.backward
         trains_nothing = not trained_by(*backward.losses)
-        if trains_nothing and _differentiates_an_input(backward):
+        if trains_nothing and _excused_as_a_gradient_for_an_input(backward):
             continue
-        starved = _expected_weights(recording, backward, trains_nothing)
-        cuts: dict[Value, frozenset[Weight]] = {}
-        while cut := _best_cut(backward, starved):
+        form = kinds.LOSS_CUT_OFF if trains_nothing else kinds.WEIGHTS_CUT_OFF
+        starved = _expected_weights(run.recording, backward, trains_nothing)
+        while starved and (cut := _best_cut(seen, starved)):
             ran_with = cut.call.outermost.network.weights if cut.call else ()
-            cuts[cut] = frozenset(
-                starved.intersection(ran_with) or starved & weights_in(ancestors(cut))
-            )
-            starved -= cuts[cut]
+            behind = starved.intersection(ran_with) or starved & weights_in(ancestors(cut))
+            yield observe_cut(form, seen, cut, frozenset(behind))
+            starved -= behind
             if trains_nothing and not any(weight.optimizers for weight in starved):
-                break
-        for cut, behind in cuts.items():
-            same_line = [ws for other, ws in cuts.items() if describe(other)[0] is describe(cut)[0]]
-            names = words.name_weights(weight for weights in same_line for weight in weights)
-            if trains_nothing:
-                yield observe_cut(
-                    backward, cut, f"the loss has no path back to {names}", "fault", behind
-                )
-            else:
-                yield observe_cut(
-                    backward, cut, f"no gradient reaches {names}", "suspicion", behind
-                )
+                break  # with no optimizer to say what should learn, the rest may be targets
 
 
-def constant_term(recording: Recording) -> Iterator[Observation]:
+def detached_prediction(run: Run) -> Iterator[Observation]:
+    for seen in run.training:
+        for found in seen.regressions:
+            if found.bootstraps and not any(value.attached for value in found.predictions):
+                weights = frozenset(weights_in(ancestors(*found.predictions)))
+                if cut := find_cut(seen, found.predictions[0], weights):
+                    yield observe_cut(kinds.PREDICTION_CUT_OFF, seen, cut, weights)
+
+
+def constant_term(run: Run) -> Iterator[Observation]:
     """A term of the loss that trains nothing, while another term keeps the error away."""
-    for backward in training_passes(recording):
-        terms = loss_terms(backward.loss)
-        live = [term for term in terms if term.attached]
-        trained = trained_by(*live)
-        for term in terms:
-            if term.attached or not term.learned or not _is_a_loss_itself(term, live, trained):
+    for seen in run.training:
+        live = [term for term in seen.terms if term.attached]
+        dead = list(examples(t for t in seen.terms if t.learned and not t.attached))
+        if not (dead and (trained := trained_by(*live))):
+            continue
+        behind_live = set(ancestors(*live))
+        for term in dead:
+            score = _log_probability_in(seen, term)
+            if score is None and _excused_as_half_of_a_difference(term, behind_live):
                 continue
-            start = _without_coefficients(term)
-            if cut := find_cut(start, trained):
-                effect = (
-                    f"the loss term built at {term.site} is a constant and trains nothing. "
-                    "The other terms still have a graph, so no error is raised"
-                )
-                yield observe_cut(backward, cut, effect, "suspicion", frozenset())
+            if cut := find_cut(seen, score or term, trained):
+                yield observe_cut(kinds.TERM_CUT_OFF, seen, cut, frozenset(), term=term.site)
 
 
-def flat_operation(recording: Recording) -> Iterator[Observation]:
+def flat_operation(run: Run) -> Iterator[Observation]:
     """Weights whose only way to a loss leads through `round`, `sign` or the like."""
-    passes = training_passes(recording)
-    losses = [backward.loss for backward in passes]
-    steered = weights_in(walk(losses, lambda v: () if v.op in ops.FLAT else v.gradient_parents))
-    for backward in passes:
-        for value in graph_of(backward.loss):
-            if value.op in ops.FLAT and (blocked := trained_by(value) - steered):
-                yield Observation(
-                    "cut-graph",
-                    "fault",
-                    value.site,
-                    f"{value.site} uses `{value.op}`, whose gradient is zero everywhere, so "
-                    f"{words.name_weights(blocked)} get only zeros.",
-                    "Use a smooth operation in the loss, and round only when acting.",
-                    words.NO_GRAD,
-                    Depth.MISSING_GRADIENT,
-                    Mark("CUT", backward, value, "cut"),
-                    blocked,
-                )
+    flat = [(s, v) for s in run.training for v in s.examples if v.is_a(Op.FLAT) and v in s.in_graph]
+    losses = [seen.backward.loss for seen in run.training] if flat else []
+    steered = weights_in(walk(losses, lambda v: () if v.is_a(Op.FLAT) else v.gradient_parents))
+    for seen, value in flat:
+        if blocked := trained_by(value) - steered:
+            yield observe(
+                kinds.FLAT_OPERATION,
+                advice.ROUND_ONLY_WHEN_ACTING,
+                value.site,
+                during=seen.backward,
+                at=value,
+                weights=blocked,
+                op=value.op.name,
+            )
 
 
-def inference_tensor(recording: Recording) -> Iterator[Observation]:
-    for failure in recording.failures:
+def inference_tensor(run: Run) -> Iterator[Observation]:
+    for failure in run.recording.failures:
         for value in failure.inference_inputs[:1]:
             made = next((v for v in ancestors(value) if v.switched_off_at), value)
-            site = made.switched_off_at or made.site
-            yield Observation(
-                "cut-graph",
-                "fault",
-                site,
-                f"{site} makes {words.name_value(value, 'a tensor')} in inference mode, and "
-                f"{failure.site} then needs it for training, which autograd refuses.",
-                "Use `torch.no_grad()` for anything that is trained on later, or clone the tensor.",
-                words.NO_GRAD,
-                Depth.STOPS_BACKWARD,
-                Mark("INFERENCE TENSOR", None, value),
+            yield observe(
+                kinds.INFERENCE_TENSOR,
+                advice.AVOID_INFERENCE_MODE,
+                made.switched_off_at or made.site,
+                at=value,
+                tensor=words.name_value(value, "a tensor"),
+                use=failure.site,
             )
 
 
-def _differentiates_an_input(backward: Backward) -> bool:
-    """A saliency map or an adversarial example: the gradient is wanted for the input."""
+def _excused_as_a_gradient_for_an_input(backward: Backward) -> bool:
+    """A saliency map or an adversarial example."""
     return backward.error is None and any(weight.fed_to_network for weight in backward.reached)
 
 
@@ -118,7 +100,7 @@ def _expected_weights(
         for optimizer in recording.optimizers
         if optimizer.steps or trains_nothing or backward.reached.intersection(optimizer.weights)
         for weight in optimizer.weights
-        if weight.trainable and not (weight.gradients or weight.applied or weight.written_by_hand)
+        if weight.is_idle
     }
     if trains_nothing and not expected:
         behind = weights_in(ancestors(*backward.losses, *backward.escapes))
@@ -128,56 +110,47 @@ def _expected_weights(
     return expected
 
 
-def _best_cut(backward: Backward, starved: set[Weight]) -> Value | None:
-    if not starved:
-        return None
-    if cut := find_cut(backward.loss, starved):
+def _best_cut(seen: Pass, starved: set[Weight]) -> Value | None:
+    backward = seen.backward
+    if cut := find_cut(seen, backward.loss, starved):
         return cut
-    by_integers = find_cut(backward.loss, starved, integers=True)
+    by_integers = find_cut(seen, backward.loss, starved, integers=True)
     is_recent = by_integers is not None and by_integers.passes_before == backward.index
     if by_integers and is_recent and not by_integers.is_float and not is_draw(by_integers):
         return by_integers
     # Arithmetic in Python or NumPy cannot be followed, but the way out of PyTorch was seen.
-    if any(value.fingerprint is not None for value in ancestors(backward.loss)):
+    if any(value.fingerprint is not None for value in seen.values):
         for escape in sorted(backward.escapes, key=lambda value: -value.serial):
-            cut = find_cut(escape, starved)
-            if cut and cut.switched_off_at is None and not is_draw(cut):
+            cut = find_cut(seen, escape, starved)
+            if cut and not _excused_as_acting(cut):
                 return cut
     return by_integers if not trained_by(backward.loss) else None
 
 
-def _is_a_loss_itself(term: Value, live: list[Value], trained: frozenset[Weight]) -> bool:
-    """False for the constant half of a difference, such as `old_log_prob - log_prob`."""
-    if not trained:
-        return False
-    children = children_within(ancestors(*live))
-    if term in children:
-        return False
-    made_by = walk(
-        [term],
-        lambda v: (
-            v.parents
-            if v.op in ("neg", "mul", "div")
-            or v.op in ops.DETACHING | ops.REWRAPPING | ops.ESCAPING
-            else ()
-        ),
-    )
-    if any(v.op in ops.REDUCING | ops.REGRESSION and v.shape == () for v in made_by):
-        return not any(v in children for v in made_by if v.attached)
-    if _without_coefficients(term) is not term:
+def _excused_as_acting(cut: Value) -> bool:
+    """An action leaves PyTorch on its way to the environment."""
+    return cut.switched_off_at is not None or is_draw(cut)
+
+
+def _excused_as_half_of_a_difference(term: Value, behind_live: set[Value]) -> bool:
+    """The constant in `old_log_prob - log_prob` is no loss of its own."""
+    if term in behind_live:
         return True
-    # SAC's Q-value: another network's opinion of what the trained network does.
-    return bool(weights_in(ancestors(term)) - weights_in(children)) and any(
-        v.attached and v.weight is None and v in children for v in ancestors(term)
+    made_by = through([term], Op.NEGATE, Op.MULTIPLY, Op.DIVIDE, *CUTTING)
+    if any(v.is_a(*REDUCING, Op.REGRESSION) and v.shape == () for v in made_by):
+        return any(v in behind_live for v in made_by if v.attached)
+    # SAC's Q-value is one: another network's opinion of what the trained network does.
+    behind = ancestors(term)
+    judges_the_policy = any(v.attached and v.weight is None and v in behind_live for v in behind)
+    return not (judges_the_policy and weights_in(behind) - weights_in(behind_live))
+
+
+def _log_probability_in(seen: Pass, term: Value) -> Value | None:
+    """In `log_prob * advantage`, only the log-probability is meant to be attached."""
+    parts = set(
+        through([term], *REDUCING, *ADDING, Op.NEGATE, Op.MULTIPLY, Op.DIVIDE, Op.EXTREME, Op.JOIN)
     )
-
-
-def _without_coefficients(term: Value) -> Value:
-    """In `log_prob * advantage`, the log-probability: the advantage is meant to be constant."""
-    passing = ops.REDUCING | {"neg", "mul", "min", "minimum", "stack", "cat", "add", "div"}
-    for value in walk([term], lambda v: v.parents if v.op in passing else ()):
-        if value.op == "mul" and len(value.parents) == 2:
-            for factor in value.parents:
-                if factor.learned and is_log_probability(factor):
-                    return factor
-    return term
+    scores = (
+        g.log_probability for g in seen.policy_gradients if g.advantage and g.product in parts
+    )
+    return next(scores, None)

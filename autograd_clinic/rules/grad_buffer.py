@@ -2,92 +2,93 @@
 
 from collections.abc import Iterator
 
-from autograd_clinic.findings import Depth, Mark, Observation
-from autograd_clinic.recording import Backward, Recording, Step, Weight
-from autograd_clinic.rules import words
-from autograd_clinic.walks import graph_of, weights_in
+from autograd_clinic.facts.recording import Backward, Step, Weight
+from autograd_clinic.facts.walks import graph_of, weights_in
+from autograd_clinic.rules import advice, kinds, words
+from autograd_clinic.rules.findings import Observation, observe
+from autograd_clinic.rules.roles import Run
 
-KIND = "grad-buffer"
 
-
-def never_cleared(recording: Recording) -> Iterator[Observation]:
-    for step in recording.steps:
+def never_cleared(run: Run) -> Iterator[Observation]:
+    for step in run.recording.steps:
         for old in step.used_before[:1]:
-            weights = frozenset(w for w, passes in step.used.items() if old in passes)
-            yield Observation(
-                KIND,
-                "fault",
+            yield observe(
+                kinds.NEVER_CLEARED,
+                advice.CLEAR_EACH_UPDATE,
                 old.site,
-                f"{old.site} leaves a gradient on {words.name_weights(weights)} that nothing "
-                f"clears. `{step.optimizer.name}.step()` at {step.site} applies it again "
-                "in later updates.",
-                f"Call `{step.optimizer.name}.zero_grad()` before each update's backward pass.",
-                words.PRIMER,
-                Depth.BOOKKEEPING,
-                Mark("GRADIENT NEVER CLEARED", old),
-                weights,
+                during=old,
+                weights=_given_by(old, step),
+                optimizer=step.optimizer.name,
+                step=step.site,
             )
 
 
-def cleared_too_early(recording: Recording) -> Iterator[Observation]:
-    for step in recording.steps:
+def cleared_too_early(run: Run) -> Iterator[Observation]:
+    for step in run.recording.steps:
         used = {backward for passes in step.used.values() for backward in passes}
-        for weight, erasures in step.erased.items():
-            for backward, site in erasures:
-                if backward.non_finite_gradient or weight in backward.applied:
-                    continue  # a gradient scaler skips a step on purpose
-                never_learns = not weight.applied
-                lost_its_share = backward in used and weight in step.optimizer.weights
-                lost_a_microbatch = not backward.applied and any(
-                    other.key == backward.key and other.update == backward.update for other in used
+        for backward, site in dict.fromkeys(e for erased in step.erased.values() for e in erased):
+            weights = frozenset(
+                weight
+                for weight, erased in step.erased.items()
+                if (backward, site) in erased and weight not in backward.applied
+            )
+            if not weights or _excused_as_a_skipped_step(backward):
+                continue
+            never_learns = not all(weight.applied for weight in weights)
+            lost_a_microbatch = not backward.applied and any(
+                other.key == backward.key and other.update == backward.update for other in used
+            )
+            if never_learns or backward in used or lost_a_microbatch:
+                yield observe(
+                    kinds.ALWAYS_ERASED if never_learns else kinds.PARTLY_ERASED,
+                    advice.CLEAR_FIRST,
+                    site,
+                    during=backward,
+                    weights=weights,
+                    backward=backward.site,
+                    optimizer=step.optimizer.name,
+                    step=step.site,
                 )
-                if never_learns or lost_its_share or lost_a_microbatch:
-                    weights = frozenset(
-                        w for w, lost in step.erased.items() if (backward, site) in lost
-                    )
-                    yield Observation(
-                        KIND,
-                        "fault" if never_learns else "suspicion",
-                        site,
-                        f"{site} clears the gradient that {backward.site} gave "
-                        f"{words.name_weights(weights)}, before `{step.optimizer.name}.step()` at "
-                        f"{step.site} can use it.",
-                        "Keep the order `zero_grad()`, every `backward()`, `step()`.",
-                        words.PRIMER,
-                        Depth.BOOKKEEPING,
-                        Mark("CLEARED BEFORE THE STEP", backward),
-                        weights,
-                    )
 
 
-def left_over(recording: Recording) -> Iterator[Observation]:
+def left_over(run: Run) -> Iterator[Observation]:
     """A critic is stepped on a gradient that only passed through it on the way to the actor."""
-    for step in recording.steps:
-        for weight, passes in step.used.items():
-            for stray in passes if len({backward.key for backward in passes}) > 1 else ():
-                upstream = _trained_through(stray, step, weight)
-                own = [backward for backward in passes if backward.key != stray.key]
-                if upstream and not any(upstream & backward.reached for backward in own):
-                    weights = frozenset(w for w, used in step.used.items() if stray in used)
-                    yield Observation(
-                        KIND,
-                        "suspicion",
-                        stray.site,
-                        f"{stray.site} trains {words.name_weights(upstream)}, and on the way "
-                        f"leaves a gradient on {words.name_weights(weights)}. "
-                        f"`{step.optimizer.name}.step()` at {step.site} applies it with their own.",
-                        "Give each loss its own `zero_grad()`, `backward()`, `step()`, in turn.",
-                        words.SHARED,
-                        Depth.BOOKKEEPING,
-                        Mark("LEAVES A STRAY GRADIENT", stray),
-                        weights,
-                    )
-            break
+    for step in run.recording.steps:
+        passes = list({b.key: b for used in step.used.values() for b in used}.values())
+        for stray in passes if len(passes) > 1 else ():
+            weights = _given_by(stray, step)
+            upstream = _trained_through(stray, step, weights)
+            own = [b for b in passes if b is not stray and not b.reached.isdisjoint(weights)]
+            if upstream and own and not _excused_as_a_shared_trunk(upstream, own):
+                yield observe(
+                    kinds.LEFT_OVER,
+                    advice.TAKE_TURNS,
+                    stray.site,
+                    during=stray,
+                    weights=weights,
+                    upstream=words.name_weights(upstream),
+                    optimizer=step.optimizer.name,
+                    step=step.site,
+                )
 
 
-def _trained_through(backward: Backward, step: Step, weight: Weight) -> set[Weight]:
-    """Other optimizers' weights that the pass reaches by way of this weight's layer."""
-    layers = [v for v in graph_of(backward.loss) if any(p.weight is weight for p in v.parents)]
+def _excused_as_a_skipped_step(backward: Backward) -> bool:
+    """A gradient scaler drops a gradient that overflowed."""
+    return backward.non_finite_gradient
+
+
+def _excused_as_a_shared_trunk(upstream: set[Weight], own: list[Backward]) -> bool:
+    """Both losses go through this network to the same one."""
+    return any(upstream & backward.reached for backward in own)
+
+
+def _given_by(backward: Backward, step: Step) -> frozenset[Weight]:
+    return frozenset(weight for weight, passes in step.used.items() if backward in passes)
+
+
+def _trained_through(backward: Backward, step: Step, weights: frozenset[Weight]) -> set[Weight]:
+    """Other optimizers' weights that the pass reaches by way of these weights' layers."""
+    layers = [v for v in graph_of(backward.loss) if any(p.weight in weights for p in v.parents)]
     upstream = weights_in(graph_of(*layers))
     return {
         other for other in upstream if other.optimizers and step.optimizer not in other.optimizers

@@ -2,141 +2,111 @@
 
 from collections.abc import Iterator
 
-from autograd_clinic import operations as ops
-from autograd_clinic.findings import Depth, Mark, Observation
-from autograd_clinic.recording import Backward, Optimizer, Recording, Value, Weight
-from autograd_clinic.rules import words
-from autograd_clinic.rules.patterns import trained_by, training_passes
+from autograd_clinic.facts.operations import Op
+from autograd_clinic.facts.recording import Backward, Optimizer, Weight
+from autograd_clinic.facts.sites import Site
+from autograd_clinic.rules import advice, kinds, words
+from autograd_clinic.rules.expressions import trained_by
+from autograd_clinic.rules.findings import Observation, observe
+from autograd_clinic.rules.roles import Run
 from autograd_clinic.rules.stale_graph import is_copy_of_weight, old_inputs
-from autograd_clinic.sites import Site
-from autograd_clinic.walks import ancestors, graph_of, weights_in
-
-KIND = "not-optimized"
 
 
-def stale_copy(recording: Recording) -> Iterator[Observation]:
+def stale_copy(run: Run) -> Iterator[Observation]:
     """The loss reads a copy that was made once, while the optimizer moves the original."""
-    for backward in training_passes(recording):
-        for value in old_inputs(backward) if backward.error is None else ():
+    for seen in run.training:
+        for value in old_inputs(seen.backward) if seen.backward.error is None else ():
             weights = trained_by(value)
             if is_copy_of_weight(value) and any(weight.applied for weight in weights):
-                copy = words.name_value(value, "a tensor")
-                made = "reads" if value.op == "unseen" else "makes"
-                yield Observation(
-                    KIND,
-                    "fault",
+                yield observe(
+                    kinds.STALE_COPY,
+                    advice.CREATE_IT_IN_PLACE,
                     value.site,
-                    f"{value.site} {made} {copy}, a one-time copy of a weight. The optimizer moves "
-                    "the original, and the loss goes on reading the copy, which never changes.",
-                    "Create the tensor on its final device and type, then build its optimizer.",
-                    words.OPTIMIZER,
-                    Depth.MISSING_GRADIENT,
-                    Mark("COPY THAT NEVER CHANGES", backward, value, "edge"),
-                    weights,
+                    during=seen.backward,
+                    at=value,
+                    weights=weights,
+                    makes="reads" if value.is_a(Op.UNSEEN) else "makes",
+                    tensor=words.name_value(value, "a tensor"),
                 )
 
 
-def outside_every_optimizer(recording: Recording) -> Iterator[Observation]:
-    for backward in training_passes(recording):
-        orphans = frozenset(filter(_is_orphan, backward.reached))
-        if not orphans or backward.next_optimizer is None:
-            continue
-        idle = [optimizer for optimizer in recording.optimizers if _idle_weights(optimizer)]
+def outside_every_optimizer(run: Run) -> Iterator[Observation]:
+    idle = [o for o in run.recording.optimizers if any(weight.is_idle for weight in o.weights)]
+    for backward in (seen.backward for seen in run.training):
+        orphans = frozenset(filter(_is_orphan, backward.reached)) - run.bootstrap_weights
         optimizer = backward.next_optimizer
+        if not orphans or optimizer is None:
+            continue
         if idle and optimizer not in idle:
             optimizer = idle[0]
-        site = _where(optimizer, backward)
-        yield Observation(
-            KIND,
-            "suspicion",
-            site,
-            f"{site} {_verb(optimizer)} `{optimizer.name}` without {words.name_weights(orphans)}. "
-            f"The backward pass at {backward.site} gives them a gradient, but no optimizer holds "
-            "them, so they never change.",
-            "Keep layers in `nn.ModuleList`, not a plain list, and build the optimizer last, from "
-            "the tensors that the loss uses. To freeze them, call `requires_grad_(False)`.",
-            words.OPTIMIZER,
-            Depth.BOOKKEEPING,
-            Mark("IN NO OPTIMIZER", backward),
-            orphans,
+        yield observe(
+            kinds.IN_NO_OPTIMIZER,
+            advice.ADD_TO_THE_OPTIMIZER,
+            _where(optimizer, backward),
+            during=backward,
+            weights=orphans,
+            builds=_verb(optimizer),
+            optimizer=optimizer.name,
+            backward=backward.site,
         )
 
 
-def never_stepped(recording: Recording) -> Iterator[Observation]:
+def never_stepped(run: Run) -> Iterator[Observation]:
     """Gradients are computed and cleared again and again, and no step ever uses any of them."""
-    for optimizer in recording.optimizers:
+    for optimizer in run.recording.optimizers:
         wasted = frozenset(
             w
             for w in optimizer.weights
             if w.clearings >= 2 and not w.applied and not w.written_by_hand
         )
-        passes = [b for b in training_passes(recording) if b.reached & wasted]
-        if optimizer.steps or not passes or any(b.applied or b.non_finite_gradient for b in passes):
-            continue
-        site = passes[0].site
-        yield Observation(
-            KIND,
-            "suspicion",
-            site,
-            f"{site} gives {words.name_weights(wasted)} a gradient again and again, but their "
-            "optimizer never steps.",
-            "Call the optimizer's `step()` after this backward pass.",
-            words.OPTIMIZER,
-            Depth.BOOKKEEPING,
-            Mark("NO STEP FOLLOWS", passes[0]),
-            wasted,
-        )
-
-
-def never_used(recording: Recording) -> Iterator[Observation]:
-    passes = training_passes(recording)
-    # A target network may share an optimizer with its online network, and do no harm.
-    targets = weights_in(ancestors(*_regression_targets(passes)))
-    for optimizer in recording.optimizers:
-        idle = frozenset(_idle_weights(optimizer) - targets)
-        if not idle or optimizer.steps < 2 or not passes:
-            continue
-        site = _where(optimizer, passes[0])
-        why = (
-            "no loss ever sends them a gradient"
-            if any(w.read for w in idle)
-            else "nothing uses them"
-        )
-        yield Observation(
-            KIND,
-            "suspicion",
-            site,
-            f"{site} {_verb(optimizer)} `{optimizer.name}` with {words.name_weights(idle)}, but "
-            f"{why}, so they never change.",
-            "Check that the loss uses these very tensors, and that none was replaced afterwards.",
-            words.OPTIMIZER,
-            Depth.SYMPTOM,
-            Mark("HOLDS UNUSED WEIGHTS", passes[0]),
-            idle,
-        )
-
-
-def _regression_targets(passes: list[Backward]) -> Iterator[Value]:
-    for value in graph_of(*(backward.loss for backward in passes)):
-        if value.op in ops.REGRESSION:
-            yield from (side for side in value.parents if not side.attached)
-        elif value.op in ("pow", "square"):
-            yield from (
-                side for error in value.parents for side in error.parents if not side.attached
+        passes = [seen.backward for seen in run.training if seen.backward.reached & wasted]
+        if passes and not optimizer.steps and not _excused_as_gradients_for_others(passes):
+            yield observe(
+                kinds.NEVER_STEPPED,
+                advice.CALL_STEP,
+                passes[0].site,
+                during=passes[0],
+                weights=wasted,
             )
+
+
+def never_used(run: Run) -> Iterator[Observation]:
+    blamed = {found.site for found in outside_every_optimizer(run)}  # for the same mistake
+    for optimizer in run.recording.optimizers:
+        idle = frozenset(
+            w for w in optimizer.weights if w.is_idle and not _excused_as_a_target_network(run, w)
+        )
+        if not idle or optimizer.steps < 2 or not run.training:
+            continue
+        backward = run.training[0].backward
+        if _where(optimizer, backward) in blamed:
+            continue
+        is_read = any(weight.read for weight in idle)
+        yield observe(
+            kinds.NEVER_USED,
+            advice.USE_THESE_WEIGHTS,
+            _where(optimizer, backward),
+            during=backward,
+            weights=idle,
+            builds=_verb(optimizer),
+            optimizer=optimizer.name,
+            why="no loss ever sends them a gradient" if is_read else "nothing uses them",
+        )
+
+
+def _excused_as_gradients_for_others(passes: list[Backward]) -> bool:
+    """The pass was for another network's sake, or a gradient scaler skipped the step."""
+    return any(backward.applied or backward.non_finite_gradient for backward in passes)
+
+
+def _excused_as_a_target_network(run: Run, weight: Weight) -> bool:
+    """It may share an optimizer with its online network, and do no harm."""
+    return weight in run.target_weights
 
 
 def _is_orphan(weight: Weight) -> bool:
     lasts = weight.is_parameter or (weight.gradients > 1 and not weight.fed_to_network)
     return lasts and not weight.optimizers and not weight.written_by_hand
-
-
-def _idle_weights(optimizer: Optimizer) -> set[Weight]:
-    return {
-        weight
-        for weight in optimizer.weights
-        if weight.trainable and not (weight.gradients or weight.applied or weight.written_by_hand)
-    }
 
 
 def _where(optimizer: Optimizer, backward: Backward) -> Site:

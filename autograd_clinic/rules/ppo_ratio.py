@@ -2,72 +2,46 @@
 
 from collections.abc import Iterator
 
-from autograd_clinic import operations as ops
-from autograd_clinic.findings import Depth, Mark, Observation
-from autograd_clinic.recording import Backward, Recording, Value
-from autograd_clinic.rules import words
-from autograd_clinic.rules.patterns import (
-    is_draw,
-    is_log_probability,
-    operands,
-    outer_site,
-    trained_by,
-    training_passes,
-)
-from autograd_clinic.walks import graph_of, walk
+from autograd_clinic.facts.operations import Op
+from autograd_clinic.facts.recording import Backward, Value
+from autograd_clinic.facts.walks import walk
+from autograd_clinic.rules import advice, kinds
+from autograd_clinic.rules.expressions import operands, outer_site, trained_by
+from autograd_clinic.rules.findings import Observation, observe
+from autograd_clinic.rules.roles import Run, is_draw
 
 TOLERANCE = 1e-6
 
 
-def always_one(recording: Recording) -> Iterator[Observation]:
-    by_index = {backward.index: backward for backward in training_passes(recording)}
-    for backward in by_index.values():
+def always_one(run: Run) -> Iterator[Observation]:
+    by_index = {seen.backward.index: seen.backward for seen in run.training}
+    for seen in run.training:
+        backward = seen.backward
         previous = by_index.get(backward.previous_index)
         if previous is None or previous.update == backward.update:
             continue
-        for ratio in graph_of(backward.loss):
-            sides = _sides(ratio)
-            if not sides or not ratio.bounds or max(abs(b - 1) for b in ratio.bounds) > TOLERANCE:
+        for ratio in seen.ratios:
+            bounds, old = ratio.value.bounds, ratio.old
+            is_one = bounds is not None and all(abs(end - 1) <= TOLERANCE for end in bounds)
+            is_recomputed = old.learned and old.update == backward.update
+            if not (is_one and is_recomputed) or _excused_as_a_new_rollout(backward, previous):
                 continue
-            new, old = sides
-            if old.update < backward.update or not _same_samples(backward, previous):
-                continue
-            site = ratio.site if outer_site(old) is outer_site(new) else outer_site(old)
-            yield Observation(
-                "ppo-ratio",
-                "suspicion",
-                site,
-                f"{site} takes the old probability from the current policy. The ratio at "
-                f"{ratio.site} is still exactly 1 on the same samples after a step, so clipping "
-                "never limits the update.",
-                "Store the log-probabilities once, when acting, and reuse them in every epoch.",
-                words.EPOCHS,
-                Depth.BOOKKEEPING,
-                Mark("RATIO IS ALWAYS 1", backward, ratio),
-                trained_by(ratio),
+            is_shared = outer_site(old).place == outer_site(ratio.new).place
+            yield observe(
+                kinds.RATIO_OF_ONE,
+                advice.STORE_OLD_PROBABILITIES,
+                ratio.value.site if is_shared else outer_site(old),
+                during=backward,
+                at=ratio.value,
+                weights=trained_by(ratio.value),
+                ratio=ratio.value.site,
             )
 
 
-def _sides(ratio: Value) -> tuple[Value, Value] | None:
-    quotient = ratio
-    if ratio.op == "exp" and ratio.parents:
-        quotient = ratio.parents[0]
-        while quotient.op in ops.REARRANGING | ops.REDUCING | {"clamp"} and quotient.parents:
-            quotient = quotient.parents[0]
-    wanted = "sub" if ratio.op == "exp" else "div"
-    if (
-        quotient.op != wanted
-        or len(quotient.parents) != 2
-        or quotient.via.startswith("Distribution.")
-    ):
-        return None
-    new, old = quotient.parents
-    return (new, old) if old.learned and (ratio.op == "exp" or is_log_probability(new)) else None
-
-
-def _same_samples(first: Backward, second: Backward) -> bool:
-    samples = _samples(first)
-    return bool(samples) and samples == _samples(second)
+def _excused_as_a_new_rollout(backward: Backward, previous: Backward) -> bool:
+    """With one update a rollout, a ratio of 1 is right."""
+    samples = _samples(backward)
+    return not samples or samples != _samples(previous)
 
 
 def _samples(backward: Backward) -> set[object]:
@@ -76,10 +50,11 @@ def _samples(backward: Backward) -> set[object]:
     def onward(value: Value) -> tuple[Value, ...]:
         if is_draw(value):
             return ()
-        return operands(value) if value.op in ("getitem", "index_select") else value.parents
+        picks_rows = value.op.indexed and value.is_a(Op.SLICE, Op.MOVE)
+        return operands(value) if picks_rows else value.parents
 
     return {
         value if value.fingerprint is None else value.fingerprint
         for value in walk([backward.loss], onward)
-        if is_draw(value) or value.op in ops.RANDOM or value.fingerprint is not None
+        if is_draw(value) or value.is_a(Op.RANDOM, Op.NOISE) or value.fingerprint is not None
     }

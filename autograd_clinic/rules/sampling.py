@@ -2,131 +2,110 @@
 
 from collections.abc import Iterator
 
-from autograd_clinic import operations as ops
-from autograd_clinic.findings import Depth, Mark, Observation
-from autograd_clinic.recording import Recording, Value
-from autograd_clinic.rules import words
-from autograd_clinic.rules.patterns import (
-    is_draw,
-    is_log_probability,
-    loss_terms,
-    source,
-    trained_by,
-    training_passes,
-)
-from autograd_clinic.walks import ancestors, children_within, graph_of, nearest_ancestors, walk
-
-LOG_PROB = "Distribution.log_prob"
+from autograd_clinic.facts.operations import LAYERS, REARRANGING, SELECTING, Op
+from autograd_clinic.facts.recording import Value
+from autograd_clinic.facts.walks import ancestors, nearest_ancestors, walk
+from autograd_clinic.rules import advice, kinds
+from autograd_clinic.rules.expressions import through, trained_by
+from autograd_clinic.rules.findings import Observation, observe
+from autograd_clinic.rules.roles import LOG_PROB, Draw, Pass, Run, is_log_probability
 
 
-def rsample_in_score_function(recording: Recording) -> Iterator[Observation]:
-    for backward in training_passes(recording):
-        graph = graph_of(backward.loss)
-        children = children_within(graph)
-        for draw in graph:
-            if not _is_reparameterised(draw, children):
+def rsample_in_score_function(run: Run) -> Iterator[Observation]:
+    for seen in run.training:
+        for draw in (found.value for found in seen.draws if found.value in seen.in_graph):
+            if _excused_as_pathwise(seen, draw):
                 continue
-            after = walk([draw], children.__getitem__)
-            scored = walk([v for v in after if v.via == LOG_PROB], children.__getitem__)
-            other_uses = _uses_besides_log_prob(draw, children)
-            # A pathwise loss takes the draw into a critic, or straight into the loss.
-            is_pathwise = any(v.op in ops.LAYERS or v.op in ops.REGRESSION for v in other_uses)
-            if is_pathwise or not any(_weighs_by_return(v, draw, backward.escapes) for v in scored):
-                continue
-            yield Observation(
-                "sampling",
-                "suspicion",
-                draw.site,
-                f"{draw.site} draws an action that stays attached, and the loss weighs its "
-                "log-probability by a return. The path through the action cancels the path through "
-                "the mean, so the mean gets no gradient from it.",
-                "Draw with `sample()`, or detach the action before `log_prob`.",
-                words.SAMPLING,
-                Depth.WRONG_FORMULA,
-                Mark("DRAW NOT DETACHED", backward, draw, "edge"),
-                trained_by(draw),
-            )
-            break
-
-
-def sample_in_pathwise_loss(recording: Recording) -> Iterator[Observation]:
-    for backward in training_passes(recording):
-        values = ancestors(backward.loss)
-        children = children_within(values)
-        graph, terms = set(graph_of(backward.loss)), loss_terms(backward.loss)
-        for draw in values:
-            if not (is_draw(draw) and draw.is_float and not draw.attached):
-                continue
-            policy = [v for v in nearest_ancestors(draw, 8) if v.attached and not v.weight]
-            if not trained_by(*policy) & backward.reached or draw.passes_before != backward.index:
-                continue
-            uses = _uses_as_input(draw, children)
-            critics = [
-                v
-                for v in uses
-                if v in graph and v.op in ops.LAYERS and v.call not in {p.call for p in policy}
-            ]
-            # A straight-through estimator adds the path back that the draw lacks.
-            critics = [v for v in critics if not trained_by(*policy) <= trained_by(v)]
-            is_maximised = any(_is_made_of(term, critics) for term in terms)
-            is_scored = any(v.via == LOG_PROB for v in walk([draw], children.__getitem__))
-            if is_maximised or (critics and not is_scored and not graph.isdisjoint(policy)):
-                yield Observation(
-                    "sampling",
-                    "suspicion",
+            scores = [v for v in _attached_uses(seen, [draw]) if v.via == LOG_PROB]
+            scored = set(_attached_uses(seen, scores))
+            if any(
+                found.log_probability in scored
+                and not (found.advantage and found.advantage.attached)
+                and not _excused_as_a_temperature(seen, found.advantage, draw)
+                for found in seen.policy_gradients
+            ):
+                yield observe(
+                    kinds.ATTACHED_DRAW,
+                    advice.USE_SAMPLE,
                     draw.site,
-                    f"{draw.site} draws a sample that has no graph, and the loss feeds it to "
-                    "another network. That network's verdict on the draw cannot reach "
-                    f"{words.name_weights(trained_by(*policy))}.",
-                    "Draw with `rsample()`, or for a discrete choice with `F.gumbel_softmax`.",
-                    words.SAMPLING,
-                    Depth.WRONG_FORMULA,
-                    Mark("CUT", backward, draw, "cut"),
-                    trained_by(*policy),
+                    during=seen.backward,
+                    at=draw,
+                    weights=trained_by(draw),
                 )
                 break
 
 
-def _uses_besides_log_prob(draw: Value, children: dict[Value, list[Value]]) -> list[Value]:
-    return walk([draw], lambda v: [c for c in children[v] if c.via != LOG_PROB])
+def sample_in_pathwise_loss(run: Run) -> Iterator[Observation]:
+    for seen in run.training:
+        backward = seen.backward
+        for found in seen.draws:
+            draw, policy = found.value, trained_by(*found.policy)
+            if draw.attached or draw.passes_before != backward.index:
+                continue
+            if policy & backward.reached and _is_judged_by_a_critic(seen, found):
+                yield observe(
+                    kinds.DRAW_INTO_CRITIC,
+                    advice.USE_RSAMPLE,
+                    draw.site,
+                    during=backward,
+                    at=draw,
+                    weights=policy,
+                )
+                break
 
 
-def _uses_as_input(draw: Value, children: dict[Value, list[Value]]) -> list[Value]:
+def _is_judged_by_a_critic(seen: Pass, draw: Draw) -> bool:
+    own_calls = {value.call for value in draw.policy}
+    critics = [
+        value
+        for value in _uses_as_input(seen, draw.value)
+        if value in seen.in_graph and value.is_a(*LAYERS) and value.call not in own_calls
+    ]
+    if not critics or _excused_as_straight_through(draw, critics):
+        return False
+    is_maximised = not set(critics).isdisjoint(through(seen.terms, *REARRANGING, *SELECTING))
+    is_scored = any(v.via == LOG_PROB for v in walk([draw.value], seen.children.__getitem__))
+    return is_maximised or not (is_scored or seen.in_graph.isdisjoint(draw.policy))
+
+
+def _excused_as_straight_through(draw: Draw, critics: list[Value]) -> bool:
+    """Such an estimator adds the path back that the draw lacks."""
+    return trained_by(*draw.policy) <= trained_by(*critics)
+
+
+def _excused_as_pathwise(seen: Pass, draw: Value) -> bool:
+    """Such a loss takes the draw into a critic, or straight into a regression."""
+    uses = walk([draw], lambda v: [c for c in seen.children[v] if _carries(seen, c)])
+    return any(value.is_a(*LAYERS, Op.REGRESSION) for value in uses)
+
+
+def _excused_as_a_temperature(seen: Pass, factor: Value | None, draw: Value) -> bool:
+    """A temperature is one number, whatever the action. A return varies, or follows the action."""
+    if factor and any(size > 1 for size in factor.shape):
+        return False
+    acted_on = (e for e in seen.backward.escapes if not is_log_probability(e))
+    behind = [
+        *(ancestors(factor) if factor else ()),
+        *(v for e in acted_on for v in nearest_ancestors(e, 4)),
+    ]
+    return not any(value.site is draw.site for value in behind)
+
+
+def _carries(seen: Pass, value: Value) -> bool:
+    return value in seen.in_graph and value.via != LOG_PROB
+
+
+def _attached_uses(seen: Pass, starts: list[Value]) -> list[Value]:
+    return walk(starts, lambda v: [c for c in seen.children[v] if c in seen.in_graph])
+
+
+def _uses_as_input(seen: Pass, draw: Value) -> list[Value]:
     """What is computed from a detached draw, up to its log-probability or a deliberate cut."""
 
     def onward(value: Value) -> Iterator[Value]:
-        for child in children[value]:
-            is_cut = child.op in ops.DETACHING or (value.attached and not child.attached)
+        for child in seen.children[value]:
+            is_cut = child.is_a(Op.DETACH) or (value.attached and not child.attached)
             if child.via != LOG_PROB and not is_cut:
                 yield child
 
     return walk([draw], onward)
-
-
-def _is_reparameterised(value: Value, children: dict[Value, list[Value]]) -> bool:
-    if value.via == "Distribution.rsample":
-        return not any(child.via == value.via for child in children[value])
-    noise = (
-        source(v).op for p in value.parents for v in (p, *(p.parents if p.op == "mul" else ()))
-    )
-    return value.op == "add" and any(op in ("randn", "randn_like") for op in noise)
-
-
-def _weighs_by_return(value: Value, draw: Value, escapes: tuple[Value, ...]) -> bool:
-    """A temperature is one number, whatever the action. A return varies, or follows the action."""
-    if value.op != "mul" or not any(p.attached and is_log_probability(p) for p in value.parents):
-        return False
-    factors = [parent for parent in value.parents if not parent.attached]
-    if any(size > 1 for factor in factors for size in factor.shape):
-        return True
-    return any(v.site is draw.site for v in ancestors(*factors)) or any(
-        v.site is draw.site
-        for escape in escapes
-        if not is_log_probability(escape)
-        for v in nearest_ancestors(escape, 4)
-    )
-
-
-def _is_made_of(term: Value, layers: list[Value]) -> bool:
-    passing = ops.REARRANGING | ops.SELECTING
-    return any(v in layers for v in walk([term], lambda v: v.parents if v.op in passing else ()))

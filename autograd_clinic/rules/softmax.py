@@ -2,95 +2,89 @@
 
 from collections.abc import Iterator
 
-from autograd_clinic import operations as ops
-from autograd_clinic.findings import Depth, Mark, Observation
-from autograd_clinic.recording import Recording, Value
-from autograd_clinic.rules import words
-from autograd_clinic.rules.patterns import through, training_passes
-from autograd_clinic.walks import ancestors, children_within, walk
+from autograd_clinic.facts.operations import REARRANGING, Op
+from autograd_clinic.facts.recording import Value
+from autograd_clinic.facts.walks import ancestors, walk
+from autograd_clinic.rules import advice, kinds, words
+from autograd_clinic.rules.expressions import operands, through
+from autograd_clinic.rules.findings import Observation, observe
+from autograd_clinic.rules.roles import Pass, Run
 
-_KEEP_SHAPE = ops.COPIES.union(
-    ("relu", "tanh", "leaky_relu", "masked_fill", "div", "mul", "add", "sub", "clamp", "dropout")
-)
-_RESHAPE = frozenset({"view", "reshape", "unflatten"})
+_TAKE_LOGITS = (Op.SOFTMAX, Op.LOG_SOFTMAX, Op.CROSS_ENTROPY, Op.RELAXED_DRAW)
+_CARRYING = (*REARRANGING, Op.DROPOUT)
 
 
-def over_the_batch(recording: Recording) -> Iterator[Observation]:
-    for backward in training_passes(recording):
-        values = ancestors(backward.loss)
-        children = children_within(values)
-        for value in values:
-            if (
-                value.op not in ("softmax", "log_softmax")
-                or len(value.shape) < 2
-                or not value.parents
-            ):
-                continue
+def over_the_batch(run: Run) -> Iterator[Observation]:
+    for seen in run.training:
+        for value in seen.examples:
             rank = len(value.shape)
+            if not (value.is_a(Op.SOFTMAX, Op.LOG_SOFTMAX) and value.parents) or rank < 2:
+                continue
             # With no `dim`, PyTorch picks 0 for three dimensions and 1 otherwise.
-            dim = int(value.scalar) % rank if value.scalar is not None else int(rank != 3)
-            from_layer = _counts_samples(value, dim)
-            if dim == rank - 1 or value.shape[-1] == 1 or not from_layer or _pools(value, children):
+            dim = int(rank != 3) if value.dim is None else value.dim % rank
+            if dim == rank - 1 or not _counts_samples(value, dim):
                 continue
-            yield Observation(
-                "softmax",
-                "suspicion",
-                value.site,
-                f"{value.site} takes a softmax over dimension {dim} of shape {words.shape(value)}. "
-                "That normalises across the samples of a batch, so no sample's "
-                "probabilities add up to 1.",
-                "Use `dim=-1`, which is right for one state and for a batch.",
-                words.NO_GRAD,
-                Depth.WRONG_FORMULA,
-                Mark("SOFTMAX OVER THE BATCH", backward, value),
-            )
-
-
-def applied_twice(recording: Recording) -> Iterator[Observation]:
-    for backward in training_passes(recording):
-        for value in ancestors(backward.loss):
-            takes_logits = value.op in (
-                "softmax",
-                "log_softmax",
-                "cross_entropy",
-                "gumbel_softmax",
-            ) or (value.op == "logsumexp" and value.via == "Distribution.__init__")
-            if not (takes_logits and value.parents):
-                continue
-            inputs = through(value.parents[0], ops.REARRANGING | {"masked_fill"})
-            for first in (v for v in inputs if v.op == "softmax"):
-                yield Observation(
-                    "softmax",
-                    "suspicion",
+            if not (_excused_as_one_score_each(value) or _excused_as_attention(seen, value)):
+                yield observe(
+                    kinds.SOFTMAX_OVER_BATCH,
+                    advice.USE_THE_LAST_DIMENSION,
                     value.site,
-                    f"{value.site} treats its input as logits, but {first.site} has already made "
-                    "probabilities of it. A second softmax keeps the policy close to uniform.",
-                    "Remove the first softmax, or pass the probabilities as `probs=`.",
-                    words.NO_GRAD,
-                    Depth.WRONG_FORMULA,
-                    Mark("SECOND SOFTMAX", backward, value),
+                    during=seen.backward,
+                    at=value,
+                    dim=dim,
+                    shape=words.shape(value),
                 )
-                break
+
+
+def applied_twice(run: Run) -> Iterator[Observation]:
+    for seen in run.training:
+        for value in seen.examples:
+            normalises = value.is_a(Op.LOG_SUM_EXP) and value.via == "Distribution.__init__"
+            if not (normalises or value.is_a(*_TAKE_LOGITS)):
+                continue
+            inputs = through(value.parents[:1], *REARRANGING, Op.MASK)
+            for first in [v for v in inputs if v.is_a(Op.SOFTMAX)][:1]:
+                yield observe(
+                    kinds.SECOND_SOFTMAX,
+                    advice.REMOVE_THE_FIRST_SOFTMAX,
+                    value.site,
+                    during=seen.backward,
+                    at=value,
+                    first=first.site,
+                )
 
 
 def _counts_samples(softmax: Value, dim: int) -> bool:
     """Whether `dim` is one of a linear layer's leading dimensions, which a reshape may keep."""
+
+    def onward(value: Value) -> list[Value]:
+        if value.is_a(Op.LAYER, Op.MATRIX_PRODUCT):
+            return []
+        # Any activation, listed or not, keeps the shape.
+        return [p for p in operands(value) if p.shape == value.shape or value.is_a(Op.VIEW)]
+
     leading = softmax.shape[: dim + 1]
     return any(
-        v.op == "linear" and v.shape[:-1][: dim + 1] == leading
-        for v in through(softmax.parents[0], _KEEP_SHAPE | _RESHAPE)
+        v.is_a(Op.LAYER) and v.shape[:-1][: dim + 1] == leading for v in walk([softmax], onward)
     )
 
 
-def _pools(softmax: Value, children: dict[Value, list[Value]]) -> bool:
-    """Attention weighs features by a softmax over time or over a set, on purpose."""
-    carrying = ops.REARRANGING | {"dropout"}
-    weights = walk([softmax], lambda v: [c for c in children[v] if c.op in carrying])
+def _excused_as_one_score_each(softmax: Value) -> bool:
+    """Candidates that each get one score do compete with each other."""
+    return softmax.shape[-1] == 1
+
+
+def _excused_as_attention(seen: Pass, softmax: Value) -> bool:
+    """Attention weighs features by a softmax over time or over a set."""
+    children = seen.children
+    weights = walk([softmax], lambda v: [c for c in children[v] if c.is_a(*_CARRYING)])
     derived, scored = set(walk([softmax], children.__getitem__)), set(ancestors(softmax))
-    return any(
-        other not in derived and (other.attached or not scored.isdisjoint(through(other, carrying)))
+    others = [
+        other
         for weight in weights
         for product in children[weight]
-        if product.op in ("mul", "matmul", "bmm", "mm", "einsum")
+        if product.is_a(Op.MULTIPLY, Op.MATRIX_PRODUCT)
         for other in product.parents
-    )
+        if other not in derived
+    ]
+    return any(v.attached for v in others) or not scored.isdisjoint(through(others, *_CARRYING))

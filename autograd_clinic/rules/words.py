@@ -3,21 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from autograd_clinic.recording import Value, Weight
-
-PRIMER = "00_start_here"
-NO_GRAD = "01_a2c_no_grad"
-DATA = "02_td_data"
-TARGET = "03_dqn_target_attached"
-REPLAY = "04_lstm_state_in_replay"
-SHARED = "05_ppo_shared_encoder"
-BROADCAST = "06_broadcast_in_loss"
-ADVANTAGE = "07_advantage_attached"
-ALIAS = "08_target_is_online"
-EPOCHS = "09_ppo_freed_graph"
-NAN = "10_nan_one_sample"
-SAMPLING = "11_sample_or_rsample"
-OPTIMIZER = "12_optimizer_wrong_tensor"
+from autograd_clinic.facts.recording import Value, Weight
 
 
 def name_weights(weights: Iterable[Weight]) -> str:

@@ -7,18 +7,15 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from maintenance import LESSONS, ROOT
 
+from autograd_clinic.course.catalogue import CATALOGUE
+
 pytestmark = pytest.mark.browser
 
 MESSAGES = {
-    "RuntimeError: element 0 of tensors does not require grad and does not have a grad_fn": "01",
-    "RuntimeError: one of the variables needed for gradient computation has been modified by an "
-    "inplace operation: [torch.cuda.FloatTensor [256, 1]], which is output 0 of AsStridedBackward0, "
-    "is at version 7; expected version 6 instead.": "05",
-    "RuntimeError: Trying to backward through the graph a second time (or directly access saved "
-    "tensors after they have already been freed).": "09",
-    "ValueError: Expected parameter loc (Tensor of shape (64, 2)) of distribution Normal(loc: "
-    "torch.Size([64, 2])) to satisfy the constraint Real(), but found invalid values:": "10",
-    "ValueError: can't optimize a non-leaf Tensor": "12",
+    error.example: {other.number for other in CATALOGUE if error in other.errors}
+    for entry in CATALOGUE
+    for error in entry.errors
+    if error.example
 }
 
 
@@ -32,7 +29,7 @@ def site():
         server.shutdown()
 
 
-@pytest.mark.parametrize("message", MESSAGES, ids=list(MESSAGES.values()))
+@pytest.mark.parametrize("message", MESSAGES, ids=lambda message: message[12:40])
 def test_a_pasted_message_finds_its_lesson(page, site, message):
     page.goto(site)
     page.get_by_role("heading", name="Find your bug").wait_for()
@@ -43,7 +40,7 @@ def test_a_pasted_message_finds_its_lesson(page, site, message):
     results = page.locator(".md-search-result__item > a")
     results.first.wait_for(timeout=20_000)
     found = [link.get_attribute("href").split("/")[3][:2] for link in results.all()[:3]]
-    assert MESSAGES[message] in found
+    assert MESSAGES[message].intersection(found)
 
 
 def test_every_lesson_shows_its_pictures_and_formulas(page, site):

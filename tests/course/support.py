@@ -3,12 +3,16 @@ import re
 
 import nbformat
 import pytest
-from maintenance import LESSONS, NOTEBOOKS
+import torch
+from maintenance import LESSONS, NOTEBOOKS, path_of
 
-from helpers.lessons import load_lesson
+from autograd_clinic import watch
+from autograd_clinic.course import catalogue
+from autograd_clinic.course.loader import load_lesson
 
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.name[:2])
 each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.name[:2])
+each_entry = pytest.mark.parametrize("entry", catalogue.LESSONS, ids=lambda entry: entry.number)
 lesson_at = functools.cache(load_lesson)
 
 
@@ -36,3 +40,20 @@ def define(path, source, name):
     scope = dict(vars(lesson_at(path)))
     exec(source, scope)
     return scope[name]
+
+
+def assert_reproduces(entry, device):
+    lesson, expected = load_lesson(path_of(entry)), entry.reproduction
+    agent, data = lesson.tiny_case()
+    for part in vars(agent).values():
+        if isinstance(part, torch.nn.Module):
+            part.to(device)
+    data = data.map(lambda t: t.to(device)) if hasattr(data, "map") else type(data)(1, device)
+    error = None
+    with watch() as report:
+        try:
+            lesson.variants[expected.variant](agent, data)
+        except RuntimeError as raised:
+            error = str(raised)
+    assert expected.raises.fragment in error if expected.raises else error is None
+    assert (report.findings[0].kind, report.findings[0].lesson) == (expected.kind, entry.name)

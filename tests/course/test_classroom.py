@@ -4,9 +4,9 @@ import nbformat
 import pytest
 from maintenance import NOTEBOOKS
 
-from autograd_clinic import picture
 from autograd_clinic.cli import main
 from autograd_clinic.commands import check
+from autograd_clinic.drawing import picture
 from tests.course.support import cells, code_cells
 
 
@@ -55,7 +55,9 @@ def test_each_failure_says_what_to_do(monkeypatch, capsys):
         'install "torch>=99"',
         "no-such-package is missing",
         "install graphviz",
+        "--force-reinstall jupyterlab_widgets",
         "can only use: cpu",
+        "Set it to one of those",
     ):
         assert advice in out
 

@@ -10,29 +10,14 @@ import torch
 from maintenance import ROOT, save, select
 
 from autograd_clinic import watch
+from autograd_clinic.course.loader import load_lesson
 from helpers import training
 from helpers.envs import CartPole
-from helpers.lessons import load_lesson
 from helpers.models import MLP
 from helpers.training.runs import run_seed, weights_by_part
-from tests.course.support import each_lesson, each_notebook
+from tests.course.support import assert_reproduces, each_entry, each_lesson, each_notebook
 
 pytestmark = pytest.mark.gpu
-
-# The notebooks reproduce their bugs on the CPU. These move each reproduction to the GPU.
-REPRODUCTIONS = {
-    "01": ("as reported", "does not require grad", "cut-graph"),
-    "02": ("as reported", "does not require grad", "cut-graph"),
-    "03": ("target in eval mode", None, "missing-stop-gradient"),
-    "04": ("as reported", "modified by an inplace operation", "stale-graph"),
-    "05": ("as reported", "modified by an inplace operation", "overwritten"),
-    "06": ("as reported", None, "broadcast"),
-    "07": ("as reported", None, "missing-stop-gradient"),
-    "08": ("as reported", None, "target-network"),
-    "09": ("as reported", "a second time", "stale-graph"),
-    "10": ("as reported", None, "non-finite"),
-    "11": ("sample()", None, "sampling"),
-}
 
 
 @pytest.fixture(scope="module")
@@ -77,23 +62,10 @@ def test_training_stays_on_the_gpu(path, timings):
         timings.setdefault(path.stem, {}).update({k: round(v, 2) for k, v in row.items()})
 
 
-@pytest.mark.parametrize("prefix", REPRODUCTIONS)
-def test_the_bug_reproduces_and_is_diagnosed(prefix):
-    variant, fragment, kind = REPRODUCTIONS[prefix]
-    lesson = load_lesson(select([prefix])[0])
-    agent, data = lesson.tiny_case()
-    for part in vars(agent).values():
-        if isinstance(part, torch.nn.Module):
-            part.cuda()
-    data = data.map(torch.Tensor.cuda) if hasattr(data, "map") else type(data)(1, "cuda")
-    error = None
-    with watch() as report:
-        try:
-            lesson.variants[variant](agent, data)
-        except RuntimeError as raised:
-            error = str(raised)
-    assert fragment in error if fragment else error is None
-    assert report.findings[0].kind == kind
+@each_entry
+def test_the_bug_reproduces_and_is_diagnosed(entry):
+    """The notebooks reproduce their bugs on the CPU. This moves each reproduction to the GPU."""
+    assert_reproduces(entry, "cuda")
 
 
 def test_a_real_move_freezes_the_temperature():

@@ -8,10 +8,11 @@ import torch
 from maintenance import select
 
 from autograd_clinic import watch
+from autograd_clinic.course.loader import load_lesson
 from helpers import display
-from helpers.lessons import load_lesson
 from helpers.training.runs import run_seed, weights_by_part
 from tests.course.support import code_cells, define, each_lesson, exercises_in, lesson_at
+from tests.diagnosis.support import assert_saw_everything
 
 
 @each_lesson
@@ -19,7 +20,8 @@ def test_the_fixed_agent_has_no_findings(path):
     train = lesson_at(path).trainers["fixed"]
     with watch() as report:
         list(itertools.islice(train(0), 8))
-    assert report.findings == [] and "Could not see" not in str(report)
+    assert report.findings == []
+    assert_saw_everything(report)
 
 
 @each_lesson

@@ -7,11 +7,9 @@ import sys
 import tomllib
 
 import nbformat
-import pytest
 from maintenance import NOTEBOOKS, ROOT
 from stamp import published_at
 
-from autograd_clinic.rules import words
 from tests.course.support import cells, code_cells, each_lesson, each_notebook
 
 PARTS = [
@@ -103,13 +101,3 @@ def test_links_lead_to_files_that_exist():
     for path, text in texts.items():
         for target in re.findall(r"\]\((?!https:)([\w./-]+\.\w+)[)#]", text):
             assert (path.parent / target).exists(), f"{path.name} links to {target}"
-
-
-@pytest.mark.parametrize("index", [ROOT / "README.md", NOTEBOOKS[0]], ids=["README", "primer"])
-def test_an_index_lists_every_lesson(index):
-    assert [path.name for path in NOTEBOOKS[1:] if path.name not in index.read_text("utf-8")] == []
-
-
-def test_findings_point_at_real_lessons():
-    named = {value for name, value in vars(words).items() if name.isupper()}
-    assert named == {path.stem for path in NOTEBOOKS[:-1]}

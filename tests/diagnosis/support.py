@@ -1,5 +1,8 @@
+import re
 import textwrap
 import warnings
+
+import torch
 
 from autograd_clinic import Report
 from autograd_clinic.commands.script import run_script
@@ -38,22 +41,49 @@ def both(*nets, **options): return Adam([p for net in nets for p in net.paramete
 
 
 def diagnose_file(path):
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), torch.enable_grad():
         warnings.simplefilter("ignore")
         outcome = run_script(compile(path.read_bytes(), str(path), "exec"), [str(path)], 200, None)
-    return Report(outcome.recording), outcome
+    report = Report(outcome.recording)
+    assert_saw_everything(report)
+    return report, outcome
+
+
+def assert_saw_everything(report):
+    assert not report._recording.unlisted, "Add these to the table in facts/operations.py."
+    assert "Could not see" not in str(report) and "checks failed" not in str(report)
 
 
 def diagnose_source(tmp_path, source):
-    """Run `source` after the prelude. Also returns the lines that are marked `# cause`."""
-    text = PRELUDE + textwrap.dedent(source)
+    """Run `source` after the prelude."""
     path = tmp_path / "train.py"
-    path.write_text(text, encoding="utf-8")
-    causes = [n for n, line in enumerate(text.splitlines(), 1) if line.endswith("# cause")]
-    return *diagnose_file(path), causes
+    path.write_text(PRELUDE + textwrap.dedent(source), encoding="utf-8")
+    return diagnose_file(path)
+
+
+def listed(report):
+    """Each finding as its line, and words such as "cut-graph fault 02 > not-optimized"."""
+    return [
+        (
+            f.line,
+            " > ".join([f"{f.kind} {f.level} {f.lesson[:2]}", *(c.kind for c in f.consequences)]),
+        )
+        for f in report.findings
+    ]
+
+
+def marked(source):
+    """What `listed` should give, from comments such as `# 1. cut-graph fault 02`."""
+    marks = [
+        (int(rank), number, words.strip())
+        for number, line in enumerate((PRELUDE + textwrap.dedent(source)).splitlines(), 1)
+        for rank, words in re.findall(r"# (\d)\. ([^#]+)", line)
+    ]
+    return [mark[1:] for mark in sorted(marks)]
 
 
 def split_forms(text):
     """From `## name` headings to the source under each."""
-    sections = (section.split("\n", 1) for section in text.split("\n## ")[1:])
+    sections = [section.split("\n", 1) for section in text.split("\n## ")[1:]]
+    assert len(dict(sections)) == len(sections), "two forms have one name"
     return dict(sections)

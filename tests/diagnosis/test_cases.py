@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.diagnosis.support import diagnose_file
+from tests.diagnosis.support import diagnose_file, listed
 
 CASES = sorted(path.parent for path in (Path(__file__).parents[1] / "cases").glob("*/case.json"))
 each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
@@ -14,18 +14,16 @@ def test_all_cases_are_found():
 
 
 @each_case
-def test_first_finding_is_on_a_causing_line(case):
+def test_the_findings_are_the_labelled_ones(case):
     label = json.loads((case / "case.json").read_text())
     report, _ = diagnose_file(case / "bug.py")
-    (finding,) = report.findings
-    assert finding.kind == label["kind"]
-    assert finding.line in label["cause_lines"]
+    assert listed(report) == [tuple(finding) for finding in label["findings"]], report
+    assert report.findings[0].line in label["cause_lines"]
     assert report.graph().png.startswith(b"\x89PNG")
 
 
 @each_case
 def test_fixed_twin_has_no_finding(case):
     report, outcome = diagnose_file(case / "fixed.py")
-    assert report.findings == []
+    assert report.findings == [], report
     assert not outcome.crashed
-    assert not outcome.recording.blind_spots

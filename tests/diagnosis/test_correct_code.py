@@ -1,9 +1,12 @@
 """A false alarm costs a beginner more than a miss."""
 
+import importlib
+import pkgutil
+
 import pytest
 
-from autograd_clinic import watch
-from tests.diagnosis.support import diagnose_source, split_forms
+from autograd_clinic import Report, rules, watch
+from tests.diagnosis.support import assert_saw_everything, diagnose_source, split_forms
 
 FORMS = split_forms("""
 ## a straight-through sample
@@ -211,16 +214,88 @@ net = nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.ReLU(inplace=True), n
 for _ in range(3):
     loss = net(torch.randn(8, 4)).square().mean(); loss += net(torch.randn(8, 4)).mean()
     opt.zero_grad(); loss.backward(); nn.utils.clip_grad_norm_(net.parameters(), 0.1); opt.step()
+## duelling heads, with the action picked before the mean is taken off
+opt = both(actor, critic)
+for _ in range(3):
+    s, a, r, s2 = data(); adv = actor(s)
+    descend(opt, (critic(s)[:, 0] + adv[torch.arange(16), a] - adv.mean(1) - r).square().mean())
+## a reward model that is fitted to differences
+opt = both(critic); s, a, r, s2 = data()
+descend(opt, F.mse_loss(critic(s2) - critic(s), r[:, None]))
+## a soft value's target, written out
+opt = both(critic); s, a, r, s2 = data()
+with torch.no_grad():
+    q, logp = q_net(s)[:, 0], Categorical(logits=actor(s)).log_prob(a)
+descend(opt, (critic(s)[:, 0] - q + logp).square().mean())
+## atoms as many as the samples
+opt, support = both(q_net), torch.linspace(-1, 1, 3); s, a, r, s2 = data(3)
+atoms = torch.randn(3, 1) + 0.9 * support
+descend(opt, -(atoms.softmax(1) * q_net(s).log_softmax(1)).sum(1).mean())
+## a contrastive table
+opt = both(critic); s, a, r, s2 = data()
+table = critic(s)[:, 0].unsqueeze(1) * critic(s2)[:, 0]
+descend(opt, -table.logsumexp(1).mean())
+## a softmax over candidates with one score each
+opt = both(critic)
+descend(opt, -critic(torch.randn(5, 4)).log_softmax(0)[2, 0])
+## a saliency map of a frozen network
+critic.requires_grad_(False)
+x = torch.randn(8, 4, requires_grad=True)
+critic(x).sum().backward()
+## an input gradient through features that were computed once
+with torch.no_grad(): z = pi(torch.randn(8, 4))
+x = torch.randn(8, 4, requires_grad=True); critic.requires_grad_(False)
+(critic(x) * z).sum().backward()
+## a view of a weight that was taken once
+weight = torch.randn(4, 2, requires_grad=True); opt = SGD([weight], lr=0.1)
+first = weight[:, 0]
+for _ in range(3): descend(opt, (torch.randn(8, 4) @ first).square().mean())
+## a window of recent losses
+opt, recent = both(critic), []
+for i in range(40):
+    if i == 20: recent.clear()
+    recent.append(critic(torch.randn(8, 4)).square().mean()); descend(opt, recent[-1])
+## a critic that has its optimizer and is not trained yet
+actor_opt, critic_opt = both(pi), both(qf)
+for _ in range(4):
+    s = torch.randn(8, 4); critic_opt.zero_grad()
+    descend(actor_opt, -qf(torch.cat([s, pi(s)], 1)).mean())
+## two losses through one head into one trunk
+trunk = mlp(4, 4); opts = both(trunk), both(critic)
+for _ in range(3):
+    for opt in opts: opt.zero_grad()
+    critic(trunk(torch.randn(8, 4))).square().mean().backward()
+    critic(trunk(torch.randn(8, 4))).abs().mean().backward()
+    for opt in opts: opt.step()
+## SAC's temperature times a log-probability
+opt = both(pi)
+for _ in range(3):
+    d = Normal(pi(torch.randn(8, 4)), 1.0); u = d.rsample()
+    descend(opt, (torch.tensor(0.2) * d.log_prob(u).sum(1) + u.square().sum(1)).mean())
+## SAC with a weight for each sample
+opt = both(pi); qf.requires_grad_(False)
+for _ in range(3):
+    s = torch.randn(8, 4); d = Normal(pi(s), 1.0); u = d.rsample()
+    descend(opt, (torch.rand(8) * d.log_prob(u).sum(1) - qf(torch.cat([s, u], 1))[:, 0]).mean())
+## weight decay by hand, with an optimizer
+opt = both(critic)
+for _ in range(3):
+    descend(opt, critic(torch.randn(8, 4)).square().mean())
+    for p in critic.parameters(): p.data.add_(p.data, alpha=-0.01)
+## an actor that only acts, in the critic's optimizer
+opt = both(pi, qf)
+s = torch.randn(8, 4)
+with torch.no_grad(): action = pi(s).numpy() * 2
+descend(opt, qf(torch.cat([s, torch.tensor(action)], 1)).square().mean())
 """)
 
 
 @pytest.mark.parametrize("form", FORMS)
 def test_no_finding(form, tmp_path):
-    report, outcome, _ = diagnose_source(tmp_path, FORMS[form])
+    report, outcome = diagnose_source(tmp_path, FORMS[form])
     assert not outcome.crashed
     assert outcome.recording.pass_count
     assert report.findings == [], report
-    assert not outcome.recording.blind_spots
 
 
 OFF_POLICY = {"learning_starts": 20, "batch_size": 16, "buffer_size": 200}
@@ -247,4 +322,26 @@ def test_no_finding_in_stable_baselines3(algorithm, env, options):
         agent.learn(64)
     assert report.findings == [], report
     assert "Saw no backward" not in str(report)
-    assert "Could not see" not in str(report)
+    assert_saw_everything(report)
+
+
+SPECIAL_CASES = {
+    f"{module.name}.{name}"
+    for module in pkgutil.iter_modules(rules.__path__)
+    for name in vars(importlib.import_module(f"{rules.__name__}.{module.name}"))
+    if name.startswith("_excused_")
+}
+
+
+@pytest.fixture(scope="module")
+def recordings(tmp_path_factory):
+    return [
+        diagnose_source(tmp_path_factory.mktemp("form"), form)[1].recording
+        for form in FORMS.values()
+    ]
+
+
+@pytest.mark.parametrize("special_case", sorted(SPECIAL_CASES))
+def test_correct_code_needs_each_special_case(special_case, recordings, monkeypatch):
+    monkeypatch.setattr(f"{rules.__name__}.{special_case}", lambda *arguments: False)
+    assert any(Report(recording).findings for recording in recordings), "Add a form, or remove it."

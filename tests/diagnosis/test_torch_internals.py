@@ -1,11 +1,12 @@
 """One test for each private API. A failure here means that a new PyTorch has changed it."""
 
 import sys
+from unittest import mock
 
 import torch
 from torch.overrides import TorchFunctionMode
 
-from autograd_clinic import torch_internals as internals
+from autograd_clinic.facts import torch_internals as internals
 
 
 class Names(TorchFunctionMode):
@@ -35,17 +36,14 @@ def test_foreach():
 
 
 def test_variable_metaclass():
-    assert internals.VARIABLE_METACLASS is not type
-    assert isinstance(torch.autograd.Variable, internals.VARIABLE_METACLASS)
+    with mock.patch.object(internals.VARIABLE_METACLASS, "__call__", lambda *_: "intercepted"):
+        assert torch.autograd.Variable(weight()) == "intercepted"
+        assert isinstance(torch.Tensor([1.0]), torch.Tensor)
 
 
 def test_sequence_numbers():
     expected = internals.next_sequence_number()
     assert internals.sequence_number((weight() * 2).grad_fn) == expected
-
-
-def test_version():
-    assert internals.version(torch.ones(1).add_(1)) == 1
 
 
 def test_view_base():

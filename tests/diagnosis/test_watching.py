@@ -1,9 +1,11 @@
 """Watching changes nothing, keeps nothing, and says what it could not see."""
 
+import cProfile
 import gc
+import pstats
 import random
+import sys
 import threading
-import time
 import weakref
 from xml.etree import ElementTree
 
@@ -18,9 +20,10 @@ from torch import nn
 from torch.nn.modules import module as module_hooks
 from torch.optim import optimizer as optimizer_hooks
 
-from autograd_clinic import drawing, torch_internals, watch
-from autograd_clinic.picture import run_dot
-from autograd_clinic.recording import Value
+from autograd_clinic import drawing, rules, watch
+from autograd_clinic.drawing.picture import run_dot
+from autograd_clinic.facts import torch_internals
+from autograd_clinic.facts.recording import Value
 
 LAYERS = {
     "linear": lambda: nn.Linear(4, 4),
@@ -128,15 +131,56 @@ def test_a_recording_prints_in_no_time():
 
 
 def test_a_long_rollout_is_judged_in_linear_time():
-    actor, obs, log_probs = nn.Linear(2, 2), torch.ones(2), []
+    def calls_to_judge(steps):
+        actor, obs, log_probs = nn.Linear(2, 2), torch.ones(2), []
+        with watch() as report:
+            for _ in range(steps):
+                policy = torch.distributions.Normal(actor(obs).tanh(), 1.0)
+                obs = policy.sample()
+                log_probs.append(policy.log_prob(obs).sum())
+            (torch.stack(log_probs) * torch.rand(steps)).sum().backward()
+        with cProfile.Profile() as profile:  # a count of calls, unlike a time, has no noise
+            assert report.findings == []
+        return pstats.Stats(profile).total_calls
+
+    assert calls_to_judge(400) < 4.4 * calls_to_judge(100)
+
+
+def test_the_rules_run_once_a_report(monkeypatch):
+    runs = []
+    monkeypatch.setattr(rules, "RULES", [lambda run: runs.append(run) or ()])
     with watch() as report:
-        for _ in range(600):
-            policy = torch.distributions.Normal(actor(obs).tanh(), 1.0)
-            obs = policy.sample()
-            log_probs.append(policy.log_prob(obs).sum())
-        (torch.stack(log_probs) * torch.rand(600)).sum().backward()
-    start = time.process_time()
-    assert report.findings == [] and time.process_time() - start < 10
+        train()
+    assert report.findings == [] and str(report) and report._repr_html_() and report.graph()
+    assert len(runs) == 1
+
+
+def test_a_rule_that_fails_hides_neither_the_users_error_nor_other_findings(monkeypatch, capsys):
+    def broken_rule(run):
+        raise KeyError
+
+    monkeypatch.setattr(rules, "RULES", [broken_rule, *rules.RULES])
+    with pytest.raises(RuntimeError, match="does not require grad"), watch():
+        nn.Linear(2, 1)(torch.ones(2)).detach().backward()
+    printed = capsys.readouterr().err
+    assert "1. cut-graph" in printed and "broken_rule (KeyError)" in printed
+
+
+def test_the_users_frames_are_left_alone():
+    def defines_a_name_by_exec():
+        exec("k = 5")
+        train()
+        return sys._getframe().f_locals.get("k")
+
+    def holds_its_locals():
+        early = 1
+        snapshot = locals()
+        late = train()
+        return snapshot["early"], sorted(snapshot)
+
+    plain = defines_a_name_by_exec(), holds_its_locals()
+    with watch():
+        assert (defines_a_name_by_exec(), holds_its_locals()) == plain
 
 
 def test_it_says_what_it_could_not_see():

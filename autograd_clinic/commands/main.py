@@ -1,0 +1,28 @@
+"""The `autograd-clinic` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from autograd_clinic.commands import CommandError, check, diagnose, lessons
+
+COMMANDS = {"diagnose": diagnose, "lessons": lessons, "check": check}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="autograd-clinic", allow_abbrev=False)
+    subparsers = parser.add_subparsers(dest="command", required=True)
+    for name, command in COMMANDS.items():
+        text = command.__doc__ or ""
+        command.add_arguments(
+            subparsers.add_parser(
+                name, help=text.splitlines()[0], description=text, allow_abbrev=False
+            )
+        )
+    options = parser.parse_args(argv)
+    try:
+        return COMMANDS[options.command].run(options)
+    except CommandError as error:
+        sys.stdout.flush()
+        print(f"autograd-clinic: {error}", file=sys.stderr)
+        return 2

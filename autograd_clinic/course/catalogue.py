@@ -1,0 +1,203 @@
+"""Each notebook, described once and in reading order.
+
+Tests, scripts and the site read this. `scripts/index.py` writes the indexes from it.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Error:
+    """A message of PyTorch's. `shown` is Markdown, and `example` is what a user would paste."""
+
+    fragment: str
+    example: str = ""
+    shown: str = ""
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    """The entry of the notebook's `variants` that has the bug, its finding, and what it raises."""
+
+    variant: str
+    kind: str
+    raises: Error | None = None
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str  # the notebook's file name, without `.ipynb`
+    title: str
+    you_see: str
+    stage: str = ""  # its part of the route; a notebook in a stage is a lesson, and trains an agent
+    errors: tuple[Error, ...] = ()
+    symptoms: tuple[str, ...] = ()
+    reproduction: Reproduction | None = None
+
+    @property
+    def number(self) -> str:
+        return self.name[:2]
+
+    @property
+    def file_name(self) -> str:
+        return f"{self.name}.ipynb"
+
+
+CUTS = "Graphs that are cut, or not cut"
+SILENT = "Wrong gradients with no error"
+STALE = "Graphs that live too long"
+NUMBERS = "Numbers, samples and optimizers"
+
+NO_GRAD_FN = Error(
+    "element 0 of tensors does not require grad and does not have a grad_fn",
+    "RuntimeError: element 0 of tensors does not require grad and does not have a grad_fn",
+)
+IN_PLACE = Error(
+    "one of the variables needed for gradient computation has been modified by an inplace "
+    "operation",
+    "RuntimeError: one of the variables needed for gradient computation has been modified by an "
+    "inplace operation: [torch.cuda.FloatTensor [256, 1]], which is output 0 of "
+    "AsStridedBackward0, is at version 7; expected version 6 instead.",
+)
+SECOND_TIME = Error(
+    "Trying to backward through the graph a second time",
+    "RuntimeError: Trying to backward through the graph a second time (or directly access saved "
+    "tensors after they have already been freed).",
+)
+INVALID_VALUES = Error(
+    "but found invalid values",
+    "ValueError: Expected parameter loc (Tensor of shape (64, 2)) of distribution Normal(loc: "
+    "torch.Size([64, 2])) to satisfy the constraint Real(), but found invalid values:",
+    "`Expected parameter logits` or `loc` `to satisfy the constraint, but found invalid values`",
+)
+
+NEVER_CHANGE = "The weights never change, or `.grad` is `None`"
+ONLY_THE_CRITIC = "The critic learns and the actor does not"
+WRONG_VALUES = "Values or Q-values are wrong, or larger than any possible return"
+PERFECT_GRAPH = "The graph is perfect, and the agent learns the wrong thing"
+
+CATALOGUE = (
+    Entry("00_start_here", "Start here", "An index by error and symptom, and how to read a graph"),
+    Entry(
+        "01_a2c_no_grad",
+        "`no_grad` round the forward pass",
+        "`does not require grad and does not have a grad_fn`",
+        CUTS,
+        errors=(NO_GRAD_FN,),
+        symptoms=(NEVER_CHANGE, ONLY_THE_CRITIC, "Action probabilities do not add up to 1"),
+        reproduction=Reproduction("as reported", "cut-graph", NO_GRAD_FN),
+    ),
+    Entry(
+        "02_td_data",
+        "`.data` and `Variable`",
+        "The same error, or weights that never move",
+        CUTS,
+        errors=(NO_GRAD_FN, Error("there are no graph nodes that require computing gradients")),
+        symptoms=(NEVER_CHANGE, WRONG_VALUES),
+        reproduction=Reproduction("as reported", "cut-graph", NO_GRAD_FN),
+    ),
+    Entry(
+        "03_dqn_target_attached",
+        "An attached DQN target",
+        "`only for scalar outputs`, and a car that keeps crashing",
+        CUTS,
+        errors=(
+            Error("the derivative for 'target' is not implemented"),
+            Error("grad can be implicitly created only for scalar outputs"),
+        ),
+        symptoms=("The agent keeps crashing into things", PERFECT_GRAPH),
+        reproduction=Reproduction("target in eval mode", "missing-stop-gradient"),
+    ),
+    Entry(
+        "06_broadcast_in_loss",
+        "`[B]` against `[B, 1]`",
+        "A flat critic, or an actor that learns nothing",
+        SILENT,
+        errors=(Error("Using a target size that is different to the input size"),),
+        symptoms=(ONLY_THE_CRITIC, "The critic gives every state the same value"),
+        reproduction=Reproduction("as reported", "broadcast"),
+    ),
+    Entry(
+        "07_advantage_attached",
+        "An attached advantage",
+        "Values above any possible return",
+        SILENT,
+        symptoms=(WRONG_VALUES,),
+        reproduction=Reproduction("as reported", "missing-stop-gradient"),
+    ),
+    Entry(
+        "08_target_is_online",
+        "The target is the online network",
+        "Q-values that run away",
+        SILENT,
+        symptoms=(WRONG_VALUES,),
+        reproduction=Reproduction("as reported", "target-network"),
+    ),
+    Entry(
+        "04_lstm_state_in_replay",
+        "LSTM state in the replay",
+        "`backward through the graph a second time`",
+        STALE,
+        errors=(IN_PLACE, SECOND_TIME),
+        symptoms=("Memory use grows, or a recurrent agent remembers nothing",),
+        reproduction=Reproduction("as reported", "stale-graph", IN_PLACE),
+    ),
+    Entry(
+        "05_ppo_shared_encoder",
+        "A step between backward passes",
+        "`modified by an inplace operation`",
+        STALE,
+        errors=(IN_PLACE,),
+        symptoms=("PPO's ratio is not 1 before the first step",),
+        reproduction=Reproduction("as reported", "overwritten", IN_PLACE),
+    ),
+    Entry(
+        "09_ppo_freed_graph",
+        "PPO's freed graph",
+        "A crash in the second epoch",
+        STALE,
+        errors=(IN_PLACE, SECOND_TIME),
+        symptoms=("PPO's ratio is 1 in every epoch",),
+        reproduction=Reproduction("as reported", "stale-graph", SECOND_TIME),
+    ),
+    Entry(
+        "10_nan_one_sample",
+        "A minibatch of one",
+        "NaN, a rollout later",
+        NUMBERS,
+        errors=(
+            INVALID_VALUES,
+            Error("probability tensor contains either inf, nan or element < 0"),
+        ),
+        symptoms=("The loss or the weights turn into NaN",),
+        reproduction=Reproduction("as reported", "non-finite"),
+    ),
+    Entry(
+        "11_sample_or_rsample",
+        "`sample` or `rsample`",
+        "An actor that moves and never improves",
+        NUMBERS,
+        symptoms=(ONLY_THE_CRITIC,),
+        reproduction=Reproduction("sample()", "sampling"),
+    ),
+    Entry(
+        "12_optimizer_wrong_tensor",
+        "The optimizer holds another tensor",
+        "A temperature that is stuck, only on a GPU",
+        NUMBERS,
+        errors=(
+            Error(
+                "can't optimize a non-leaf Tensor", "ValueError: can't optimize a non-leaf Tensor"
+            ),
+        ),
+        symptoms=(NEVER_CHANGE, "SAC's temperature never moves, or it only fails on a GPU"),
+        reproduction=Reproduction("as reported", "not-optimized"),
+    ),
+    Entry(
+        "13_clinic", "The clinic", "Six broken agents, with no labels", symptoms=(PERFECT_GRAPH,)
+    ),
+)
+
+PRIMER, CLINIC = CATALOGUE[0], CATALOGUE[-1]
+BY_NUMBER = tuple(sorted(CATALOGUE, key=lambda entry: entry.number))
+LESSONS = tuple(entry for entry in BY_NUMBER if entry.stage)

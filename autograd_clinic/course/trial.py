@@ -1,0 +1,30 @@
+"""For `autograd-clinic check`: name the device or, given a notebook, train its fixed agent."""
+
+import sys
+import time
+
+import torch
+
+from autograd_clinic.course.loader import load_lesson
+from helpers.training.device import device_name, prepare
+from helpers.training.runs import run_seed, seeds
+
+
+def main(arguments: list[str]) -> None:
+    device = prepare()
+    if not arguments:
+        torch.ones(2, 2, device=device).square().sum().item()  # a wrong CUDA build fails here
+        print(f"{device_name(device)}, with {torch.get_num_threads()} CPU thread(s)")
+        return
+    lesson = load_lesson(arguments[0])
+    for seed in seeds():  # one unlucky seed says nothing about the machine
+        start = time.perf_counter()
+        run = run_seed(lesson.trainers["fixed"], lesson.score, seed)
+        if lesson.GOAL.is_met(run.score):
+            print(f"{run.score:.0f} {lesson.GOAL.label}, in {time.perf_counter() - start:.0f} s")
+            return
+    sys.exit(f"The agent did not learn: {run.score:.0f} {lesson.GOAL.label}.")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,1 @@
+"""What a recording holds, what each operation is, and every private PyTorch API."""

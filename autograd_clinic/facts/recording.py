@@ -1,0 +1,243 @@
+"""The facts that the recorder collects. Nothing here holds a tensor, so no graph is kept alive.
+
+The classes have no repr: they link to each other, and printing every path takes exponential time.
+
+Note on the clocks
+------------------
+1. `Value.serial` counts recorded values. It alone orders two values, and a parent's is always the
+   smaller.
+2. `Backward.index` counts backward passes. `Value.passes_before` reads the same clock, so a value
+   that says `i` was made after pass `i - 1` and before pass `i`.
+3. `Recording.update` is the step count of the busiest optimizer, so that an actor's and a critic's
+   steps make one update. Values and passes carry its reading. It says how old a graph is, and when
+   history is forgotten. `Recording.step_count` counts every step, only for limits and the report.
+4. `sequence` is autograd's own counter of nodes. Only the recorder reads it, to tell which value a
+   node belongs to, and whether a write came after the node. It is per thread, so it is never
+   evidence by itself.
+"""
+
+from collections import Counter, deque
+from dataclasses import dataclass, field
+
+import torch
+
+from autograd_clinic.facts.operations import Op, Operation
+from autograd_clinic.facts.sites import Site
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Optimizer:
+    name: str
+    built_at: Site | None  # None if it was built before the recording
+    weights: list["Weight"] = field(default_factory=list)
+    stepped_at: Site | None = None
+    steps: int = 0
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Weight:
+    """A leaf tensor that asks for a gradient."""
+
+    name: str
+    is_parameter: bool
+    optimizers: list[Optimizer] = field(default_factory=list)
+    network: "Network | None" = None  # the outermost one that holds it
+    trainable: bool = True
+    read: bool = False
+    fed_to_network: bool = False
+    written_by_hand: bool = False
+    gradients: int = 0  # how many it has received
+    clearings: int = 0
+    applied: bool = False  # whether any step has found a gradient on it
+    # The passes whose gradient is in `.grad` now, and those cleared since the last step.
+    pending: list["Backward"] = field(default_factory=list)
+    erased: deque[tuple["Backward", Site]] = field(default_factory=lambda: deque(maxlen=4))
+
+    @property
+    def is_idle(self) -> bool:
+        """It could learn, and nothing has ever given it a gradient or changed it."""
+        return self.trainable and not (self.gradients or self.applied or self.written_by_hand)
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Network:
+    """A module that has weights."""
+
+    name: str
+    weights: list[Weight]
+    holders: int = 0  # how many outermost networks contain it
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Call:
+    network: Network
+    site: Site
+    outer: "Call | None"
+
+    @property
+    def outermost(self) -> "Call":
+        return self if self.outer is None else self.outer.outermost
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Value:
+    """One result of one operation. Unlike autograd's graph, `parents` goes on across a cut."""
+
+    op: Operation
+    site: Site
+    via: str  # the PyTorch function that the line called, such as "Distribution.log_prob"
+    parents: tuple["Value", ...]
+    shape: tuple[int, ...]
+    dtype: torch.dtype
+    attached: bool  # autograd tracks it
+    call: Call | None
+    serial: int
+    update: int
+    passes_before: int
+    oldest_update: int  # the earliest update that its autograd graph reaches back to
+    learned: bool = False  # its numbers depend on a weight
+    sequence: int = 0  # just after it was made
+    number: float | None = None  # an operand that is a plain number, as in `0.9 * x` or `x[i] = 0`
+    scale: float = 1.0  # the `alpha` of `add` and `sub`
+    dim: int | None = None  # of a softmax
+    weight: Weight | None = None  # set on leaves
+    switched_off_at: Site | None = None
+    output_of: Call | None = None
+    broadcast_with: "Value | None" = None
+    bounds: tuple[float, float] | None = None
+    # The first non-finite value on the way here; None if this one is finite.
+    non_finite_from: "Value | None" = None
+    fingerprint: int | None = None  # of data that came from outside PyTorch
+    first_pass: "Backward | None" = None
+    name: str = ""
+    kept: bool = False
+
+    def is_a(self, *families: Op) -> bool:
+        return self.op.family in families
+
+    @property
+    def is_float(self) -> bool:
+        return self.dtype.is_floating_point
+
+    @property
+    def is_nan(self) -> bool:
+        return self.bounds is not None and self.bounds[0] != self.bounds[0]
+
+    @property
+    def gradient_parents(self) -> list["Value"]:
+        """The parents that a backward pass goes on to."""
+        if not self.attached or self.weight is not None:
+            return []
+        return [parent for parent in self.parents if parent.attached]
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Write:
+    """A change to a tensor's memory: an optimizer step, or an in-place operation."""
+
+    site: Site
+    sequence: int
+    optimizer: Optimizer | None = None
+    weight: Weight | None = None
+    value: Value | None = None
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Sync:
+    """A write to a weight, with where its new numbers came from."""
+
+    value: Value
+    weight: Weight
+    same_memory: frozenset[Weight]
+    sources: frozenset[Weight]  # the weights in other memory that it read
+    with_itself: bool  # it copied or blended this memory, and nothing else, into this memory
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Backward:
+    index: int
+    site: Site
+    losses: tuple[Value, ...]
+    update: int
+    fills_grad: bool  # False for `torch.autograd.grad`
+    partial: bool  # it was limited to some inputs
+    previous_index: int  # of the last pass with the same `key`, or -1
+    error: str | None = None
+    reached: set[Weight] = field(default_factory=set)
+    applied: set[Weight] = field(default_factory=set)
+    applied_by: list[Optimizer] = field(default_factory=list)
+    next_optimizer: Optimizer | None = None
+    # Values whose saved tensors were written to between their forward pass and this one.
+    overwritten: list[tuple[Value, Write]] = field(default_factory=list)
+    non_finite_gradient: bool = False
+    non_finite_gradient_from: Value | None = None
+    escapes: tuple[Value, ...] = ()
+
+    @property
+    def loss(self) -> Value:
+        return self.losses[0]
+
+    @property
+    def found_freed(self) -> bool:
+        return "a second time" in (self.error or "")
+
+    @property
+    def found_modified(self) -> bool:
+        return "modified by an inplace operation" in (self.error or "")
+
+    @property
+    def key(self) -> tuple[Site, Site]:
+        """The same for the passes of one loss in successive updates."""
+        return self.site, self.loss.site
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Step:
+    site: Site
+    optimizer: Optimizer
+    used: dict[Weight, tuple[Backward, ...]]
+    erased: dict[Weight, tuple[tuple[Backward, Site], ...]]
+    used_before: list[Backward]  # passes that this optimizer had already stepped on
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Failure:
+    """An exception out of a forward operation, or out of the watched code."""
+
+    site: Site
+    inference_inputs: tuple[Value, ...] = ()
+    nan_input: Value | None = None
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Pinned:
+    """The live tensors from one line that still have a graph, counted at one step."""
+
+    newest: Value
+    updates: int
+    oldest_update: int
+
+
+@dataclass(eq=False, repr=False)
+class Recording:
+    """Counts cover the whole run. Lists hold a bounded sample, and every kind of failure."""
+
+    pass_count: int = 0
+    step_count: int = 0
+    update: int = 0
+    passes: list[Backward] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+    syncs: list[Sync] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    optimizers: list[Optimizer] = field(default_factory=list)
+    non_finite_writes: list[Write] = field(default_factory=list)
+    censuses: list[dict[tuple[Site, ...], Pinned]] = field(default_factory=list)
+    blind_spots: set[str] = field(default_factory=set)
+    unlisted: set[str] = field(default_factory=set)  # operations that the table lacks
+    is_over: bool = False
+    _seen: Counter[object] = field(default_factory=Counter)
+
+    def should_keep(self, key: object) -> bool:
+        """Sample the first few events of each sort and two later ones, so memory stays flat."""
+        self._seen[key] += 1
+        return self._seen[key] <= 6 or self._seen[key] in (16, 64)

@@ -1,0 +1,110 @@
+"""What a rule observes, and how the observations of all rules become one ordered list."""
+
+import re
+from dataclasses import dataclass, replace
+
+from autograd_clinic.facts.marks import Mark
+from autograd_clinic.facts.recording import Backward, Value, Weight, Write
+from autograd_clinic.facts.sites import Site
+from autograd_clinic.rules import words
+from autograd_clinic.rules.advice import Advice
+from autograd_clinic.rules.kinds import Form, Level, Rank
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One cause: what happened, at which line, what to change, and which lesson explains it.
+
+    `level` is "fault" where the recording proves it, and "suspicion" where it depends on intent.
+    """
+
+    kind: str
+    level: Level
+    file: str
+    line: int
+    message: str
+    fix: str
+    lesson: str
+    consequences: tuple["Finding", ...] = ()
+
+
+@dataclass(frozen=True)
+class Observation:
+    """A rule's result: a finding that still has its links into the recording."""
+
+    form: Form
+    advice: Advice
+    site: Site
+    details: dict[str, object]
+    marks: tuple[Mark, ...]  # one line can cut several networks off
+    weights: frozenset[Weight]
+    consequences: tuple["Observation", ...] = ()
+
+    @property
+    def backward(self) -> Backward | None:
+        return self.marks[0].backward
+
+    def joined_with(self, other: "Observation") -> "Observation":
+        """The same line, seen again or at fault for further weights."""
+        is_news = other.backward is self.backward and not other.weights <= self.weights
+        marks = self.marks + other.marks if is_news else self.marks
+        return replace(self, weights=self.weights | other.weights, marks=marks)
+
+    def explains(self, other: "Observation") -> bool:
+        mine, theirs = self.form.rank, other.form.rank
+        can_follow = theirs >= Rank.BOOKKEEPING or mine <= Rank.STOPS_BACKWARD
+        return (
+            bool(can_follow and mine < theirs and other.weights) and other.weights <= self.weights
+        )
+
+    def finding(self) -> Finding:
+        form, site = self.form, self.site
+        details = {"site": site, "weights": words.name_weights(self.weights), **self.details}
+        message = re.sub("^cell line", "Cell line", form.message.format(**details))
+        own = site.caller if site.in_library and site.caller else site
+        if own is not site:
+            message += f" Your code gets there from {own}."
+        return Finding(
+            kind=form.kind,
+            level=form.level,
+            file=own.file,
+            line=own.line,
+            message=message,
+            fix=self.advice.text.format(**details),
+            lesson=self.advice.lesson,
+            consequences=tuple(other.finding() for other in self.consequences),
+        )
+
+
+def observe(
+    form: Form,
+    advice: Advice,
+    site: Site,
+    /,
+    *,
+    during: Backward | None = None,
+    at: Value | None = None,
+    write: Write | None = None,
+    weights: frozenset[Weight] = frozenset(),
+    **details: object,
+) -> Observation:
+    """`during`, `at` and `write` say what to draw, and `details` fill the form's message."""
+    mark = Mark(form.title.format(**details), during, at, form.style, write)
+    return Observation(form, advice, site, details, (mark,), weights)
+
+
+def fold(observations: list[Observation]) -> list[Observation]:
+    """Root causes first, each once, with what follows from it underneath."""
+    distinct: dict[object, Observation] = {}
+    for found in sorted(observations, key=lambda found: found.form.rank):
+        key = found.form.kind, found.marks[0].title, found.site.place
+        distinct[key] = distinct.get(key, found).joined_with(found)
+    roots: list[Observation] = []
+    for found in distinct.values():
+        for index, root in enumerate(roots):
+            if root.explains(found):
+                roots[index] = replace(root, consequences=(*root.consequences, found))
+                break
+        else:
+            roots.append(found)
+    return roots

@@ -1,0 +1,66 @@
+"""Write the README's table of lessons, and the primer's index and route, from the catalogue."""
+
+import argparse
+import re
+from collections.abc import Callable, Iterable
+
+import nbformat
+from maintenance import ROOT, path_of
+
+from autograd_clinic.course.catalogue import BY_NUMBER, CATALOGUE, CLINIC, PRIMER, Entry
+
+README = ROOT / "README.md"
+
+
+def links(entries: Iterable[Entry]) -> str:
+    return ", ".join(f"[{entry.number}]({entry.file_name})" for entry in entries)
+
+
+def rows(texts_of: Callable[[Entry], Iterable[str]]) -> list[str]:
+    texts = dict.fromkeys(text for entry in BY_NUMBER for text in texts_of(entry))
+    return [f"| {text} | {links(e for e in BY_NUMBER if text in texts_of(e))} |" for text in texts]
+
+
+def route() -> list[str]:
+    stages = dict.fromkeys(entry.stage for entry in CATALOGUE if entry.stage)
+    steps = [
+        "Read the primer below.",
+        *(f"**{stage}:** {links(e for e in CATALOGUE if e.stage == stage)}." for stage in stages),
+        f"Finish in [the clinic]({CLINIC.file_name}), where nobody tells you what is wrong.",
+    ]
+    return [f"{number}. {step}" for number, step in enumerate(steps, 1)]
+
+
+def with_block(text: str, heading: str, lines: list[str]) -> str:
+    """Replace what stands between `heading` and the next empty line."""
+    pattern = f"(?<={re.escape(heading)}\n).*?(?=\n\n|\n?\\Z)"
+    text, found = re.subn(pattern, lambda _: "\n".join(lines), text, count=1, flags=re.DOTALL)
+    if not found:
+        raise ValueError(f"the index has lost its heading {heading!r}")
+    return text
+
+
+def readme_with_index(text: str) -> str:
+    table = [
+        f"| [{e.number}. {e.title}](notebooks/{e.file_name}) | {e.you_see} |" for e in BY_NUMBER
+    ]
+    return with_block(text, "| Lesson | You see |\n|---|---|", table)
+
+
+def primer_with_index(text: str) -> str:
+    errors = rows(lambda entry: [error.shown or f"`{error.fragment}`" for error in entry.errors])
+    text = with_block(text, "| PyTorch says | Lesson |\n|---|---|", errors)
+    text = with_block(text, "| No error, but | Lesson |\n|---|---|", rows(lambda e: e.symptoms))
+    return with_block(text, "## A route for beginners\n", route())
+
+
+def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    README.write_text(readme_with_index(README.read_text("utf-8")), "utf-8")
+    primer = nbformat.read(path_of(PRIMER), as_version=4)
+    primer.cells[0].source = primer_with_index(primer.cells[0].source)
+    nbformat.write(primer, path_of(PRIMER))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,40 @@
+"""Everything that lists the lessons agrees with the catalogue."""
+
+from dataclasses import replace
+
+import index
+from maintenance import NOTEBOOKS, ROOT, path_of
+
+from autograd_clinic.course import catalogue
+from autograd_clinic.rules import advice
+from tests.course.support import assert_reproduces, cells, each_entry
+
+
+def test_it_lists_exactly_the_notebooks():
+    assert sorted((ROOT / "notebooks").glob("*.ipynb")) == NOTEBOOKS
+
+
+def test_the_indexes_are_written_from_it():
+    readme, primer = index.README.read_text("utf-8"), cells(path_of(catalogue.PRIMER))[0].source
+    assert index.readme_with_index(readme) == readme, "Run scripts/index.py."
+    assert index.primer_with_index(primer) == primer, "Run scripts/index.py."
+
+
+def test_a_new_entry_reaches_both_indexes(monkeypatch):
+    new = replace(catalogue.LESSONS[0], name="99_new", stage="New", symptoms=("It sulks",))
+    for listing in ("BY_NUMBER", "CATALOGUE"):
+        monkeypatch.setattr(index, listing, (*getattr(index, listing), new))
+    primer = index.primer_with_index(cells(path_of(catalogue.PRIMER))[0].source)
+    assert "| It sulks | [99](99_new.ipynb) |" in primer and "**New:** [99]" in primer
+    assert "(notebooks/99_new.ipynb)" in index.readme_with_index(index.README.read_text("utf-8"))
+
+
+def test_findings_name_only_its_notebooks():
+    assert {fix.lesson for fix in advice.ADVICE.values()} <= {
+        entry.name for entry in catalogue.CATALOGUE
+    }
+
+
+@each_entry
+def test_the_bug_reproduces_and_its_finding_names_the_lesson(entry):
+    assert_reproduces(entry, "cpu")
