@@ -5,7 +5,7 @@ PYTHON ?= python3
 ENV := $(if $(CONDA),.env-conda,.venv)
 RUN = PATH="$(CURDIR)/$(ENV)/bin:$$PATH"
 
-.PHONY: lab test lint test-browser test-gpu test-oldest test-released rerun site student-branch
+.PHONY: lab test lint test-browser test-frameworks test-gpu test-oldest test-released rerun site student-branch
 
 lab: $(ENV)/.ready
 	$(RUN) jupyter lab --ip=localhost $(if $(filter 0,$(shell id -u)),--allow-root) \
@@ -22,6 +22,12 @@ lint: $(ENV)/.dev
 test-browser: $(ENV)/.dev site
 	command -v google-chrome >/dev/null || scripts/install_system_package.sh chromium chromium
 	$(RUN) python -m pytest -m browser tests/browser $(ARGS)
+
+# An environment of its own, because these libraries hold others back.
+test-frameworks: $(ENV)/.ready
+	$(RUN) python -m venv --system-site-packages build/frameworks
+	build/frameworks/bin/python -m pip install --quiet --editable '.[test,frameworks]'
+	$(RUN) build/frameworks/bin/python -m pytest -m frameworks tests/frameworks $(ARGS)
 
 test-gpu: $(ENV)/.ready
 	$(RUN) python -m pytest -m gpu tests --timings=build/gpu-timings.json $(ARGS)

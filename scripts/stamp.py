@@ -8,7 +8,13 @@ from pathlib import Path
 from maintenance import ROOT
 
 ADDRESS = r"https://github\.com/([A-Za-z0-9][A-Za-z0-9-]*/[\w.-]+?)(?:\.git)?/?"
-STAMPED = ("pyproject.toml", "*.md", "docs/*.md", "notebooks/*.ipynb")
+STAMPED = (
+    "pyproject.toml",
+    "*.md",
+    "docs/*.md",
+    "notebooks/*.ipynb",
+    "autograd_clinic/report/links.py",
+)
 
 
 def published_at(root: Path = ROOT) -> tuple[str, str]:
@@ -20,7 +26,13 @@ def published_at(root: Path = ROOT) -> tuple[str, str]:
 
 def stamp(root: Path, repository: str, tag: str) -> list[Path]:
     old_repository, old_tag = published_at(root)
-    forms = ("github.com/{0}@{1}", "github/{0}/blob/{1}/", "github/{0}/", "github.com/{0}")
+    forms = (
+        "github.com/{0}@{1}",
+        "github.com/{0}/blob/{1}/",
+        "github/{0}/blob/{1}/",
+        "github/{0}/",
+        "github.com/{0}",
+    )
     changes = {form.format(old_repository, old_tag): form.format(repository, tag) for form in forms}
     changes[f'\ntag = "{old_tag}"'] = f'\ntag = "{tag}"'
     # One pass, longest form first, so that a new address which contains the old one is safe.

@@ -56,7 +56,7 @@ def test_imports_run_one_way():
 
 def test_only_the_ways_in_are_outside_a_room():
     loose = {path.stem for path in ROOT.glob("autograd_clinic/*.py")}
-    assert loose <= {"__init__", "__main__", "cli", "report"}
+    assert loose <= {"__init__", "__main__", "cli"}
 
 
 def test_private_pytorch_names_stay_in_one_file():

@@ -1,23 +1,23 @@
-"""Run a script, and name the line that keeps it from learning.
+"""Run a script, a module or a notebook, and name the line that keeps it from learning.
+
+With no limit given, it stops after 200 optimizer steps or 30 s after the first one, and waits 180 s
+for that. When it cuts a run short, it puts back the files that the run changed.
 
 Exit status: 1 with findings, 0 with none, and 2 if it could not judge.
 """
 
 import argparse
-import json
 import os
 import sys
 from pathlib import Path
-from types import CodeType
 
-from autograd_clinic import drawing
-from autograd_clinic.commands import CommandError
-from autograd_clinic.commands.script import run_script
-from autograd_clinic.drawing.picture import GraphvizError, run_dot
-from autograd_clinic.report import Report
+from autograd_clinic.commands import CommandError, limits, notebook, outputs
+from autograd_clinic.commands.supervision.channel import Settings
+from autograd_clinic.commands.supervision.supervisor import Clock, Outcome, supervise
+from autograd_clinic.drawing.picture import GraphvizError
+from autograd_clinic.report.summary import Summary, merge
 
-DEFAULT_STEPS, DEFAULT_SECONDS = 200, 30.0
-GRAPH_FORMATS = (".png", ".svg", ".pdf", ".dot")
+OWN_OPTIONS = ("--json", "--graph", "--steps", "--seconds", "--accept", "--loss")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,64 +26,65 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--graph",
         metavar="FILE",
         type=Path,
-        help=f"draw the marked graph ({', '.join(GRAPH_FORMATS)})",
+        help=f"draw the marked graph ({', '.join(outputs.GRAPH_FORMATS)})",
     )
+    limits.add_shared_arguments(parser)
     parser.add_argument(
-        "--steps",
-        metavar="N",
-        type=int,
-        help=f"stop after N optimizer steps (default: {DEFAULT_STEPS}, or {DEFAULT_SECONDS:g} s)",
+        "-m", dest="is_module", action="store_true", help="SCRIPT is a module, as for `python -m`"
     )
-    parser.add_argument("script", metavar="SCRIPT", help="a Python file")
+    parser.add_argument("script", metavar="SCRIPT", help="a Python file or a notebook")
     parser.add_argument(
         "args", metavar="ARGS", nargs=argparse.REMAINDER, help="passed to the script"
     ).required = False
 
 
 def run(options: argparse.Namespace) -> int:
-    if options.steps is not None and options.steps < 1:
-        raise CommandError(f"--steps must be at least 1, not {options.steps}")
-    if options.graph and options.graph.suffix.lower() not in GRAPH_FORMATS:
-        raise CommandError(f"--graph {options.graph} must end in {', '.join(GRAPH_FORMATS)}")
-    code = _compile(options.script)
-    # Resolved now, because the script may change the working directory.
-    json_path, graph_path = (
-        _output(path, options.script) for path in (options.json, options.graph)
-    )
+    limits.check_shared_arguments(options)
+    if options.loss and not options.graph:
+        raise CommandError("--loss chooses what --graph draws, so it needs --graph FILE")
+    arguments, folder = _program(options.script, options.is_module)
+    # Checked before the run to save its time, and again after it, when the script may own them.
+    if options.json:
+        outputs.json_path(options.json)
+    if options.graph:
+        outputs.graph_path(options.graph)
+    for argument in options.args:
+        if (name := argument.partition("=")[0]) in OWN_OPTIONS:
+            _tell(f"{name} comes after {options.script}, so it goes to the script, not to diagnose")
 
-    seconds = DEFAULT_SECONDS if options.steps is None else None
-    outcome = run_script(
-        code, [options.script, *options.args], options.steps or DEFAULT_STEPS, seconds
-    )
-    report = Report(outcome.recording)
-    findings = report.findings
-    print(_printable(f"\n{report}\n{outcome.ending}"))
-    if json_path:
-        _write(json_path, (json.dumps(report._as_json(), indent=2) + "\n").encode())
-    if graph_path:
-        _draw(report, graph_path)
-    if findings:
+    has_default_limits = options.steps is None and options.seconds is None
+    steps = limits.DEFAULT_STEPS if has_default_limits else options.steps
+    settings = Settings(steps, options.accept, bool(options.graph), options.loss)
+    clock = Clock(options.seconds, has_default_limits)
+    outcome = supervise([*arguments, *options.args], folder, settings, clock)
+
+    summary = _summarise(outcome, clock)
+    try:
+        print(_printable("\n".join(["", summary.as_text(), outcome.ending, *outcome.notes])))
+    finally:  # the JSON is wanted even if nobody reads the output
+        if options.json:
+            outputs.write_json(summary, options.json)
+    if options.graph:
+        _draw(outcome, options.graph)
+    if summary.findings:
         return 1
-    if outcome.crashed:
-        raise CommandError("could not judge: the script failed, and no finding explains why")
-    if not outcome.recording.pass_count:
-        raise CommandError(
-            "could not judge: no backward pass ran. If training starts late, pass --steps, "
-            "which lifts the time limit"
-        )
-    return 0
+    if summary.obstacle and not sys.stdout.isatty():
+        _tell(f"could not judge: {summary.obstacle}")
+    return 2 if summary.obstacle else 0
 
 
-def _compile(script: str) -> CodeType:
-    if script.endswith(".ipynb"):
-        raise CommandError(
-            f"{script} is a notebook: use `%load_ext autograd_clinic` and `%%diagnose` in it"
-        )
+def _program(script: str, is_module: bool) -> tuple[list[str], Path]:
+    """The arguments for `python`, and the folder to run it in."""
+    if is_module:
+        if script.endswith(".py") or not all(part for part in script.split(".")) or "/" in script:
+            raise CommandError(f"-m takes a module's name, such as package.train, not {script}")
+        return ["-m", script], Path.cwd()
+    if script.lower().endswith(".ipynb"):
+        notebook.code_cells(Path(script))
+        return ["-m", notebook.__name__, os.path.abspath(script)], Path(script).absolute().parent
     try:
         # From bytes, so that Python itself deals with a byte-order mark and a coding line.
-        return compile(
-            Path(script).read_bytes(), os.path.abspath(script), "exec", dont_inherit=True
-        )
+        compile(Path(script).read_bytes(), script, "exec", dont_inherit=True)
     except OSError as error:
         raise CommandError(f"cannot read {script}: {error.strerror}") from None
     except (SyntaxError, ValueError) as error:
@@ -91,34 +92,48 @@ def _compile(script: str) -> CodeType:
             raise CommandError(f"{script} is not UTF-8 text: save it as UTF-8") from None
         line = f":{error.lineno}" if isinstance(error, SyntaxError) and error.lineno else ""
         raise CommandError(f"{script}{line}: syntax error: {error.args[0]}") from None
+    return ["--", script], Path.cwd()
 
 
-def _output(path: Path | None, script: str) -> Path | None:
-    if path is None:
-        return None
-    if path.suffix.lower() == ".py" or (path.exists() and path.samefile(script)):
-        raise CommandError(f"will not write over {path}, which looks like your code")
-    if path.is_dir():
-        raise CommandError(f"cannot write {path}: it is a folder")
-    if not path.absolute().parent.is_dir():
-        raise CommandError(f"cannot write {path}: there is no folder {path.parent}")
-    return path.absolute()
+def _summarise(outcome: Outcome, clock: Clock) -> Summary:
+    summary = merge([Summary.from_data(report["summary"]) for report in outcome.reports])
+    summary.passes = sum(status.passes for status in outcome.statuses)
+    summary.steps = sum(status.steps for status in outcome.statuses)
+    if any(status.has_news for status in outcome.statuses):
+        summary.unseen.append("the last backward passes, because the process ended without notice")
+    more_time = "Give it more time with --seconds, or shorten the warm-up."
+    if outcome.failed and not summary.obstacle:
+        summary.obstacle = (
+            "the script failed, and no finding explains why. Check that it runs under `python`."
+        )
+    elif outcome.was_cut_short and not summary.obstacle and not summary.steps:
+        if not summary.passes:
+            summary.obstacle = f"no backward pass ran before the script was stopped. {more_time}"
+        elif clock.has_run_out:
+            summary.obstacle = f"the time ran out before the first optimizer step. {more_time}"
+    if not (summary.obstacle or summary.judged):
+        summary.obstacle = (
+            "no backward pass ran, and the script has ended. Check that it trains with these "
+            "arguments, and that any warm-up is shorter than the run."
+        )
+    return summary
 
 
-def _write(path: Path, content: bytes) -> None:
-    try:
-        path.write_bytes(content)
-    except OSError as error:
-        raise CommandError(f"cannot write {path}: {error.strerror}") from None
-
-
-def _draw(report: Report, path: Path) -> None:
+def _draw(outcome: Outcome, path: Path) -> None:
     """The findings matter more than the picture, so a failure here leaves the exit status alone."""
+    reports = sorted(outcome.reports, key=lambda r: (not r["dot"], not r["summary"]["findings"]))
     try:
-        source, file_format = drawing.to_dot(report._diagram()), path.suffix.lower()[1:]
-        _write(path, source.encode() if file_format == "dot" else run_dot(source, file_format))
-    except (GraphvizError, ValueError) as error:
-        print(f"autograd-clinic: did not write {path.name}. {error}", file=sys.stderr)
+        if not (reports and reports[0]["dot"]):
+            raise CommandError(reports[0]["no_dot"] if reports else "No backward pass ran.")
+        if (written := outputs.write_graph(reports[0]["dot"], path)) != path:
+            _tell(f"{path} holds another picture, so the graph is in {written}")
+    except (GraphvizError, CommandError) as error:
+        _tell(f"did not write {path.name}. {error}")
+
+
+def _tell(message: str) -> None:
+    sys.stdout.flush()
+    print(f"autograd-clinic: {message}", file=sys.stderr, flush=True)
 
 
 def _printable(text: str) -> str:

@@ -1,37 +1,189 @@
 """The `%%diagnose` cell magic."""
 
+import _thread
+import argparse
+import linecache
+import shlex
 import sys
-from typing import Any
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from types import FrameType
+from typing import Any, NoReturn
 
+from IPython.core.error import UsageError
+from IPython.display import DisplayHandle, display
+
+from autograd_clinic.commands import CommandError, limits
+from autograd_clinic.commands.supervision.guard import guard
+from autograd_clinic.commands.supervision.journal import Journal
 from autograd_clinic.drawing.picture import GraphvizError
 from autograd_clinic.recorder import Recorder
-from autograd_clinic.report import Report
+from autograd_clinic.recorder.cells import name_running_cell
+from autograd_clinic.recorder.locator import is_plumbing
+from autograd_clinic.report.watching import Report
+
+FIRST_NEWS_SECONDS, GRACE_SECONDS = 5.0, 2.0
+STILL_RUNNING = "The cell is still running. Interrupt the kernel to stop it and get the report."
+
+
+class _Enough(BaseException):
+    """Not an Exception, so that a cell's `except Exception` does not swallow it."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise CommandError(f"{message}. It takes --steps, --seconds, --accept and --loss.")
 
 
 def load_ipython_extension(shell: Any) -> None:
     """Called by `%load_ext autograd_clinic`."""
-    from IPython.core.error import UsageError
-    from IPython.display import display
 
     def diagnose(line: str, cell: str) -> None:
-        """Run the cell, then show the findings and the marked graph."""
-        if line.strip():
-            raise UsageError(f"%%diagnose takes no arguments, but got {line.strip()!r}")
+        """Run the cell, then show the findings and the marked graph.
+
+        %%diagnose [--steps N] [--seconds S] [--accept KIND] [--loss NAME|LINE]
+        """
+        parser = _Parser(add_help=False, allow_abbrev=False)
+        limits.add_shared_arguments(parser)
+        try:
+            options = parser.parse_args(shlex.split(line, comments=True))
+            limits.check_shared_arguments(options)
+        except (CommandError, ValueError) as error:
+            raise UsageError(f"%%diagnose: {error}") from None
         # The leading newline stands for the magic's own line, so that numbers match the cell's.
         source = "\n" * (1 + len(cell) - len(cell.lstrip("\n"))) + shell.transform_cell(cell)
         file = shell.compile.cache(source)
-        code = compile(source, file, "exec")
-        recorder = Recorder()
-        report = Report(recorder.recording)
-        try:
-            with recorder.running():
-                exec(code, shell.user_global_ns, shell.user_ns)
-        finally:
-            display(report)
-            if recorder.recording.passes or report.findings:
-                try:
-                    display(report.graph())
-                except GraphvizError as error:
-                    print(error, file=sys.stderr)
+        name_running_cell(file, shell)
+        _CellRun(options).run(compile(source, file, "exec"), shell)
 
     shell.register_magic_function(diagnose, "cell")
+
+
+class _CellRun:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options = options
+        self.recorder = Recorder(at_safe_point=self._at_safe_point)
+        self.report = Report(self.recorder.recording, options.accept)
+        self.start, self.next_news = time.monotonic(), FIRST_NEWS_SECONDS
+        self.steps = self.passes_at_step = 0
+        self.stopped = ""  # why, once a limit has been reached
+        self.is_over, self.lock = threading.Event(), threading.Lock()
+        self.thread = threading.current_thread()
+        self.news: DisplayHandle | None = None
+
+    def run(self, code: Any, shell: Any) -> None:
+        has_limit = self.options.steps or self.options.seconds
+        tracer = sys.gettrace()
+        threading.Thread(target=self._keep_time, daemon=True).start()
+        try:
+            with self._protecting_files() if has_limit else nullcontext(), self.recorder.running():
+                try:
+                    exec(code, shell.user_global_ns, shell.user_ns)
+                finally:
+                    with self.lock:
+                        self.is_over.set()
+                    sys.settrace(tracer)
+        except (_Enough, KeyboardInterrupt):
+            if not self.stopped:
+                raise
+        finally:
+            self._show_report()
+
+    def _show_report(self) -> None:
+        if self.news is not None:
+            self.news.update({"text/plain": ""}, raw=True)
+        if self.stopped:
+            print(self.stopped.replace("the script", "the cell", 1))
+        display(self.report)
+        if self.recorder.recording.passes or self.report.findings:
+            try:
+                display(self.report.graph(self.options.loss))
+            except (GraphvizError, ValueError) as error:
+                print(error, file=sys.stderr)
+
+    def _at_safe_point(self) -> None:
+        recording, elapsed = self.recorder.recording, time.monotonic() - self.start
+        if threading.current_thread() is not self.thread:
+            return
+        if self.stopped:
+            _break_out_of_except_blocks()
+        if recording.total_steps > self.steps:
+            self.steps, self.passes_at_step = recording.total_steps, recording.total_passes
+        if why := self.stopped or self._limit_reached(elapsed):
+            self.stopped = why
+            raise _Enough
+        if elapsed > self.next_news:
+            self.next_news = 2 * elapsed
+            summary = self.report._summary()
+            self._show_news(
+                {
+                    "text/plain": f"{STILL_RUNNING} So far:\n{summary.as_text()}",
+                    "text/html": f"<p><i>{STILL_RUNNING} So far:</i></p>{summary.as_html()}",
+                }
+            )
+
+    def _limit_reached(self, elapsed: float) -> str:
+        recording, seconds = self.recorder.recording, self.options.seconds
+        if seconds and elapsed > seconds:
+            return f"Stopped the script after {seconds:g} s."
+        since_step = recording.total_passes - self.passes_at_step if recording.pass_count else 0
+        return limits.reason_to_stop(self.options.steps, recording.total_steps, since_step)
+
+    def _keep_time(self) -> None:
+        """For a cell that reaches no safe point, as in a long warm-up."""
+        while not self.is_over.wait(0.25):
+            elapsed = time.monotonic() - self.start
+            if self.news is None and elapsed > FIRST_NEWS_SECONDS + 1:
+                self._show_news({"text/plain": f"{STILL_RUNNING} Nothing has been judged yet."})
+            why = self._limit_reached(elapsed - GRACE_SECONDS)
+            if why and not self.is_over.wait(GRACE_SECONDS / 2):
+                with self.lock:
+                    if not self.is_over.is_set() and self.thread is threading.main_thread():
+                        self.stopped = why
+                        _thread.interrupt_main()
+
+    def _show_news(self, bundle: dict[str, str]) -> None:
+        with self.lock:
+            if self.news is not None:
+                self.news.update(bundle, raw=True)
+            elif not self.is_over.is_set():
+                self.news = display(bundle, raw=True, display_id=True)
+
+    @contextmanager
+    def _protecting_files(self) -> Iterator[None]:
+        """Stopping a cell runs its `finally:` blocks, which may save over a checkpoint."""
+        journal = Journal(Path(tempfile.mkdtemp(prefix="autograd-clinic-")).resolve())
+        restored = None
+        try:
+            with guard().keeping(journal, self._cannot_protect):
+                yield
+        finally:
+            if self.stopped:
+                restored = journal.restore(in_place=False)
+                self.stopped = "\n".join([self.stopped, *restored.sentences()])
+            journal.discard(restored)
+
+    def _cannot_protect(self, why: str) -> None:
+        self.stopped = self.stopped or f"Stopped the script: {why}."
+        raise _Enough
+
+
+def _break_out_of_except_blocks() -> None:
+    """The cell has swallowed one `_Enough`. Raise the next again from the `except:` line itself."""
+
+    def on_line(frame: FrameType, event: str, _: object) -> Any:
+        line = linecache.getline(frame.f_code.co_filename, frame.f_lineno).lstrip()
+        if event == "line" and line.startswith(("except:", "except BaseException")):
+            raise _Enough
+        return on_line
+
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame.f_code is not _CellRun.run.__code__:
+        if not is_plumbing(frame.f_code.co_filename):
+            frame.f_trace = on_line
+        frame = frame.f_back
+    sys.settrace(lambda *_: None)

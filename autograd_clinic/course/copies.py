@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from autograd_clinic.course.catalogue import BY_NUMBER, PRIMER
+from autograd_clinic.report.links import notebooks_folder
 
 _HIDDEN_FROM_STUDENTS = {"reveal", "solution"}
 # The publishing workflow pushes the students' copies to this branch, for Colab to open.
@@ -12,12 +13,9 @@ STUDENT_BRANCH = "student"
 
 
 def installed_notebooks() -> list[Path]:
-    """A wheel has them inside this package, and a checkout has them beside it."""
-    package = Path(__file__).parents[1]
-    for folder in (package / "lessons", package.parent / "notebooks"):
-        if (folder / PRIMER.file_name).is_file():
-            return [folder / entry.file_name for entry in BY_NUMBER]
-    raise FileNotFoundError("this installation has no notebooks: install the course again")
+    if not (notebooks_folder() / PRIMER.file_name).is_file():
+        raise FileNotFoundError("this installation has no notebooks: install the course again")
+    return [notebooks_folder() / entry.file_name for entry in BY_NUMBER]
 
 
 def for_students(content: bytes) -> bytes:

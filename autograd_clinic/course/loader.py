@@ -5,6 +5,8 @@ import linecache
 from pathlib import Path
 from types import ModuleType
 
+from autograd_clinic.facts.sites import cell_file
+
 __all__ = ["load_lesson"]
 
 
@@ -25,7 +27,7 @@ def load_lesson(path: Path | str) -> ModuleType:
         raise ValueError(f"{path} has no code cell tagged 'definition'")
     lesson = ModuleType(path.stem)
     for number, source in tagged:
-        name = f"{path.name}[{number}]"
+        name = cell_file(str(path), number + 1)
         # Tracebacks and marked graphs look their lines up here.
         linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
         exec(compile(source, name, "exec"), vars(lesson))

@@ -2,6 +2,7 @@
 
 import html
 import re
+from itertools import takewhile
 
 import graphviz
 
@@ -14,6 +15,7 @@ RED, PALE_RED, BLUE, PALE_BLUE = "#b3261e", "#fde7e5", "#1f5fa8", "#dcebfb"
 INK, GREY, PALE_GREY = "#1f2328", "#6a737d", "#eeeeee"
 SANS, MONO = "DejaVu Sans,Helvetica,Arial", "DejaVu Sans Mono,Menlo,Consolas,monospace"
 CHARACTERS_PER_LINE = 40
+LEGEND = "solid arrow: a gradient flows back along it      dotted or dashed: none does"
 
 
 def to_dot(diagram: Diagram) -> str:
@@ -27,12 +29,15 @@ def to_dot(diagram: Diagram) -> str:
     edges = dict(diagram.edges)
     _draw_ending(dot, diagram, ids)
 
-    for index, (site, mark) in enumerate(diagram.marks):
-        name = f"mark{index}"
+    notes: dict[object, str] = {}
+    leads_to: dict[str, set[Box]] = {}
+    for site, mark in diagram.marks:
+        is_repeated = (mark.title, site.place) in notes
+        name = notes.setdefault((mark.title, site.place), f"mark{len(notes)}")
         box = diagram.box_of.get(mark.value) if mark.value else None
         title = ("✂ " if mark.style == "cut" else "") + mark.title
         rows = [_row(title, RED, bold=True)]
-        if box is None or box.weight or box.site is not site:
+        if box is None or box.weight or box.site.place != site.place:
             rows += _code(site, RED)
         else:  # the box beside it quotes the line
             rows.append(_row(f"at {site}", RED, size=10))
@@ -40,22 +45,33 @@ def to_dot(diagram: Diagram) -> str:
             if mark.write.site is not site:
                 rows += [_row("and then", RED), *_code(mark.write.site, RED)]
             rows += [_row(f"changes {_changed(mark)}", RED), _row("before the backward pass", RED)]
-        dot.node(
-            name,
-            _label(rows),
-            shape="note",
-            style="filled",
-            color=RED,
-            fillcolor=PALE_RED,
-            penwidth="2",
-        )
+        if not is_repeated:
+            dot.node(
+                name,
+                _label(rows),
+                shape="note",
+                style="filled",
+                color=RED,
+                fillcolor=PALE_RED,
+                penwidth="2",
+            )
         red = {"color": RED, "penwidth": "2.5", "fontcolor": RED}
         leaving = [edge for edge in edges if edge[0] is box and _leaves_by(diagram, mark, edge[1])]
         if box is not None and mark.style != "box" and leaving:
             style = "dashed" if mark.style == "cut" else "solid"
-            dot.edge(ids[box], name, style=style, arrowhead="none", **red)
+            targets = {edge[1] for edge in leaving}
+            # A second cut goes through the same note only if that adds no path.
+            goes_through = leads_to.get(name) == targets if is_repeated else True
+            leads_to.setdefault(name, targets if goes_through else set())
+            if goes_through:
+                dot.edge(ids[box], name, style=style, arrowhead="none", **red)
             for edge in leaving:
-                dot.edge(name, ids[edge[1]], style=style, **red)
+                if not goes_through:
+                    dot.edge(
+                        ids[box], ids[edge[1]], label=" ✂" * (style == "dashed"), style=style, **red
+                    )
+                elif not is_repeated:
+                    dot.edge(name, ids[edge[1]], style=style, **red)
                 del edges[edge]
         elif box is not None:
             looks[box] |= {"color": RED, "penwidth": "3"}
@@ -65,7 +81,7 @@ def to_dot(diagram: Diagram) -> str:
                 looks[target] |= {"color": RED, "penwidth": "3"}
                 dot.edge(name, ids[target], arrowhead="none", **red)
 
-    quoted = {box.site for box in diagram.boxes if box.network is None and box.weight is None}
+    quoted = {box.site.place for box in diagram.boxes if box.network is None and box.weight is None}
     for box in diagram.boxes:
         dot.node(ids[box], _label(_rows(box, quoted)), **looks[box])
     for (start, end), flows in edges.items():
@@ -76,20 +92,17 @@ def to_dot(diagram: Diagram) -> str:
             color=INK if flows else GREY,
             penwidth="1.5",
         )
-    legend = [
-        _row(
-            "solid arrow: a gradient flows back along it      dotted or dashed: none does",
-            GREY,
-            size=10,
-        )
-    ]
+    legend = [_row(LEGEND, GREY, size=10)]
     if diagram.left_out:
         legend.append(
             _row(
-                f"Cut short: {diagram.left_out} more boxes, further from the loss, are not drawn.",
+                f"Cut short: {diagram.left_out} more boxes are not drawn. Arrows go through them.",
                 INK,
             )
         )
+    if diagram.other_losses:
+        legend.append(_row("Other losses that can be drawn:", GREY, size=10))
+        legend += [_row(other, GREY, size=10) for other in diagram.other_losses[:6]]
     dot.attr(label=_label(legend), labelloc="b", fontname=SANS)
     return dot.source
 
@@ -140,7 +153,9 @@ def _changed(mark: Mark) -> str:
 def _name(box: Box) -> str:
     if box.network is not None:
         return box.network.name
-    return (box.weight and box.weight.name) or "a weight"
+    paths = [weight.name.split(".") for weight in box.weights]
+    shared = takewhile(lambda parts: len(set(parts)) == 1, zip(*paths))
+    return ".".join(parts[0] for parts in shared) or "a weight"
 
 
 def _look(box: Box) -> dict[str, str]:
@@ -154,18 +169,18 @@ def _look(box: Box) -> dict[str, str]:
     return {"style": "filled", "color": BLUE, "fillcolor": PALE_BLUE, "penwidth": "1.5"}
 
 
-def _rows(box: Box, quoted: set[Site]) -> list[str]:
+def _rows(box: Box, quoted: set[tuple[str, int]]) -> list[str]:
     rows = []
     if box.network is not None or box.weight is not None:
         times = f" ({len(box.calls)} calls)" if len(box.calls) > 1 else ""
-        rows.append(_row(_name(box)[:60] + times, INK, bold=True, size=14))
+        rows += [_row(line, INK, bold=True, size=14) for line in _wrapped(_name(box) + times)]
         if box.starved == box.weights:
             rows.append(_row("no gradient from here", INK))
         elif box.starved:
             rows.append(
                 _row(f"{len(box.starved)} of {len(box.weights)} weights get no gradient", INK)
             )
-    if box.weight is None and not (box.network and box.site in quoted):
+    if box.weight is None and not (box.network and box.site.place in quoted):
         rows += _code(box.site, INK)
     if box.is_earlier:
         rows.append(_row("built before the last update", INK, bold=True, size=11))
@@ -173,20 +188,25 @@ def _rows(box: Box, quoted: set[Site]) -> list[str]:
 
 
 def _code(site: Site, colour: str) -> list[str]:
-    lines = [""]
-    # Code has few spaces, so it may also break after a bracket and before a method.
-    for piece in re.split(
-        r"(?<= )|(?<=\w\()(?=[a-z]\w)|(?<=\))(?=\.)", site.source.split("  #")[0]
-    ):
-        if lines[-1] and len(lines[-1] + piece.rstrip()) > CHARACTERS_PER_LINE:
-            lines.append("")
-        lines[-1] += piece[:CHARACTERS_PER_LINE]
+    lines = _wrapped(site.source.split("  #")[0])
     if len(lines) > 3:
-        lines[2:] = [lines[2] + " ..."]
+        lines[2:] = [lines[2].rstrip() + " ..."]
     return [
         *(_row(line, colour, face=MONO, size=11) for line in lines),
         _row(str(site), GREY, size=9),
     ]
+
+
+def _wrapped(code: str) -> list[str]:
+    """Code has few spaces, so a long run also breaks after a bracket or before a dot."""
+    lines = [""]
+    for run in re.split(r"(?<= )|(?<=\w\()(?=[a-z]\w)|(?<=\))(?=\.)", code):
+        is_long = len(run.rstrip()) > CHARACTERS_PER_LINE
+        for piece in re.split(r"(?<=[(\[,=/])|(?=\.\D)", run) if is_long else [run]:
+            if lines[-1] and len(lines[-1] + piece.rstrip()) > CHARACTERS_PER_LINE:
+                lines.append("")
+            lines[-1] += piece
+    return lines
 
 
 def _row(text: str, colour: str, bold: bool = False, face: str = SANS, size: int = 12) -> str:

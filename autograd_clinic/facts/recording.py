@@ -5,7 +5,7 @@ The classes have no repr: they link to each other, and printing every path takes
 Note on the clocks
 ------------------
 1. `Value.serial` counts recorded values. It alone orders two values, and a parent's is always the
-   smaller.
+   smaller. A `Write` carries its reading too.
 2. `Backward.index` counts backward passes. `Value.passes_before` reads the same clock, so a value
    that says `i` was made after pass `i - 1` and before pass `i`.
 3. `Recording.update` is the step count of the busiest optimizer, so that an actor's and a critic's
@@ -18,17 +18,19 @@ Note on the clocks
 
 from collections import Counter, deque
 from dataclasses import dataclass, field
-
-import torch
+from typing import TYPE_CHECKING
 
 from autograd_clinic.facts.operations import Op, Operation
 from autograd_clinic.facts.sites import Site
+
+if TYPE_CHECKING:
+    import torch
 
 
 @dataclass(eq=False, repr=False, slots=True)
 class Optimizer:
     name: str
-    built_at: Site | None  # None if it was built before the recording
+    built_at: Site | None  # None if that was before the recording, and its line was not found
     weights: list["Weight"] = field(default_factory=list)
     stepped_at: Site | None = None
     steps: int = 0
@@ -43,10 +45,12 @@ class Weight:
     optimizers: list[Optimizer] = field(default_factory=list)
     network: "Network | None" = None  # the outermost one that holds it
     trainable: bool = True
+    frozen_at: Site | None = None
+    last_write: "Write | None" = None
     read: bool = False
     fed_to_network: bool = False
     written_by_hand: bool = False
-    gradients: int = 0  # how many it has received
+    gradients: int = 0  # how many it has received, or would have but for an error
     clearings: int = 0
     applied: bool = False  # whether any step has found a gradient on it
     # The passes whose gradient is in `.grad` now, and those cleared since the last step.
@@ -79,7 +83,7 @@ class Call:
         return self if self.outer is None else self.outer.outermost
 
 
-@dataclass(eq=False, repr=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True, weakref_slot=True)
 class Value:
     """One result of one operation. Unlike autograd's graph, `parents` goes on across a cut."""
 
@@ -88,7 +92,7 @@ class Value:
     via: str  # the PyTorch function that the line called, such as "Distribution.log_prob"
     parents: tuple["Value", ...]
     shape: tuple[int, ...]
-    dtype: torch.dtype
+    dtype: "torch.dtype"
     attached: bool  # autograd tracks it
     call: Call | None
     serial: int
@@ -96,6 +100,7 @@ class Value:
     passes_before: int
     oldest_update: int  # the earliest update that its autograd graph reaches back to
     learned: bool = False  # its numbers depend on a weight
+    depth: int = 0  # the longest chain of attached values behind it
     sequence: int = 0  # just after it was made
     number: float | None = None  # an operand that is a plain number, as in `0.9 * x` or `x[i] = 0`
     scale: float = 1.0  # the `alpha` of `add` and `sub`
@@ -137,6 +142,8 @@ class Write:
 
     site: Site
     sequence: int
+    serial: int
+    is_checked: bool  # it raised the version counter, so autograd notices it
     optimizer: Optimizer | None = None
     weight: Weight | None = None
     value: Value | None = None
@@ -151,6 +158,7 @@ class Sync:
     same_memory: frozenset[Weight]
     sources: frozenset[Weight]  # the weights in other memory that it read
     with_itself: bool  # it copied or blended this memory, and nothing else, into this memory
+    aliased_at: Site | None = None  # the assignment that gave this memory a second name
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -161,8 +169,11 @@ class Backward:
     update: int
     fills_grad: bool  # False for `torch.autograd.grad`
     partial: bool  # it was limited to some inputs
-    previous_index: int  # of the last pass with the same `key`, or -1
+    previous_index: int  # of the last pass of the same loss, or -1
+    seeds: tuple[Value, ...] = ()  # the gradients that the user handed to it
     error: str | None = None
+    met_old_gradients: bool = False  # on its weights, from a pass that has had its step
+    was_erased: bool = False  # on some weight, before any step
     reached: set[Weight] = field(default_factory=set)
     applied: set[Weight] = field(default_factory=set)
     applied_by: list[Optimizer] = field(default_factory=list)
@@ -234,8 +245,33 @@ class Recording:
     censuses: list[dict[tuple[Site, ...], Pinned]] = field(default_factory=list)
     blind_spots: set[str] = field(default_factory=set)
     unlisted: set[str] = field(default_factory=set)  # operations that the table lacks
+    left_out: list[str] = field(default_factory=list)  # a sentence for each limit that was passed
+    passes_in_threads: int = 0  # other threads are counted, and not recorded
+    steps_in_threads: int = 0
+    started_processes: bool = False
+    crash: str = ""  # the type of the exception that ended the recording
     is_over: bool = False
     _seen: Counter[object] = field(default_factory=Counter)
+
+    @property
+    def total_passes(self) -> int:
+        return self.pass_count + self.passes_in_threads
+
+    @property
+    def total_steps(self) -> int:
+        return self.step_count + self.steps_in_threads
+
+    @property
+    def evidence(self) -> tuple[int, ...]:
+        """Changes whenever the rules have something new to read."""
+        lists: tuple[list, ...] = (
+            self.passes,
+            self.steps,
+            self.syncs,
+            self.failures,
+            self.non_finite_writes,
+        )
+        return *map(len, lists), len(self.left_out), min(self.passes_in_threads, 1)
 
     def should_keep(self, key: object) -> bool:
         """Sample the first few events of each sort and two later ones, so memory stays flat."""

@@ -1,8 +1,24 @@
-"""A line of the user's code."""
+"""A line of the user's code, and what to call it."""
 
 import linecache
 import os
+import re
+from contextlib import suppress
 from dataclasses import dataclass
+
+# Paths in a sentence are relative to this, so that the user's terminal can open them.
+working_folder = os.getcwd()
+_NOTEBOOK_CELL = re.compile(r"(.+\.ipynb):cell (\d+)", re.IGNORECASE)
+
+
+def cell_file(notebook: str, place: int) -> str:
+    """The file name under which to compile a cell of a notebook that runs without Jupyter."""
+    return f"{notebook}:cell {place}"
+
+
+def split_cell_file(file: str) -> tuple[str, int | None]:
+    match = _NOTEBOOK_CELL.fullmatch(file)
+    return (match[1], int(match[2])) if match else (file, None)
 
 
 @dataclass(eq=False, frozen=True, slots=True)
@@ -26,11 +42,24 @@ class Site:
     def source(self) -> str:
         return linecache.getline(self.file, self.line).strip()
 
+    @property
+    def in_full(self) -> str:
+        notebook, place = split_cell_file(self.file)
+        where = f"{self.file}:{self.line}"
+        if self.cell:  # a kernel's file name for a cell is a hash
+            where = f"{notebook}, " * (place is not None) + f"{self.cell}, line {self.line}"
+        return where + f", in {self.function}()" * bool(self.function)
+
     def __str__(self) -> str:
-        if not self.cell:
-            return f"{os.path.basename(self.file)}:{self.line}"
-        # A cell's file name is a hash that changes with every kernel.
-        return f"{self.cell} line {self.line}" + f" in {self.function}()" * bool(self.function)
+        if self.cell:
+            return f"{self.cell} line {self.line}" + f" in {self.function}()" * bool(self.function)
+        if self.in_library:
+            path = re.split(r"-packages[\\/]", self.file)[-1]
+        else:
+            path = self.file
+            with suppress(ValueError):  # on another drive
+                path = min(os.path.relpath(path, working_folder), path, key=len)
+        return f"{path}:{self.line}"
 
 
 UNKNOWN = Site("<unknown>", 0, "")

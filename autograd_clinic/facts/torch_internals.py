@@ -7,6 +7,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 import torch
+import torch.utils
 from torch import Tensor
 from torch.autograd.graph import Node
 
@@ -16,6 +17,18 @@ GRAD_SWITCH = "_set_grad_enabled"
 FOREACH = "_foreach_"
 # `Variable(x)` bypasses every mode, so the recorder wraps the call on this metaclass.
 VARIABLE_METACLASS: type = type(torch.autograd.Variable)
+# `backward` and `grad` both end in this function, in whichever thread they are called.
+RUNS_EVERY_BACKWARD = (torch.autograd, "_engine_run_backward")
+# The module whose `getweakrefs` makes `swap_tensors` refuse a tensor.
+SWAP_LOOKS_FOR_REFERENCES_IN = (torch.utils, "weakref")
+# Methods that open their first argument for writing without going through Python.
+NATIVE_WRITERS = (
+    (torch._C.PyTorchFileWriter, "__init__"),
+    (torch._C.ScriptModule, "save"),
+    (torch._C.ScriptFunction, "save"),
+)
+_FAKE = torch._C._TorchDispatchModeKey.FAKE
+_PROXY = torch._C._TorchDispatchModeKey.PROXY
 
 
 def next_sequence_number() -> int:
@@ -25,6 +38,29 @@ def next_sequence_number() -> int:
 
 def sequence_number(node: Node) -> int:
     return node._sequence_nr()
+
+
+def version(tensor: Tensor) -> int:
+    return tensor._version
+
+
+def is_tracing() -> bool:
+    """Whether `torch.export`, `make_fx` or `torch.jit.trace` is turning the code into a graph."""
+    if torch._C._len_torch_dispatch_stack():
+        return any(torch._C._get_dispatch_mode(key) is not None for key in (_FAKE, _PROXY))
+    return torch._C._is_tracing()
+
+
+def is_dispatched_in_python(tensor: Tensor) -> bool:
+    """Whether a mode, a transform such as `vmap`, or its class would see operations on it."""
+    is_wrapper = type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__
+    is_transformed = torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+    return is_wrapper or is_transformed or torch._C._len_torch_dispatch_stack() > 0
+
+
+def is_in_custom_function() -> bool:
+    """Whether the `forward` of a `torch.autograd.Function` is running."""
+    return not (torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled())
 
 
 def view_base(tensor: Tensor) -> Tensor | None:

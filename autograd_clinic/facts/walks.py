@@ -2,11 +2,14 @@
 
 import itertools
 from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 from autograd_clinic.facts.recording import Value, Weight
 
+Item = TypeVar("Item")
 
-def walk(starts: Iterable[Value], onward: Callable[[Value], Iterable[Value]]) -> list[Value]:
+
+def walk(starts: Iterable[Item], onward: Callable[[Item], Iterable[Item]]) -> list[Item]:
     """Every value that `onward` leads to, nearest first, the starts included."""
     found = list(dict.fromkeys(starts))
     seen = set(found)

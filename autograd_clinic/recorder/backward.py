@@ -12,24 +12,20 @@ from torch.utils.hooks import RemovableHandle
 
 from autograd_clinic.facts import torch_internals
 from autograd_clinic.facts.operations import Op
-from autograd_clinic.facts.recording import Backward, Value, Weight
+from autograd_clinic.facts.recording import Backward, Value, Weight, Write
 from autograd_clinic.facts.sites import Site
 from autograd_clinic.facts.walks import graph_of, weights_in
 from autograd_clinic.recorder.networks import NetworkLog
-from autograd_clinic.recorder.tracker import (
-    Tracker,
-    has_numbers,
-    leaves_of,
-    nodes_behind,
-    tensors_in,
-)
+from autograd_clinic.recorder.nodes import DEEPEST_WHOLE_GRAPH, leaves_of, nodes_behind
+from autograd_clinic.recorder.sampling import MOST_PASSES, PassSampler
+from autograd_clinic.recorder.tracker import Tracker, has_numbers, tensors_in
 
 # Nodes that can turn a finite gradient into one that is not, from a finite forward pass.
 _STEEP = (
     "Sqrt", "Rsqrt", "Pow", "Log", "Div", "Reciprocal", "Std", "Norm", "LinalgVectorNorm",
     "Acos", "Asin", "Atan", "Cdist", "Xlogy",
 )  # fmt: skip
-MOST_PENDING = 64
+MOST_PENDING, MOST_OVERWRITTEN = 64, 16
 
 
 def all_finite(tensors: list[Tensor]) -> bool:
@@ -49,43 +45,59 @@ class BackwardLog:
         self.tracker = tracker
         self.networks = networks
         self.since_last_step: list[Backward] = []
-        self._last_index: dict[tuple[Site, Site], int] = {}
+        self._sampler = PassSampler()
+        self._last_index: dict[object, int] = {}
+        self._gradient_owners: dict[int, Weight] = {}
 
     def begin(self, fills_grad: bool, args: tuple, kwargs: dict[str, Any]) -> Callable[[Any], None]:
         """Note a pass that is about to run. Call the result afterwards, with its error or None."""
         tracker, recording = self.tracker, self.tracker.recording
-        site, _ = tracker.locator.locate()
+        site = tracker.locator.here()
         roots = tensors_in(args[:1])
-        losses = tuple(tracker.value_of(root, site) for root in roots)
+        seeds = tensors_in(kwargs.get(name) for name in ("gradient", "grad_tensors"))
         backward = Backward(
             index=recording.pass_count,
             site=site,
-            losses=losses,
+            losses=tuple(tracker.value_of(root, site) for root in roots),
             update=recording.update,
             fills_grad=fills_grad,
             partial=not fills_grad or kwargs.get("inputs") is not None,
-            previous_index=self._last_index.get((site, losses[0].site), -1),
+            previous_index=-1,
+            seeds=tuple(tracker.value_of(seed, site) for seed in seeds),
         )
-        self._last_index[backward.key] = backward.index
         recording.pass_count += 1
-        for root, loss in zip(roots, losses):
+        tracker.begin_pass()
+        for root, loss in zip(roots, backward.losses):
             if loss.bounds is None and loss.is_float:
                 tracker.measure(root, loss)
 
-        values = graph_of(*losses)
+        values = graph_of(*backward.losses)
         for value in values:
             value.first_pass = value.first_pass or backward
-        nodes = nodes_behind(roots)
+        is_shallow = max(loss.depth for loss in backward.losses) <= DEEPEST_WHOLE_GRAPH
+        nodes = nodes_behind(roots, None) if is_shallow else []
         if any(map(torch_internals.is_compiled, nodes)):
             recording.blind_spots.add("the inside of code under torch.compile")
         leaves = leaves_of(nodes)
         if backward.partial:
             leaves = tensors_in([args[1] if len(args) > 1 else kwargs.get("inputs")])
         backward.reached = {tracker.weight_of(leaf, site) for leaf in leaves if leaf.is_leaf}
-        if not backward.partial and any(value.is_a(Op.CUSTOM) for value in values):
+        if not backward.partial and not is_shallow:
+            backward.reached = weights_in(values)
+        elif not backward.partial and any(value.is_a(Op.CUSTOM) for value in values):
             backward.reached |= {w for w in weights_in(values) if w.is_parameter}
-        self._find_overwritten(backward, nodes, values)
+        self._link_to_previous(backward)
         self._notice_silent_clearing()
+        backward.met_old_gradients = any(
+            w.pending and w.pending[0].applied for w in backward.reached
+        )
+
+        def find_overwritten(was_refused: bool) -> None:
+            self._find_overwritten(backward, nodes or nodes_behind(roots), values, was_refused)
+
+        unchecked = tracker.last_unchecked_write
+        if unchecked is not None and unchecked.serial >= _start_of(values):
+            find_overwritten(False)
         hooks = [
             node.register_hook(
                 partial(_check_node, backward, torch_internals.sequence_number(node), values)
@@ -93,27 +105,35 @@ class BackwardLog:
             for node in nodes
             if type(node).__name__.startswith(_STEEP)
         ]
-        return partial(self._end, backward, hooks)
+        return partial(self._end, backward, hooks, find_overwritten)
+
+    def _link_to_previous(self, backward: Backward) -> None:
+        """One loss may be finished on several lines, so also go by the call and its weights."""
+        by_weights = backward.site, frozenset(w.name for w in backward.reached if w.is_parameter)
+        keys = (backward.key, by_weights) if by_weights[1] else (backward.key,)
+        backward.previous_index = max(self._last_index.get(key, -1) for key in keys)
+        self._last_index.update(dict.fromkeys(keys, backward.index))
 
     def clear(self, weight: Weight, site: Site | None) -> None:
         """The weight's `.grad` was emptied at `site`; None if it was replaced or nobody saw."""
         if site is not None and weight.pending:
             weight.clearings += 1
-            weight.erased.extend((b, site) for b in weight.pending if weight not in b.applied)
+            for backward in weight.pending:
+                if weight not in backward.applied:
+                    weight.erased.append((backward, site))
+                    backward.was_erased = True
         weight.pending.clear()
 
     def set_grad(self, tensor: Tensor, grad: Tensor | None) -> None:
-        site, _ = self.tracker.locator.locate()
+        site = self.tracker.locator.here()
         weight = self.tracker.weight_of(tensor, site)
         self.clear(weight, site if grad is None else None)
         weight.gradients += grad is not None
 
     def zeroed(self, tensors: list[Tensor]) -> None:
-        addresses = {tensor.data_ptr() for tensor in tensors if has_numbers(tensor)}
-        for tensor, weight in self.tracker.live_weights():
-            grad = tensor.grad if weight.pending else None
-            if grad is not None and has_numbers(grad) and grad.data_ptr() in addresses:
-                self.clear(weight, self.tracker.locator.locate()[0])
+        for tensor in filter(has_numbers, tensors):
+            if weight := self._gradient_owners.get(tensor.data_ptr()):
+                self.clear(weight, self.tracker.locator.here())
 
     def _notice_silent_clearing(self) -> None:
         for tensor, weight in self.tracker.live_weights():
@@ -122,26 +142,48 @@ class BackwardLog:
                 if grad is None or not has_numbers(grad) or not grad.any():
                     self.clear(weight, None)
 
-    def _find_overwritten(self, backward: Backward, nodes: list[Node], values: list[Value]) -> None:
+    def _find_overwritten(
+        self, backward: Backward, nodes: list[Node], values: list[Value], was_refused: bool
+    ) -> None:
+        """Unless autograd refused the pass, only a write that it cannot notice did any harm."""
+        found: dict[Write, Value] = {}
+        start = _start_of(values)
         for node in nodes:
             number = torch_internals.sequence_number(node)
-            if number >= self.tracker.last_write_sequence:
-                continue
             for saved in filter(has_numbers, torch_internals.saved_tensors(node)):
-                writes = self.tracker.writes.get(saved.untyped_storage().data_ptr(), ())
-                write = next((write for write in writes if write.sequence > number), None)
-                if write is not None and len(backward.overwritten) < 16:
-                    backward.overwritten.append((_maker(number, values), write))
+                for write in self.tracker.writes.get(saved.untyped_storage().data_ptr(), ()):
+                    could_harm = write.is_checked if was_refused else not write.is_checked
+                    if could_harm and write.sequence > number and len(found) < MOST_OVERWRITTEN:
+                        if write not in found and (was_refused or _was_read_before(write, values)):
+                            found[write] = _maker(number, values)
+                        break
+        if was_refused and not found:  # too deep for the walk, so go by the recording alone
+            for value, parent in ((v, p) for v in values for p in v.parents if p.weight):
+                last = parent.weight.last_write if parent.weight else None
+                if last and last.is_checked and last.serial >= value.serial:
+                    found.setdefault(last, value)
+        within = [(value, write) for write, value in found.items() if write.serial >= start]
+        if was_refused and not within:  # the graph was built before the recording
+            within = [(value, write) for write, value in found.items()]
+        backward.overwritten = within[:MOST_OVERWRITTEN]
 
     def _end(
-        self, backward: Backward, hooks: list[RemovableHandle], error: BaseException | None
+        self,
+        backward: Backward,
+        hooks: list[RemovableHandle],
+        find_overwritten: Callable[[bool], None],
+        error: BaseException | None,
     ) -> None:
         for hook in hooks:
             hook.remove()
         tracker, recording = self.tracker, self.tracker.recording
+        for weight in backward.reached:
+            weight.gradients += 1
         if isinstance(error, Exception):
             backward.error = str(error)
-        elif error is None:
+            if backward.found_modified:
+                find_overwritten(True)
+        elif error is None and backward.fills_grad:
             self._note_gradients(backward)
         unusual = (
             backward.error is not None,
@@ -149,23 +191,45 @@ class BackwardLog:
             backward.non_finite_gradient,
             backward.loss.non_finite_from is not None,
         )
-        if recording.should_keep((backward.key, unusual)):
-            backward.escapes = tuple(tracker.escapes.values())
-            written = [write.value for _, write in backward.overwritten if write.value]
-            tracker.keep(*backward.losses, *backward.escapes, *written)
-            recording.passes.append(backward)
-            self.networks.name_tensors()
+        is_sampled = recording.should_keep((backward.key, unusual))
+        if self._sampler.has_a_new_shape(backward) or is_sampled:
+            self._keep(backward, is_failure=is_sampled and any(unusual))
         self.since_last_step = [*self.since_last_step[-MOST_PENDING:], backward]
+        tracker.stepped_by_hand.clear()
+
+    def _keep(self, backward: Backward, is_failure: bool) -> None:
+        tracker = self.tracker
+        if len(tracker.recording.passes) >= MOST_PASSES and not is_failure:
+            tracker.leave_out(
+                f"Over {MOST_PASSES:,} backward passes needed judging. Later ones are left out, "
+                "unless they fail."
+            )
+            return
+        backward.escapes = tuple(tracker.escapes.values())
+        written = [write.value for _, write in backward.overwritten if write.value]
+        tracker.keep(*backward.losses, *backward.seeds, *backward.escapes, *written)
+        tracker.recording.passes.append(backward)
+        self.networks.name_tensors()
 
     def _note_gradients(self, backward: Backward) -> None:
         for weight in backward.reached:
-            weight.gradients += 1
-            if backward.fills_grad:
-                weight.pending.append(backward)
-                del weight.pending[1:-MOST_PENDING]
-        if backward.fills_grad:
-            grads = [t.grad for t, w in self.tracker.live_weights() if w in backward.reached]
-            backward.non_finite_gradient = not all_finite([g for g in grads if g is not None])
+            weight.pending.append(backward)
+            del weight.pending[1:-MOST_PENDING]
+        grads = {w: t.grad for t, w in self.tracker.live_weights() if w.pending}
+        readable = {w: grad for w, grad in grads.items() if grad is not None and has_numbers(grad)}
+        self._gradient_owners = {grad.data_ptr(): weight for weight, grad in readable.items()}
+        new = [grad for weight, grad in readable.items() if weight in backward.reached]
+        backward.non_finite_gradient = not all_finite(new)
+
+
+def _start_of(graph: list[Value]) -> float:
+    return min((v.serial for v in graph if v.attached and v.weight is None), default=math.inf)
+
+
+def _was_read_before(write: Write, graph: list[Value]) -> bool:
+    """A node that was made during a backward pass in another thread has no date of ours."""
+    earlier = graph_of(*(v for v in graph if v.serial <= write.serial and v.weight is None))
+    return write.weight is None or write.weight in weights_in(earlier)
 
 
 def _maker(number: int, values: list[Value]) -> Value:

@@ -13,7 +13,7 @@ from autograd_clinic.recorder.calls import Effect, Function
 from autograd_clinic.recorder.syncs import SyncLog
 from autograd_clinic.recorder.tracker import Tracker, has_numbers, remember, tensors_in
 
-_SETITEM, _DETACH = named("setitem"), named("detach")
+_SETITEM, _DETACH, _DATA = named("setitem"), named("detach"), named("data")
 _WITH_A_NUMBER = (*ADDING, Op.MULTIPLY, Op.DIVIDE, Op.MAGNITUDE, Op.COMPARE, Op.CONSTANT)
 Arguments = tuple[tuple, dict[str, Any]]
 
@@ -22,6 +22,7 @@ class ForwardLog:
     def __init__(self, tracker: Tracker, syncs: SyncLog) -> None:
         self.tracker, self.syncs = tracker, syncs
         self.switched_off_at: Site | None = None
+        self._about_to_change: tuple[int, Value] | None = None
 
     def record(
         self, function: Function, args: tuple, kwargs: dict[str, Any], result: Any, sequence: int
@@ -54,8 +55,18 @@ class ForwardLog:
             value = tracker.value_of(args[0], site)
             if value is not before:
                 value.site = site
+            if value.weight is not None and not value.attached:
+                value.weight.frozen_at = site
         elif inputs:
             self._write(op, inputs[0], inputs, site, via, sequence, (args, kwargs))
+
+    def before_write(self, target: object) -> None:
+        """A write can attach its target, which would then look like a tensor of unknown origin."""
+        if isinstance(target, Tensor) and (target.requires_grad or torch.is_grad_enabled()):
+            self._about_to_change = (
+                id(target),
+                self.tracker.value_of(target, self.tracker.locator.here()),
+            )
 
     def results(
         self,
@@ -108,7 +119,7 @@ class ForwardLog:
         if not parents and op.family is Op.REWRAP:
             value = tracker.from_outside(tensor, op, site, via)
         else:
-            attached = grad_enabled and tensor.grad_fn is not None
+            attached = grad_enabled and not tensor.is_leaf
             value = tracker.make(tensor, op, site, via, parents, attached)
             self._measure(tensor, value)
         if not grad_enabled:
@@ -144,8 +155,10 @@ class ForwardLog:
     ) -> None:
         """`sequence` is None when the tensor is given other memory, and its old one is intact."""
         tracker = self.tracker
-        before = tracker.value_of(target, site)
-        parents = tuple(tracker.value_of(t, site) for t in inputs[op.template == "first" :])
+        noted, self._about_to_change = self._about_to_change, None
+        before = noted[1] if noted and noted[0] == id(target) else tracker.value_of(target, site)
+        read = inputs[op.template == "first" :]
+        parents = tuple(before if t is target else tracker.value_of(t, site) for t in read)
         is_tracked = target.requires_grad if torch.is_grad_enabled() else before.attached
         value = tracker.make(target, op, site, via, parents, is_tracked and before.weight is None)
         value.number = _number(op, arguments[0])
@@ -156,9 +169,13 @@ class ForwardLog:
             _judge_slot(value)
         else:
             self._measure(target, value)
-        weight = _memory_of(before)[-1].weight
-        write = Write(site, sequence or 0, None, weight, value)
+        memory = _memory_of(before)
+        weight = memory[-1].weight
+        is_checked = not any(v.op is _DATA for v in memory)  # `.data` counts versions by itself
+        write = Write(site, sequence or 0, value.serial, is_checked, None, weight, value)
         if sequence is not None:
+            # A custom function gets its node before it runs, and saves its tensors after.
+            write.sequence -= torch_internals.is_in_custom_function()
             tracker.note_write(target, write)
         if weight is not None:
             self.syncs.written(target, inputs[-1], write)

@@ -12,6 +12,7 @@ import torch
 
 from autograd_clinic.facts.sites import UNKNOWN, Site
 from autograd_clinic.facts.torch_internals import decorated_code
+from autograd_clinic.recorder.cells import cell_name
 
 
 def _folder(file: str) -> str:
@@ -23,7 +24,8 @@ _PLUMBING = (_folder(torch.__file__), _folder(numpy.__file__), OWN_PACKAGE, "<fr
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 _DISTRIBUTIONS = _folder(torch.distributions.__file__)
 _INSTALLED = re.compile(r"[\\/](site|dist)-packages[\\/]")
-_CELL = re.compile(r"ipykernel_\d+[\\/]|<ipython-input-|ipython-input-\d+\.py")
+# Marks a frame that only poses as the user's; see `stand_ins`.
+STAND_IN_ARGUMENT = "_clinic_function"
 _COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 
 
@@ -71,7 +73,7 @@ class Locator:
     def locate_switch(self) -> Site:
         """The line that is switching gradients off: a `with`, a call or a decorator."""
         frame: FrameType | None = sys._getframe(1)
-        while frame is not None and is_plumbing(frame.f_code.co_filename):
+        while frame is not None and self._learn(frame.f_code).via is not None:
             code = decorated_code(frame)
             if code is not None and not is_plumbing(code.co_filename):
                 caller = self._caller(frame)
@@ -85,7 +87,7 @@ class Locator:
             names = function.rpartition("<locals>.")
             if names[2].startswith("<"):  # a comprehension or a lambda goes by its function
                 names = names[0].rstrip(".").rpartition("<locals>.")
-            cell = "cell" if _CELL.search(file) else ""
+            cell = cell_name(file)
             self._sites[key] = Site(file, line, names[2], caller, is_installed(file), cell)
         return self._sites[key]
 
@@ -110,8 +112,12 @@ class Locator:
         return site
 
     def _learn(self, code: CodeType) -> _Code:
+        if id(code) in self._codes:
+            return self._codes[id(code)]
         file, via = code.co_filename, None
-        if file.startswith(_DISTRIBUTIONS):
+        if STAND_IN_ARGUMENT in code.co_varnames:
+            via = ""
+        elif file.startswith(_DISTRIBUTIONS):
             via = f"Distribution.{code.co_name}"
         elif is_plumbing(file):
             via = "" if file.startswith(OWN_PACKAGE) else code.co_qualname

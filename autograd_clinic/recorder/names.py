@@ -4,6 +4,7 @@ import dis
 import inspect
 import sys
 from collections.abc import Iterator
+from functools import lru_cache
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
@@ -13,23 +14,50 @@ from torch.optim import Optimizer
 from autograd_clinic.recorder.locator import is_installed, is_plumbing
 
 _NAMEABLE = (nn.Module, Optimizer, Tensor)
-_MOST_ITEMS = 16
+_MOST_ITEMS, _DEEPEST = 64, 8
 
 
 def names_in_scope() -> dict[int, str]:
     """From `id(object)` to its name. The shortest path wins, then the outermost frame."""
     best: dict[int, tuple[int, str]] = {}
-    for variables in reversed(list(_scopes())):
-        for variable, thing in variables:
-            if variable.startswith("_"):
-                continue
-            for depth, name, found in _paths(variable, thing):
-                if id(found) not in best or depth < best[id(found)][0]:
-                    best[id(found)] = depth, name
+    for depth, name, found in _everything_in_scope():
+        if id(found) not in best or depth < best[id(found)][0]:
+            best[id(found)] = depth, name
     return {key: name for key, (_, name) in best.items()}
 
 
-def _scopes() -> Iterator[list[tuple[str, Any]]]:
+def names_of_holders(tensors: set[int]) -> set[str]:
+    """Every name of every module that holds one of these tensors, given by their ids."""
+    modules = ((n, m) for _, n, m in _everything_in_scope() if issubclass(type(m), nn.Module))
+    return {
+        name for name, module in modules if not tensors.isdisjoint(map(id, module.parameters()))
+    }
+
+
+def _everything_in_scope() -> Iterator[tuple[int, str, Any]]:
+    for code, variables in reversed(list(_scopes())):
+        in_loops = _loop_variables(code)
+        for variable, thing in variables:
+            if not variable.startswith("_"):
+                for depth, name, found in _paths(variable, thing):
+                    # `for layer in layers` would give every layer one name.
+                    yield depth + _DEEPEST * (variable in in_loops), name, found
+
+
+@lru_cache(maxsize=256)
+def _loop_variables(code: CodeType) -> set[str]:
+    found: set[str] = set()
+    is_target = False
+    for instruction in dis.get_instructions(code):
+        name, argument = instruction.opname, instruction.argval
+        if is_target and name.startswith("STORE_"):
+            found.update(argument if isinstance(argument, tuple) else [argument])
+        elif name not in ("UNPACK_SEQUENCE", "EXTENDED_ARG"):
+            is_target = name == "FOR_ITER"
+    return found
+
+
+def _scopes() -> Iterator[tuple[CodeType, list[tuple[str, Any]]]]:
     frame: FrameType | None = sys._getframe(1)
     own_code_seen = False
     while frame is not None:
@@ -38,7 +66,7 @@ def _scopes() -> Iterator[list[tuple[str, Any]]]:
             return  # a test runner or a kernel, above the user's code
         if not is_plumbing(file):
             own_code_seen = own_code_seen or not is_installed(file)
-            yield [(name, thing) for name, thing in _variables(frame) if isinstance(name, str)]
+            yield frame.f_code, [item for item in _variables(frame) if isinstance(item[0], str)]
         frame = frame.f_back
 
 
@@ -84,7 +112,7 @@ def _paths(variable: str, thing: Any) -> Iterator[tuple[int, str, Any]]:
 
 def _inside(name: str, thing: Any, depth: int) -> Iterator[tuple[int, str, Any]]:
     kind = type(thing)
-    if depth > 8:
+    if depth > _DEEPEST:
         return
     if issubclass(kind, _NAMEABLE):
         yield depth, name, thing

@@ -1,6 +1,8 @@
 """Records which network is running, and gives things their names."""
 
+import itertools
 from typing import Any
+from weakref import WeakValueDictionary
 
 from torch import nn
 from torch.utils.weak import WeakIdKeyDictionary
@@ -20,6 +22,7 @@ class NetworkLog:
         self._networks = WeakIdKeyDictionary()
         self._outermost = WeakIdKeyDictionary()
         self._running: list[tuple[int, Call | None]] = []
+        self._named: WeakValueDictionary[str, nn.Module] = WeakValueDictionary()
         self._searches = 0
 
     def enter(self, module: nn.Module, args: tuple) -> None:
@@ -69,7 +72,7 @@ class NetworkLog:
         if next(module.parameters(), None) is None:
             return
         names = self._search()
-        name = names.get(id(module), type(module).__name__)
+        name = self._network(module, site, names, type(module).__name__).name
         for path, part in module.named_modules(prefix=name):
             self._network(part, site, names, path).holders += 1
         for attribute in vars(module).values():
@@ -78,9 +81,18 @@ class NetworkLog:
                 if isinstance(part, nn.Module):
                     self._network(part, site, names, name)
 
+    def _distinct(self, name: str, module: nn.Module) -> str:
+        """Two live networks never share a name."""
+        for number in itertools.count(1):
+            numbered = f"{name}#{number}" if number > 1 else name
+            if self._named.setdefault(numbered, module) is module:
+                break
+        return numbered
+
     def _network(self, module: nn.Module, site: Site, names: dict[int, str], path: str) -> Network:
         if module not in self._networks:
-            network = self._networks[module] = Network(names.get(id(module), path), [])
+            name = self._distinct(names.get(id(module), path), module)
+            network = self._networks[module] = Network(name, [])
             for name, parameter in module.named_parameters(prefix=network.name):
                 if not nn.parameter.is_lazy(parameter):
                     weight = self.tracker.weight_of(parameter, site)

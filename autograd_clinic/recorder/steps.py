@@ -13,6 +13,8 @@ from autograd_clinic.facts.sites import UNKNOWN, Site
 from autograd_clinic.facts.walks import graph_of
 from autograd_clinic.recorder.backward import BackwardLog, all_finite
 from autograd_clinic.recorder.networks import NetworkLog
+from autograd_clinic.recorder.origins import optimizer_line
+from autograd_clinic.recorder.sampling import MOST_PASSES
 from autograd_clinic.recorder.tracker import Tracker
 
 MOST_OPTIMIZERS = 256
@@ -28,11 +30,30 @@ class StepLog:
     def __init__(self, tracker: Tracker, networks: NetworkLog, passes: BackwardLog) -> None:
         self.tracker, self.networks, self.passes = tracker, networks, passes
         self._optimizers = WeakIdKeyDictionary()
-        self._next_census = 0
+        self._versions: dict[int, int] = {}
+        self._steps_by_hand = self._next_census = 0
         self._collected = False
 
     def built(self, optimizer: torch.optim.Optimizer) -> None:
         self._facts(optimizer, self.tracker.locator.here())
+
+    def before_step(self, optimizer: torch.optim.Optimizer) -> None:
+        self._versions = {id(t): torch_internals.version(t) for t in _tensors_of(optimizer)}
+
+    def notice_step_by_hand(self) -> bool:
+        """Count a step if, since the last pass, the code itself has moved that pass's weights."""
+        tracker, waiting = self.tracker, self.passes.since_last_step
+        moved, tracker.stepped_by_hand = tracker.stepped_by_hand, set()
+        if not (waiting and moved & waiting[-1].reached):
+            return False
+        for weight in moved:
+            weight.applied = True
+        for backward in waiting:
+            backward.applied |= moved & backward.reached
+        self.passes.since_last_step = []
+        self._steps_by_hand += 1
+        self._count_step(self._steps_by_hand)
+        return True
 
     def stepped(self, optimizer: torch.optim.Optimizer, ran_closure: bool) -> None:
         tracker, recording = self.tracker, self.tracker.recording
@@ -41,8 +62,9 @@ class StepLog:
         if not facts.steps:
             facts.name = self.networks.name_tensors().get(id(optimizer), facts.name)
             facts.stepped_at = site
+            kind = type(optimizer).__name__
+            facts.built_at = facts.built_at or optimizer_line(tracker.locator, facts.name, kind)
         facts.steps += 1
-        recording.step_count += 1
 
         step = Step(site, facts, {}, {}, [])
         sequence, moved = torch_internals.next_sequence_number(), []
@@ -57,7 +79,9 @@ class StepLog:
                 weight.erased.clear()
                 for backward in weight.pending:
                     backward.applied.add(weight)
-                tracker.note_write(tensor, Write(site, sequence, facts, weight))
+                is_checked = self._versions.get(id(tensor)) != torch_internals.version(tensor)
+                write = Write(site, sequence, tracker.serial, is_checked, facts, weight)
+                tracker.note_write(tensor, write)
                 moved.append(tensor)
         for backward in dict.fromkeys(b for used in step.used.values() for b in used):
             if facts in backward.applied_by:
@@ -67,15 +91,22 @@ class StepLog:
         for backward in self.passes.since_last_step:
             backward.next_optimizer = facts
         self.passes.since_last_step = []
-        if recording.should_keep((site, facts.built_at, facts.name, bool(step.used_before))):
+        used = frozenset(backward.key for passes in step.used.values() for backward in passes)
+        erased = frozenset(where for lost in step.erased.values() for _, where in lost)
+        sort = site, facts.built_at, facts.name, bool(step.used_before), used, erased
+        if recording.should_keep(sort) and len(recording.steps) < MOST_PASSES:
             recording.steps.append(step)
         if not recording.non_finite_writes and not all_finite(moved):
-            recording.non_finite_writes.append(Write(site, sequence, facts))
+            recording.non_finite_writes.append(Write(site, sequence, tracker.serial, True, facts))
+        self._count_step(facts.steps)
 
-        if facts.steps > recording.update:
+    def _count_step(self, of_this_optimizer: int) -> None:
+        recording = self.tracker.recording
+        recording.step_count += 1
+        if of_this_optimizer > recording.update:
             self._take_census()
-            recording.update = facts.steps
-            tracker.forget_old_values()
+            recording.update = of_this_optimizer
+            self.tracker.forget_old_values()
 
     def find_idle_optimizers(self) -> None:
         """Look for optimizers that predate the recording and never stepped during it."""
@@ -88,7 +119,9 @@ class StepLog:
                 thing
             )
             if is_built and any(id(tensor) in live for tensor in _tensors_of(thing)):
-                self._facts(thing, None)
+                facts = self._facts(thing, None)
+                if not facts.steps:
+                    facts.name = self.networks.name_tensors().get(id(thing), facts.name)
 
     def _facts(self, optimizer: torch.optim.Optimizer, built_at: Site | None) -> Optimizer:
         facts = self._optimizers.get(optimizer)

@@ -1,10 +1,15 @@
 """Records writes to weights that no optimizer made, and where their numbers came from."""
 
+from collections import defaultdict
+
 from torch import Tensor
 
 from autograd_clinic.facts.operations import Op, named
-from autograd_clinic.facts.recording import Sync, Value, Weight, Write
-from autograd_clinic.recorder.tracker import Tracker, has_numbers
+from autograd_clinic.facts.recording import Network, Sync, Value, Weight, Write
+from autograd_clinic.facts.sites import Site
+from autograd_clinic.recorder.names import names_of_holders
+from autograd_clinic.recorder.origins import alias_line
+from autograd_clinic.recorder.tracker import Entry, Tracker, has_numbers
 
 LONGEST_EXPRESSION = 32
 
@@ -12,6 +17,9 @@ LONGEST_EXPRESSION = 32
 class SyncLog:
     def __init__(self, tracker: Tracker) -> None:
         self.tracker = tracker
+        self._index: dict[int, dict[Weight, Entry]] = defaultdict(dict)
+        self._indexed_at: object = None
+        self._aliases: dict[Network | None, Site | None] = {}
 
     def written(self, target: Tensor, source: Tensor, write: Write) -> None:
         tracker, recording = self.tracker, self.tracker.recording
@@ -23,21 +31,47 @@ class SyncLog:
         if value.non_finite_from is not None and not recording.non_finite_writes:
             tracker.keep(value)
             recording.non_finite_writes.append(write)
-        if not (has_numbers(target) and recording.should_keep(("sync", value.site, weight.name))):
+        sources, has_data = _sources(value)
+        if has_data and weight.gradients and not weight.optimizers:
+            tracker.stepped_by_hand.add(weight)
+        # Weights that are made anew for each update are told apart by their names.
+        key = "sync", value.site, weight.name or (weight if weight.is_parameter else None)
+        if not (has_numbers(target) and recording.should_keep(key)):
             return
         address = target.data_ptr()
-        same = {w for t, w in tracker.live_weights() if has_numbers(t) and t.data_ptr() == address}
-        sources, has_data = _sources(value)
+        same = self._sharing(target, weight)
         if value.op is named("assign"):  # the target has just been pointed at the source
             is_its_own_source = len(same) > 1
         else:
             is_its_own_source = value.is_a(Op.OVERWRITE) and source.data_ptr() == address
-        others = frozenset(() if is_its_own_source else sources) - same
+        others = frozenset(() if is_its_own_source else sources).difference(same)
         blends_with_itself = sum(w in same for w in sources) > 1 and not (others or has_data)
         with_itself = is_its_own_source or blends_with_itself
         if with_itself or others:
             tracker.keep(value)
-            recording.syncs.append(Sync(value, weight, frozenset(same), others, with_itself))
+            sync = Sync(value, weight, frozenset(same), others, with_itself)
+            if with_itself and weight.network not in self._aliases:
+                names = names_of_holders({id(tensor) for tensor in same.values()})
+                self._aliases[weight.network] = alias_line(tracker.locator, names)
+            sync.aliased_at = self._aliases.get(weight.network)
+            recording.syncs.append(sync)
+
+    def _sharing(self, target: Tensor, weight: Weight) -> dict[Weight, Tensor]:
+        """The weights in the target's memory. One index serves a whole soft update."""
+        tracker = self.tracker
+        if self._indexed_at != (moment := (tracker.recording.pass_count, tracker.weight_count)):
+            self._indexed_at = moment
+            self._index.clear()
+            for tensor, other in tracker.live_weights():
+                if has_numbers(tensor):
+                    self._index[tensor.data_ptr()][other] = tracker.entry_of(tensor)
+        here = self._index[target.data_ptr()]
+        if (known := tracker.known(target)) is not None and known.weight is weight:
+            here[weight] = tracker.entry_of(target)  # `.data = ...` has just moved it
+        tensors = {other: entry() for other, entry in here.items()}
+        return {
+            w: t for w, t in tensors.items() if t is not None and t.data_ptr() == target.data_ptr()
+        }
 
 
 def _sources(value: Value) -> tuple[list[Weight], bool]:

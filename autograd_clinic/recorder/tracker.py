@@ -1,6 +1,7 @@
 """Which recorded value each live tensor holds."""
 
 import math
+import sys
 import weakref
 from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator
@@ -8,21 +9,25 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.autograd.graph import Node
 
 from autograd_clinic.facts import torch_internals
 from autograd_clinic.facts.operations import Op, Operation, named
 from autograd_clinic.facts.recording import Call, Recording, Value, Weight, Write
 from autograd_clinic.facts.sites import Site
-from autograd_clinic.facts.walks import walk
+from autograd_clinic.facts.walks import graph_of, walk, weights_in
 from autograd_clinic.recorder.locator import Locator
+from autograd_clinic.recorder.nodes import leaves_of, nodes_behind
 
-# A value forgets its parents after this many updates, or this many later values, unless it is kept.
-HISTORY_UPDATES, HISTORY_VALUES = 3, 50_000
+# A value forgets its parents after this many updates, unless it is kept.
+HISTORY_UPDATES = 3
+# It also does once this many later values are in use, which takes about 0.5 GB.
+MOST_VALUES = 1_000_000
 RECENT_ENTRIES = 2048
+# After this many tensors from one line of compiled code, the next have the same weights.
+MOST_WALKS_PER_LINE = 16
 
 
-class _Entry(weakref.ref):
+class Entry(weakref.ref):
     __slots__ = ("key", "value")
     key: int
     value: Value
@@ -38,27 +43,13 @@ def tensors_in(items: Iterable[Any]) -> list[Tensor]:
     return found
 
 
-def nodes_behind(tensors: Iterable[Tensor]) -> list[Node]:
-    """Autograd's own graph."""
-    nodes = list(dict.fromkeys(t.grad_fn for t in tensors if t.grad_fn is not None))
-    seen = set(nodes)
-    for node in nodes:
-        for following, _ in node.next_functions:
-            if following is not None and following not in seen:
-                seen.add(following)
-                nodes.append(following)
-    return nodes
-
-
-def leaves_of(nodes: list[Node]) -> list[Tensor]:
-    return [node.variable for node in nodes if hasattr(node, "variable")]
-
-
 def has_numbers(tensor: Tensor) -> bool:
     """Whether the tensor is an ordinary block of memory that can be read."""
     is_dense = tensor.layout is torch.strided and not tensor.is_nested
     if tensor.is_cuda and torch.cuda.is_current_stream_capturing():
         return False  # a read would abort the capture of a CUDA graph
+    if torch_internals.is_dispatched_in_python(tensor):
+        return False  # it may be fake, or our operations would be counted as the user's
     return is_dense and not tensor.is_meta and tensor.numel() > 0
 
 
@@ -83,12 +74,15 @@ class Tracker:
         self.escaped_numbers: OrderedDict[float, Value] = OrderedDict()
         self.escapes: dict[Site, Value] = {}
         self.writes: OrderedDict[int, deque[Write]] = OrderedDict()
-        self.last_write_sequence = -1
+        self.last_unchecked_write: Write | None = None
+        self.stepped_by_hand: set[Weight] = set()
         self.last_nan: Value | None = None
-        self._entries: dict[int, _Entry] = {}
-        self._weights: dict[int, _Entry] = {}
-        self._history: deque[Value] = deque()
-        self._serial = 0
+        self._entries: dict[int, Entry] = {}
+        self._weights: dict[int, Entry] = {}
+        self._history: deque[weakref.ref[Value]] = deque()
+        self._next_tidying = MOST_VALUES // 20
+        self._walks: dict[Site, tuple[int, tuple[Value, ...]]] = {}
+        self.serial = 0
 
     def make(
         self,
@@ -100,29 +94,30 @@ class Tracker:
         attached: bool,
     ) -> Value:
         update = oldest = self.recording.update
-        learned = False
+        learned, depth = False, 0
         for parent in parents:
             learned = learned or parent.learned
             if attached and parent.attached and parent.weight is None:
                 oldest = min(oldest, parent.oldest_update)
-        self._serial += 1
+                depth = max(depth, parent.depth + 1)
+        self.serial += 1
         shape = () if tensor.is_nested else tensor.shape
         value = Value(
             op, site, via, parents, shape, tensor.dtype, attached, self.call,
-            self._serial, update, self.recording.pass_count, oldest, learned,
+            self.serial, update, self.recording.pass_count, oldest, learned, depth,
         )  # fmt: skip
         if attached:
             value.sequence = torch_internals.next_sequence_number()
         if parents:
-            self._history.append(value)
-            if len(self._history) > HISTORY_VALUES:
-                self._forget_oldest()
+            self._history.append(weakref.ref(value))
+            if len(self._history) > self._next_tidying:
+                self._tidy_history()
         return value
 
     def bind(self, tensor: Tensor, value: Value) -> Value:
         entry = self._entries.get(id(tensor))
         if entry is None:
-            entry = _Entry(tensor, self._on_death)
+            entry = Entry(tensor, self._on_death)
             entry.key = id(tensor)
             self._entries[entry.key] = entry
         entry.value = value
@@ -131,6 +126,13 @@ class Tracker:
     def known(self, tensor: Tensor) -> Value | None:
         entry = self._entries.get(id(tensor))
         return None if entry is None else entry.value
+
+    def entry_of(self, tensor: Tensor) -> Entry:
+        return self._entries[id(tensor)]
+
+    @property
+    def weight_count(self) -> int:
+        return len(self._weights)
 
     def value_of(self, tensor: Tensor, site: Site) -> Value:
         entry = self._entries.get(id(tensor))
@@ -142,7 +144,7 @@ class Tracker:
         if value.weight is not None:  # frozen or thawed since it was last seen
             return self._leaf(tensor, site, value.weight, value.parents)
         base = torch_internals.view_base(tensor)
-        if base is not None and base.requires_grad and base.is_leaf:
+        if base is not None and base.requires_grad and tensor.is_leaf:
             return value  # a view taken under no_grad says requires_grad, but has no graph
         return self._meet(tensor, site, value)
 
@@ -177,52 +179,79 @@ class Tracker:
             self.last_nan = value
 
     def note_write(self, tensor: Tensor, write: Write) -> None:
+        if write.weight is not None:
+            write.weight.last_write = write
         if has_numbers(tensor):
             address = tensor.untyped_storage().data_ptr()
             earlier = self.writes.get(address) or deque(maxlen=3)
             earlier.append(write)
             remember(self.writes, address, earlier)
-            self.last_write_sequence = write.sequence
+            if not write.is_checked:
+                self.last_unchecked_write = write
 
     def keep(self, *values: Value) -> None:
         """Save these values' history for the rules."""
         for value in walk(values, lambda v: () if v.kept else v.parents):
             value.kept = True
 
+    def leave_out(self, sentence: str) -> None:
+        """Say at once that a limit was passed."""
+        if sentence not in self.recording.left_out:
+            self.recording.left_out.append(sentence)
+            print(f"autograd_clinic: {sentence}", file=sys.stderr, flush=True)
+
+    def begin_pass(self) -> None:
+        self._walks.clear()
+
     def forget_old_values(self) -> None:
-        while self._history and self._history[0].update < self.recording.update - HISTORY_UPDATES:
+        oldest = self.recording.update - HISTORY_UPDATES
+        while self._history and ((value := self._history[0]()) is None or value.update < oldest):
             self._forget_oldest()
 
     def clear(self) -> None:
-        for table in (self._entries, self._weights, self._history, self.writes):
+        for table in (self._entries, self._weights, self._history, self.writes, self._walks):
             table.clear()
         self.escaped_numbers.clear()
 
+    def _tidy_history(self) -> None:
+        self._history = deque(ref for ref in self._history if (v := ref()) and not v.kept)
+        if len(self._history) > MOST_VALUES:
+            self.leave_out(
+                f"Over {MOST_VALUES:,} linked operations ran within {HISTORY_UPDATES} updates. The "
+                "oldest are left out, and a fault among them will be missed."
+            )
+            while len(self._history) > MOST_VALUES // 2:
+                self._forget_oldest()
+        self._next_tidying = min(2 * len(self._history), MOST_VALUES) + MOST_VALUES // 20
+
     def _forget_oldest(self) -> None:
-        value = self._history.popleft()
-        if not value.kept:
+        value = self._history.popleft()()
+        if value is not None and not value.kept:
             value.parents = ()
 
-    def _on_death(self, entry: _Entry) -> None:
+    def _on_death(self, entry: Entry) -> None:
         self._entries.pop(entry.key, None)
         self._weights.pop(entry.key, None)
 
     @staticmethod
-    def _alive(entries: dict[int, _Entry]) -> Iterator[tuple[Tensor, Value]]:
+    def _alive(entries: dict[int, Entry]) -> Iterator[tuple[Tensor, Value]]:
         for entry in list(entries.values()):
             if (tensor := entry()) is not None:
                 yield tensor, entry.value
 
     def _meet(self, tensor: Tensor, site: Site, before: Value | None) -> Value:
         """Account for a tensor that was made, or joined a graph, out of the recorder's sight."""
-        if tensor.grad_fn is not None:
+        if not tensor.is_leaf:
             if before is None:
-                leaves = leaves_of(nodes_behind([tensor]))
-                parents = tuple(self.value_of(leaf, site) for leaf in leaves)
-                value = self.make(tensor, named("unseen"), site, "", parents, True)
+                value = self._unseen(tensor, site)
             else:  # a custom autograd.Function, whose forward ran with gradients off
                 inside = walk([before], lambda v: () if v.attached else v.parents)
                 parents = tuple(v for v in inside if v.attached)
+                # A kernel inside it may have read inputs out of our sight.
+                if self._walks.get(site, (0,))[0] < MOST_WALKS_PER_LINE:
+                    whole = self._unseen(tensor, site)
+                    if not weights_in(whole.parents) <= weights_in(graph_of(*parents)):
+                        parents += (whole,)
                 value = self.make(tensor, named("custom"), before.site, "", parents, True)
             if value.is_float:
                 self.measure(tensor, value)
@@ -232,6 +261,15 @@ class Tracker:
         if before is None:
             before = self.from_outside(tensor, named("data_in"), site, "")
         return self.settle(tensor, before)
+
+    def _unseen(self, tensor: Tensor, site: Site) -> Value:
+        count, parents = self._walks.get(site, (0, ()))
+        if count < MOST_WALKS_PER_LINE:
+            parents = tuple(self.value_of(t, site) for t in leaves_of(nodes_behind([tensor])))
+        self._walks[site] = count + 1, parents
+        value = self.make(tensor, named("unseen"), site, "", parents, True)
+        value.depth = count * 10  # it may be one step of a chain, of which nothing else is known
+        return value
 
     def settle(self, tensor: Tensor, value: Value) -> Value:
         """Bind a tensor that has no graph, as a new leaf if it asks for a gradient."""

@@ -1,4 +1,7 @@
-"""Every fix that a finding can advise, with the lesson that explains it."""
+"""Every fix that a finding can advise, with the lesson that explains it.
+
+`tests/diagnosis/test_advice.py` follows each one to the letter, on several forms of its fault.
+"""
 
 from dataclasses import dataclass
 
@@ -39,32 +42,72 @@ USE_A_DIFFERENTIABLE_LOSS = Advice(
     "Build the loss from a differentiable quantity, such as a log-probability or a Q-value.",
 )
 ROUND_ONLY_WHEN_ACTING = Advice(
-    NO_GRAD, "Use a smooth operation in the loss, and round only when acting."
+    NO_GRAD, "Leave `{op}` out of the way to the loss, and use it only when acting."
 )
 AVOID_INFERENCE_MODE = Advice(
     NO_GRAD, "Use `torch.no_grad()` for anything that is trained on later, or clone the tensor."
 )
+UNFREEZE = Advice(
+    NO_GRAD, "Call `requires_grad_(True)` on them before the forward pass of this loss."
+)
 
 # overwritten
-STEP_LAST = Advice(
-    SHARED, "Step only after every backward pass, or build this loss after the step."
+REBUILD_AFTER_THE_STEP = Advice(
+    SHARED,
+    "Build {loss} after that step: run its whole forward pass there, starting at {start}.{clear}",
+)
+STEP_ONCE = Advice(
+    SHARED,
+    "Add the losses up in the loop. After it, call `zero_grad()`, `backward()` and `step()` once.",
 )
 MAKE_A_NEW_TENSOR = Advice(
     SHARED, "Make a new tensor instead: `x = x + y` for `x += y`, or clone it first."
 )
-WRITE_AFTER_BACKWARD = Advice(
-    SHARED, "Change the weights after the backward pass, or build the loss later."
-)
+WRITE_AFTER_BACKWARD = Advice(SHARED, "Move this line below the backward pass at {backward}.")
 
 # stale-graph
-_DETACH = "Detach it where it is stored or carried over, or compute it under `torch.no_grad()`."
 _NO_RETAIN = " `retain_graph=True` does not mend this."
-DETACH_WHAT_IS_STORED = Advice(REPLAY, _DETACH + _NO_RETAIN)
-DETACH_BEFORE_THE_LOOP = Advice(EPOCHS, _DETACH + _NO_RETAIN)
-ADD_THE_LOSSES = Advice(
-    EPOCHS, "Add the losses and call `backward()` once, or detach what they share." + _NO_RETAIN
+DETACH_WHAT_IS_STORED = Advice(
+    REPLAY, "Detach it where it is stored, or carried over to the next update." + _NO_RETAIN
 )
-STORE_NUMBERS = Advice(REPLAY, _DETACH + " For a log, store `.item()`.")
+DETACH_BEFORE_THE_LOOP = Advice(
+    EPOCHS, "The loss needs it only as a constant, so detach it here." + _NO_RETAIN
+)
+DETACH_WHAT_IS_SHARED = Advice(
+    SHARED,
+    "This loss should not train anything through {shared}. Add `.detach()` where this loss reads "
+    "that, at {use}, and nowhere else.",
+)
+RECOMPUTE_IN_THE_LOOP = Advice(
+    EPOCHS,
+    "Compute it again for each backward pass, inside the loop. Do not detach it: the loss trains "
+    "{behind} through it.",
+)
+RECOMPUTE_WHAT_IS_STORED = Advice(
+    REPLAY,
+    "Keep the input instead of the result, and run the network on it in the update that uses it. "
+    "Do not detach it: the loss trains {behind} through it.",
+)
+RECOMPUTE_FOR_THIS_LOSS = Advice(
+    SHARED,
+    "Give this loss a forward pass of its own: compute {shared} again, just before {use}.{clear}",
+)
+ADD_THE_LOSSES = Advice(
+    SHARED, "Add the two losses, and call `backward()` once on the sum, before any step."
+)
+EMPTY_THE_LIST = Advice(
+    REPLAY,
+    "This loss takes in the last update's results again. Empty the list, or reset the sum, after "
+    "each update. For a replay, store the inputs instead, and run the network on each batch.",
+)
+KEEP_RESULTS_APART = Advice(
+    SHARED,
+    "One tensor ties the graphs of several networks together. Give each network's results a "
+    "tensor or a list of their own.",
+)
+STORE_NUMBERS = Advice(
+    REPLAY, "Where it is stored or added up, and only there, use `.detach()` or `.item()`."
+)
 
 # missing-stop-gradient
 DETACH_THE_TARGET = Advice(
@@ -72,12 +115,20 @@ DETACH_THE_TARGET = Advice(
 )
 RUN_THE_COPY_WITHOUT_GRAPH = Advice(TARGET, "Run the target network under `torch.no_grad()`.")
 DETACH_THE_ADVANTAGE = Advice(
-    ADVANTAGE, "Detach the advantage before it multiplies the log-probability."
+    ADVANTAGE, "Detach the advantage where it multiplies the log-probability, and only there."
 )
 
 # broadcast
 SQUEEZE_THE_COLUMN = Advice(
     BROADCAST, "Give both the same shape, usually with `.squeeze(-1)` on the column."
+)
+KEEP_THE_BATCH = Advice(
+    BROADCAST,
+    "Keep one log-probability for each sample. Give the distribution and the action the shape "
+    "`[batch, action]`, with no bare `.squeeze()`, and sum only over the last dimension.",
+)
+SUM_OVER_THE_ACTION = Advice(
+    BROADCAST, "Sum the log-probability over the action: `.sum(-1, keepdim=True)`."
 )
 
 # not-optimized
@@ -86,28 +137,53 @@ CREATE_IT_IN_PLACE = Advice(
 )
 ADD_TO_THE_OPTIMIZER = Advice(
     OPTIMIZER,
-    "Keep layers in `nn.ModuleList`, not a plain list, and build the optimizer last, from the "
-    "tensors that the loss uses. To freeze them, call `requires_grad_(False)`.",
+    "Give them to `{optimizer}` too. If they are meant to stay fixed, call "
+    "`requires_grad_(False)` on them.",
 )
+REGISTER_THE_LAYERS = Advice(
+    OPTIMIZER, "`{owner}.parameters()` leaves them out. Keep them in an `nn.ModuleList`."
+)
+BUILD_THE_OPTIMIZER_LAST = Advice(
+    OPTIMIZER,
+    "`{optimizer}` holds {idle} instead. Build it after every layer is in place, from the network "
+    "that the loss runs.",
+)
+RUN_THE_TRAINED_NETWORK = Advice(OPTIMIZER, "Build the loss with {original} here, not the copy.")
 CALL_STEP = Advice(OPTIMIZER, "Call the optimizer's `step()` after this backward pass.")
 USE_THESE_WEIGHTS = Advice(
     OPTIMIZER,
-    "Check that the loss uses these very tensors, and that none was replaced afterwards.",
+    "If they should learn, use them in the loss that `{optimizer}` steps on. If not, remove them.",
 )
 
-# grad-buffer
-CLEAR_EACH_UPDATE = Advice(
-    PRIMER, "Call `{optimizer}.zero_grad()` before each update's backward pass."
+# no-backward
+CALL_BACKWARD = Advice(
+    PRIMER, "Call `backward()` on their loss, after `zero_grad()` and before this step."
 )
-CLEAR_FIRST = Advice(PRIMER, "Keep the order `zero_grad()`, every `backward()`, `step()`.")
-TAKE_TURNS = Advice(
-    SHARED, "Give each loss its own `zero_grad()`, `backward()`, `step()`, in turn."
+REDUCE_THE_LOSS = Advice(TARGET, "Reduce it to one number first, usually with `.mean()`.")
+
+# grad-buffer
+CLEAR_EACH_UPDATE = Advice(PRIMER, "Call `{optimizer}.zero_grad()` {when}.")
+CLEAR_FIRST = Advice(
+    PRIMER, "Move this line above the update's first `backward()`, outside any loop that adds up."
+)
+CLEAR_BEFORE_THEIR_OWN = Advice(
+    SHARED, "Call `{optimizer}.zero_grad()` just before their own backward pass, at {own}."
+)
+LIMIT_THE_BACKWARD = Advice(
+    SHARED, "Pass `inputs=` to this `backward()`, with a list of {upstream} alone."
 )
 
 # sampling
 USE_SAMPLE = Advice(SAMPLING, "Draw with `sample()`, or detach the action before `log_prob`.")
+DETACH_FOR_LOG_PROB = Advice(
+    SAMPLING,
+    "Detach the action where it goes into `log_prob`. The rest of the loss needs it attached.",
+)
 USE_RSAMPLE = Advice(
     SAMPLING, "Draw with `rsample()`, or for a discrete choice with `F.gumbel_softmax`."
+)
+SPLIT_THE_DRAW = Advice(
+    SAMPLING, "Draw with `rsample()`, and detach the action only where it goes into `log_prob`."
 )
 
 # non-finite
@@ -118,31 +194,42 @@ SKIP_ONE_SAMPLE = Advice(
 USE_LOG_SOFTMAX = Advice(
     NAN, "Use `log_softmax` or `log_prob`, or keep the argument above zero." + _NO_CURE
 )
-PAD_THE_ROOT = Advice(NAN, "Add a small constant under the root." + _NO_CURE)
-PAD_THE_DIVISOR = Advice(NAN, "Keep the divisor away from zero." + _NO_CURE)
-CLAMP_THE_EXPONENT = Advice(NAN, "Clamp the exponent." + _NO_CURE)
-MASK_WITH_A_NUMBER = Advice(
-    NAN,
-    "Zero times infinity is NaN: mask with a large finite number, or use `torch.where`." + _NO_CURE,
+PAD_THE_ROOT = Advice(
+    NAN, "Keep what is under the root above zero, as with `.clamp(min=1e-8)`." + _NO_CURE
 )
-CHECK_THE_INPUTS = Advice(NAN, "Check the inputs here, and the learning rate." + _NO_CURE)
+PAD_THE_DIVISOR = Advice(NAN, "Keep the divisor away from zero, as with `+ 1e-8`." + _NO_CURE)
+CLAMP_THE_EXPONENT = Advice(NAN, "Clamp the exponent, as with `.clamp(max=20)`." + _NO_CURE)
+MASK_WITH_A_NUMBER = Advice(
+    NAN, "Zero times infinity is NaN: mask with a large finite number, such as -1e8." + _NO_CURE
+)
+CHECK_THE_INPUTS = Advice(
+    NAN, "Keep this line's inputs finite, and within what it can take." + _NO_CURE
+)
 
 # softmax
 USE_THE_LAST_DIMENSION = Advice(
     NO_GRAD, "Use `dim=-1`, which is right for one state and for a batch."
 )
 REMOVE_THE_FIRST_SOFTMAX = Advice(
-    NO_GRAD, "Remove the first softmax, or pass the probabilities as `probs=`."
+    NO_GRAD, "Give it the numbers from before the first softmax, which are the logits."
 )
 
 # target-network
 DEEPCOPY_THE_TARGET = Advice(
     ALIAS, "Make the target with `copy.deepcopy`. Assignment and `.to()` give the same object."
 )
+COPY_THE_NUMBERS = Advice(
+    ALIAS, "Copy the numbers with `.data.copy_(...)`. Assigning to `.data` shares the memory."
+)
+SYNC_FROM_THE_TRAINED_NETWORK = Advice(
+    ALIAS, "Read from the network that is trained, and write into the target."
+)
 
 # ppo-ratio
 STORE_OLD_PROBABILITIES = Advice(
-    EPOCHS, "Store the log-probabilities once, when acting, and reuse them in every epoch."
+    EPOCHS,
+    "Store the old policy's numbers once, without a graph and before the first epoch, and reuse "
+    "them in every epoch.",
 )
 
 ADVICE = {name: advice for name, advice in list(vars().items()) if isinstance(advice, Advice)}

@@ -3,13 +3,20 @@
 from collections.abc import Iterator
 
 from autograd_clinic.facts.operations import ADDING, CUTTING, REDUCING, Op
-from autograd_clinic.facts.recording import Backward, Recording, Value, Weight
+from autograd_clinic.facts.recording import Backward, Value, Weight
 from autograd_clinic.facts.walks import ancestors, walk, weights_in
 from autograd_clinic.rules import advice, kinds, words
 from autograd_clinic.rules.cuts import find_cut, observe_cut
-from autograd_clinic.rules.expressions import examples, is_learnable, through, trained_by
+from autograd_clinic.rules.expressions import (
+    examples,
+    is_learnable,
+    operands,
+    outer_site,
+    through,
+    trained_by,
+)
 from autograd_clinic.rules.findings import Observation, observe
-from autograd_clinic.rules.roles import Pass, Run, is_draw
+from autograd_clinic.rules.roles import Pass, Run, is_draw, is_estimate
 
 
 def starved_weights(run: Run) -> Iterator[Observation]:
@@ -20,7 +27,7 @@ def starved_weights(run: Run) -> Iterator[Observation]:
         if trains_nothing and _excused_as_a_gradient_for_an_input(backward):
             continue
         form = kinds.LOSS_CUT_OFF if trains_nothing else kinds.WEIGHTS_CUT_OFF
-        starved = _expected_weights(run.recording, backward, trains_nothing)
+        starved = _expected_weights(run, backward, trains_nothing)
         while starved and (cut := _best_cut(seen, starved)):
             ran_with = cut.call.outermost.network.weights if cut.call else ()
             behind = starved.intersection(ran_with) or starved & weights_in(ancestors(cut))
@@ -43,7 +50,8 @@ def constant_term(run: Run) -> Iterator[Observation]:
     """A term of the loss that trains nothing, while another term keeps the error away."""
     for seen in run.training:
         live = [term for term in seen.terms if term.attached]
-        dead = list(examples(t for t in seen.terms if t.learned and not t.attached))
+        constants = examples(term for term in seen.terms if term.learned and not term.attached)
+        dead = [term for term in constants if not _excused_as_switched_off(term)]
         if not (dead and (trained := trained_by(*live))):
             continue
         behind_live = set(ancestors(*live))
@@ -53,6 +61,48 @@ def constant_term(run: Run) -> Iterator[Observation]:
                 continue
             if cut := find_cut(seen, score or term, trained):
                 yield observe_cut(kinds.TERM_CUT_OFF, seen, cut, frozenset(), term=term.site)
+
+
+def verdict_cut_off(run: Run) -> Iterator[Observation]:
+    """A term has a graph, but only into a critic: the policy's action is cut on its way there."""
+    applied: dict[object, set[Weight]] = {}
+    for seen in run.training:
+        applied.setdefault(seen.backward.key, set()).update(seen.backward.applied)
+    for seen in run.training:
+        learners = applied[seen.backward.key]
+        for term in examples(t for t in seen.terms if t.attached and learners and not t.weight):
+            judges = trained_by(term)
+            if judges & learners or not is_estimate(term) or _excused_as_waiting_for_a_step(judges):
+                continue
+            cut = find_cut(seen, term, learners)
+            if cut and not is_draw(cut) and cut.passes_before > seen.backward.previous_index:
+                weights = frozenset(learners & weights_in(ancestors(cut)))
+                yield observe_cut(kinds.VERDICT_CUT_OFF, seen, cut, weights, term=outer_site(term))
+
+
+def all_frozen(run: Run) -> Iterator[Observation]:
+    for seen in run.training:
+        backward = seen.backward
+        if backward.loss.attached or backward.error is None:
+            continue
+        behind = walk([backward.loss], operands)
+        leaves = [value for value in behind if value.weight and value.weight.is_parameter]
+        if (
+            leaves
+            and not leaves[0].attached
+            and not find_cut(seen, backward.loss, weights_in(behind))
+        ):
+            user = next(value for value in behind if leaves[0] in value.parents)
+            weights = user.call.outermost.network.weights if user.call else weights_in(leaves[:1])
+            frozen_at = next((weight.frozen_at for weight in weights if weight.frozen_at), None)
+            yield observe(
+                kinds.ALL_FROZEN,
+                advice.UNFREEZE,
+                frozen_at or (user.call.outermost.site if user.call else user.site),
+                during=backward,
+                weights=frozenset(weights),
+                does="leaves" if frozen_at else "runs",
+            )
 
 
 def flat_operation(run: Run) -> Iterator[Observation]:
@@ -87,20 +137,29 @@ def inference_tensor(run: Run) -> Iterator[Observation]:
             )
 
 
+def _excused_as_switched_off(term: Value) -> bool:
+    """Its coefficient is zero."""
+    factors = through([term], Op.MULTIPLY, Op.NEGATE, Op.DIVIDE, *REDUCING)
+    return any(value.is_a(Op.MULTIPLY) and value.number == 0 for value in factors)
+
+
+def _excused_as_waiting_for_a_step(weights: frozenset[Weight]) -> bool:
+    """The term trains a network whose optimizer has not had its turn."""
+    return any(weight.optimizers and not weight.applied for weight in weights)
+
+
 def _excused_as_a_gradient_for_an_input(backward: Backward) -> bool:
     """A saliency map or an adversarial example."""
     return backward.error is None and any(weight.fed_to_network for weight in backward.reached)
 
 
-def _expected_weights(
-    recording: Recording, backward: Backward, trains_nothing: bool
-) -> set[Weight]:
+def _expected_weights(run: Run, backward: Backward, trains_nothing: bool) -> set[Weight]:
     expected = {
         weight
-        for optimizer in recording.optimizers
+        for optimizer in run.recording.optimizers
         if optimizer.steps or trains_nothing or backward.reached.intersection(optimizer.weights)
         for weight in optimizer.weights
-        if weight.is_idle
+        if weight in run.starved
     }
     if trains_nothing and not expected:
         behind = weights_in(ancestors(*backward.losses, *backward.escapes))

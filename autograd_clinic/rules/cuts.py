@@ -13,6 +13,7 @@ from autograd_clinic.rules.expressions import operands
 from autograd_clinic.rules.findings import Observation, observe
 from autograd_clinic.rules.kinds import Form
 from autograd_clinic.rules.roles import Pass, is_draw
+from autograd_clinic.rules.sampling import advice_for_a_cut_draw
 
 
 def find_cut(
@@ -46,10 +47,6 @@ def _excused_as_a_constant(seen: Pass, parent: Value, child: Value) -> bool:
     return seen.is_meant_as_constant(parent, child)
 
 
-def blamed_line(cut: Value) -> Site:
-    return _explain(cut)[0]
-
-
 def _explain(cut: Value) -> tuple[Site, str, advice.Advice]:
     """The line to blame, what it does, and how to mend it."""
     if is_draw(cut) and cut.is_float:
@@ -81,7 +78,7 @@ def observe_cut(
 ) -> Observation:
     site, what, fix = _explain(cut)
     if is_draw(cut) and cut.is_float:
-        form = replace(form, kind="sampling")
+        form, fix = replace(form, kind="sampling"), advice_for_a_cut_draw(seen, cut)
     details |= {"what": what, "spelled": _spelled(cut)}
     return observe(
         form, fix, site, during=seen.backward, at=cut, write=None, weights=weights, **details

@@ -2,13 +2,20 @@
 
 import re
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from autograd_clinic.facts.marks import Mark
 from autograd_clinic.facts.recording import Backward, Value, Weight, Write
-from autograd_clinic.facts.sites import Site
+from autograd_clinic.facts.sites import Site, split_cell_file
 from autograd_clinic.rules import words
 from autograd_clinic.rules.advice import Advice
-from autograd_clinic.rules.kinds import Form, Level, Rank
+from autograd_clinic.rules.kinds import RESULTS, Form, Level
+
+
+class Quote(NamedTuple):
+    lead: str
+    where: str
+    source: str
 
 
 @dataclass(frozen=True)
@@ -26,6 +33,13 @@ class Finding:
     fix: str
     lesson: str
     consequences: tuple["Finding", ...] = ()
+    quotes: tuple[Quote, ...] = ()  # the line itself, then its caller or the library's line
+    cell: int | None = None  # if `file` is a notebook, the cell's place in it, from 1
+
+    @property
+    def source(self) -> str:
+        """The text of the line."""
+        return self.quotes[0].source if self.quotes else ""
 
 
 @dataclass(frozen=True)
@@ -51,28 +65,30 @@ class Observation:
         return replace(self, weights=self.weights | other.weights, marks=marks)
 
     def explains(self, other: "Observation") -> bool:
-        mine, theirs = self.form.rank, other.form.rank
-        can_follow = theirs >= Rank.BOOKKEEPING or mine <= Rank.STOPS_BACKWARD
-        return (
-            bool(can_follow and mine < theirs and other.weights) and other.weights <= self.weights
+        can_follow = self.form.rank < other.form.rank and any(
+            other.form.message == form.message for form in RESULTS.get(self.form.kind, ())
         )
+        return can_follow and bool(other.weights) and other.weights <= self.weights
 
     def finding(self) -> Finding:
         form, site = self.form, self.site
         details = {"site": site, "weights": words.name_weights(self.weights), **self.details}
-        message = re.sub("^cell line", "Cell line", form.message.format(**details))
-        own = site.caller if site.in_library and site.caller else site
-        if own is not site:
-            message += f" Your code gets there from {own}."
+        message = form.message.format(**details)
+        own, others = site, [("Called from ", site.caller)]
+        if site.in_library and site.caller:
+            own, others = site.caller, [("In the library: ", site)]
+        file, cell = split_cell_file(own.file)
         return Finding(
             kind=form.kind,
             level=form.level,
-            file=own.file,
+            file=file,
             line=own.line,
-            message=message,
+            message=message[0].upper() + message[1:] if site.cell else message,
             fix=self.advice.text.format(**details),
             lesson=self.advice.lesson,
             consequences=tuple(other.finding() for other in self.consequences),
+            quotes=tuple(Quote(lead, s.in_full, s.source) for lead, s in [("", own), *others] if s),
+            cell=cell,
         )
 
 
@@ -97,7 +113,10 @@ def fold(observations: list[Observation]) -> list[Observation]:
     """Root causes first, each once, with what follows from it underneath."""
     distinct: dict[object, Observation] = {}
     for found in sorted(observations, key=lambda found: found.form.rank):
-        key = found.form.kind, found.marks[0].title, found.site.place
+        # A set-up line in a shared function makes another object for each caller.
+        is_set_up = found.form.kind == "not-optimized"
+        title = re.sub(r"\d+", "", found.marks[0].title)  # sizes vary from batch to batch
+        key = found.form.kind, title, found.site if is_set_up else found.site.place
         distinct[key] = distinct.get(key, found).joined_with(found)
     roots: list[Observation] = []
     for found in distinct.values():

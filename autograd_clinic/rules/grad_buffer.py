@@ -18,6 +18,7 @@ def never_cleared(run: Run) -> Iterator[Observation]:
                 old.site,
                 during=old,
                 weights=_given_by(old, step),
+                when=_when_to_clear(step),
                 optimizer=step.optimizer.name,
                 step=step.site,
             )
@@ -32,7 +33,11 @@ def cleared_too_early(run: Run) -> Iterator[Observation]:
                 for weight, erased in step.erased.items()
                 if (backward, site) in erased and weight not in backward.applied
             )
-            if not weights or _excused_as_a_skipped_step(backward):
+            if (
+                not weights
+                or _excused_as_a_skipped_step(backward)
+                or _excused_as_a_stray_gradient(backward, used)
+            ):
                 continue
             never_learns = not all(weight.applied for weight in weights)
             lost_a_microbatch = not backward.applied and any(
@@ -60,16 +65,37 @@ def left_over(run: Run) -> Iterator[Observation]:
             upstream = _trained_through(stray, step, weights)
             own = [b for b in passes if b is not stray and not b.reached.isdisjoint(weights)]
             if upstream and own and not _excused_as_a_shared_trunk(upstream, own):
+                first = min(own, key=lambda backward: backward.index)
+                # Clearing helps only if their own gradient arrives after the stray one.
+                fix = (
+                    advice.CLEAR_BEFORE_THEIR_OWN
+                    if stray.index < first.index
+                    else advice.LIMIT_THE_BACKWARD
+                )
                 yield observe(
                     kinds.LEFT_OVER,
-                    advice.TAKE_TURNS,
+                    fix,
                     stray.site,
+                    own=first.site,
                     during=stray,
                     weights=weights,
                     upstream=words.name_weights(upstream),
                     optimizer=step.optimizer.name,
                     step=step.site,
                 )
+
+
+def _when_to_clear(step: Step) -> str:
+    """Clearing before each backward pass would erase part of a gradient that is being added up."""
+    own = {b for passes in step.used.values() for b in passes} - set(step.used_before)
+    if len(own) == 1:
+        return f"just before the backward pass at {own.pop().site}"
+    return "just after that step"
+
+
+def _excused_as_a_stray_gradient(backward: Backward, used: set[Backward]) -> bool:
+    """The pass was for another optimizer, and this one steps on a loss of its own."""
+    return bool(backward.applied and used) and backward not in used
 
 
 def _excused_as_a_skipped_step(backward: Backward) -> bool:

@@ -21,6 +21,7 @@ class Rank(IntEnum):
     MISSING_GRADIENT = 3
     BOOKKEEPING = 4
     SYMPTOM = 5
+    WASTE = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +53,15 @@ PREDICTION_CUT_OFF = Form(
     "{site} {what}, so the prediction learns nothing, and the target is trained in its place.",
     "cut",
 )
+VERDICT_CUT_OFF = Form(
+    "cut-graph", "suspicion", Rank.MISSING_GRADIENT, "CUT",
+    "{site} {what}, so the loss term built at {term} cannot train {weights}. They still learn from "
+    "the other terms, so no error is raised.", "cut",
+)
+ALL_FROZEN = Form(
+    "cut-graph", "fault", Rank.STOPS_BACKWARD, "FROZEN",
+    "{site} {does} {weights} with `requires_grad` off, so the loss has no graph.",
+)
 FLAT_OPERATION = Form(
     "cut-graph", "fault", Rank.MISSING_GRADIENT, "CUT",
     "{site} uses `{op}`, whose gradient is zero everywhere, so {weights} get only zeros.", "cut",
@@ -64,8 +74,8 @@ INFERENCE_TENSOR = Form(
 
 OVERWRITTEN = Form(
     "overwritten", "fault", Rank.STOPS_BACKWARD, "OVERWRITTEN",
-    "{site} {changes}, which {loss} (built at {built}) still needs for its backward pass at "
-    "{backward}.{silence}",
+    "{site} {changes}. The backward pass at {backward} still needs the old numbers, because {loss} "
+    "(built at {built}) was computed from them.{silence}",
 )
 
 FREED_GRAPH = Form(
@@ -89,10 +99,17 @@ ATTACHED_TARGET = Form(
     "{site} builds a target that is still attached, so the loss also sends a gradient through the "
     "target into {weights}.", "edge",
 )
+_WASTED = (
+    ", so gradients pile up in {weights}. No step uses them, so this changes no update: it only "
+    "costs time and memory."
+)
+WASTEFUL_TARGET = Form(
+    "missing-stop-gradient", "suspicion", Rank.WASTE, "TARGET NOT DETACHED",
+    "{site} builds a target that is still attached" + _WASTED, "edge",
+)
 ATTACHED_COPY = Form(
-    "missing-stop-gradient", "suspicion", Rank.WRONG_FORMULA, "TARGET NOT DETACHED",
-    "{site} runs a target network with its graph attached, so gradients pile up in {weights}, "
-    "which no optimizer holds.", "edge",
+    "missing-stop-gradient", "suspicion", Rank.WASTE, "TARGET NOT DETACHED",
+    "{site} runs a target network with its graph attached" + _WASTED, "edge",
 )
 ATTACHED_ADVANTAGE = Form(
     "missing-stop-gradient", "suspicion", Rank.WRONG_FORMULA, "ADVANTAGE NOT DETACHED",
@@ -105,6 +122,16 @@ CROSSED_BATCH = Form(
     "{site} combines {shapes}. They broadcast to {size} x {size}, a table that pairs every sample "
     "with every other, and the loss is built from that table.",
 )
+JOINT_LOG_PROBABILITY = Form(
+    "broadcast", "suspicion", Rank.WRONG_FORMULA, "ONE NUMBER AGAINST {size}",
+    "{site} sets one log-probability, of the whole batch, against {size} old ones. Every sample "
+    "gets the same numerator in its ratio.",
+)
+UNSUMMED_LOG_PROBABILITY = Form(
+    "broadcast", "suspicion", Rank.WRONG_FORMULA, "BROADCAST TO {shape}",
+    "{site} combines a column with a log-probability of shape {shape}, one for each dimension of "
+    "the action. Each prediction is then pulled towards {size} targets.",
+)
 
 STALE_COPY = Form(
     "not-optimized", "fault", Rank.MISSING_GRADIENT, "COPY THAT NEVER CHANGES",
@@ -116,6 +143,11 @@ IN_NO_OPTIMIZER = Form(
     "{site} {builds} `{optimizer}` without {weights}. The backward pass at {backward} gives them "
     "a gradient, but no optimizer holds them, so they never change.",
 )
+RUNS_THE_COPY = Form(
+    "not-optimized", "suspicion", Rank.MISSING_GRADIENT, "RUNS THE COPY",
+    "{site} builds the loss with {copy}, which are copies that no optimizer holds. `{optimizer}` "
+    "holds {original}, which get no gradient, so nothing learns.",
+)
 NEVER_STEPPED = Form(
     "not-optimized", "suspicion", Rank.BOOKKEEPING, "NO STEP FOLLOWS",
     "{site} gives {weights} a gradient again and again, but their optimizer never steps.",
@@ -123,6 +155,21 @@ NEVER_STEPPED = Form(
 NEVER_USED = Form(
     "not-optimized", "suspicion", Rank.SYMPTOM, "HOLDS UNUSED WEIGHTS",
     "{site} {builds} `{optimizer}` with {weights}, but {why}, so they never change.",
+)
+
+NO_BACKWARD_AT_ALL = Form(
+    "no-backward", "fault", Rank.SYMPTOM, "STEP WITH NO GRADIENT",
+    "{site} calls `{optimizer}.step()` again and again, but no backward pass runs. With no "
+    "gradient, {weights} never change.",
+)
+STEP_WITHOUT_GRADIENT = Form(
+    "no-backward", "suspicion", Rank.SYMPTOM, "STEP WITH NO GRADIENT",
+    "{site} calls `{optimizer}.step()`, but finds no gradient on {weights}, so they never change.",
+)
+NOT_A_SCALAR = Form(
+    "no-backward", "fault", Rank.STOPS_BACKWARD, "NOT ONE NUMBER",
+    "{site} asks for the gradient of {loss} (built at {built}), which has shape {shape}. A "
+    "backward pass can only start from one number.",
 )
 
 NEVER_CLEARED = Form(
@@ -177,6 +224,26 @@ SYNCED_WITH_ITSELF = Form(
     "{site} copies {weights} onto themselves: the source and the destination are the same memory. "
     "The target therefore moves with every step.",
 )
+ALIASED_TARGET = Form(
+    "target-network", "fault", Rank.MISSING_GRADIENT, "NO COPY IS MADE",
+    "{site} gives {weights} a second name, and makes no copy. So {sync} copies them onto "
+    "themselves, and the target moves with every step.",
+)
+SHARED_MEMORY = Form(
+    "target-network", "fault", Rank.MISSING_GRADIENT, "SHARES MEMORY",
+    "{site} points {weights} at the memory of weights that are trained, so they move with every "
+    "step.",
+)
+COPY_LOADS_ITSELF = Form(
+    "target-network", "fault", Rank.MISSING_GRADIENT, "SYNCED WITH ITSELF",
+    "{site} copies {weights} onto themselves. They give the targets, and never follow the network "
+    "that is trained.",
+)
+SYNCED_BACKWARDS = Form(
+    "target-network", "suspicion", Rank.MISSING_GRADIENT, "SYNCED THE WRONG WAY",
+    "{site} writes into {weights}, which are trained, from {target}, which give the targets. That "
+    "undoes what was learned, and the target never moves.",
+)
 
 RATIO_OF_ONE = Form(
     "ppo-ratio", "suspicion", Rank.BOOKKEEPING, "RATIO IS ALWAYS 1",
@@ -184,5 +251,15 @@ RATIO_OF_ONE = Form(
     "exactly 1 on the same samples after a step, so clipping never limits the update.",
 )
 # fmt: on
+
+# For a kind of cause, what may be listed under it as its result, if the same weights are at stake.
+_STARVING = (NEVER_USED, STEP_WITHOUT_GRADIENT, WEIGHTS_CUT_OFF)
+RESULTS = {
+    "cut-graph": _STARVING,
+    "sampling": _STARVING,
+    "not-optimized": _STARVING,
+    "stale-graph": (ATTACHED_ADVANTAGE, ATTACHED_TARGET, WASTEFUL_TARGET, GROWING_GRAPH),
+    "missing-stop-gradient": (FREED_GRAPH, NEVER_CLEARED, LEFT_OVER),
+}
 
 FORMS = tuple(form for form in list(vars().values()) if isinstance(form, Form))

@@ -8,8 +8,9 @@ from autograd_clinic.facts.sites import Site
 from autograd_clinic.rules import advice, kinds, words
 from autograd_clinic.rules.expressions import trained_by
 from autograd_clinic.rules.findings import Observation, observe
-from autograd_clinic.rules.roles import Run
-from autograd_clinic.rules.stale_graph import is_copy_of_weight, old_inputs
+from autograd_clinic.rules.no_backward import steps_in_vain
+from autograd_clinic.rules.reuse import is_copy_of_weight, old_inputs
+from autograd_clinic.rules.roles import Pass, Run
 
 
 def stale_copy(run: Run) -> Iterator[Observation]:
@@ -30,25 +31,74 @@ def stale_copy(run: Run) -> Iterator[Observation]:
                 )
 
 
+def loss_runs_the_copy(run: Run) -> Iterator[Observation]:
+    """The gradient goes to a synced copy, and the optimizer holds the original."""
+    for seen in run.training:
+        copies = frozenset(
+            w for w in run.orphans(seen) if w in run.copies and run.copies[w] <= run.starved
+        )
+        optimizer = seen.backward.next_optimizer
+        users = (v for v in seen.graph if any(parent.weight in copies for parent in v.parents))
+        if copies and optimizer and (value := next(users, None)):
+            originals = frozenset().union(*(run.copies[weight] for weight in copies))
+            yield observe(
+                kinds.RUNS_THE_COPY,
+                advice.RUN_THE_TRAINED_NETWORK,
+                value.call.outermost.site if value.call else value.site,
+                during=seen.backward,
+                at=value,
+                weights=originals,
+                optimizer=optimizer.name,
+                copy=words.name_weights(copies),
+                original=words.name_weights(originals),
+            )
+
+
 def outside_every_optimizer(run: Run) -> Iterator[Observation]:
+    """Each weight is named once, with the optimizer of its own loss if it has one."""
     idle = [o for o in run.recording.optimizers if any(weight.is_idle for weight in o.weights)]
-    for backward in (seen.backward for seen in run.training):
-        orphans = frozenset(filter(_is_orphan, backward.reached)) - run.bootstrap_weights
+    found = [
+        (seen, orphans)
+        for seen in run.training
+        if (orphans := frozenset(w for w in run.orphans(seen) if not w.written_by_hand))
+    ]
+    named: set[Weight] = set()
+    for seen, orphans in sorted(found, key=lambda pair: len(pair[0].passes_through(pair[1]))):
+        backward, orphans = seen.backward, orphans - named
         optimizer = backward.next_optimizer
-        if not orphans or optimizer is None:
+        if not orphans or optimizer is None or run.recording.steps_in_threads:
             continue
-        if idle and optimizer not in idle:
+        named |= orphans
+        if idle and optimizer not in idle and not backward.applied:
             optimizer = idle[0]
+        unused = [w for w in optimizer.weights if w.trainable and not w.gradients]
+        fix = advice.BUILD_THE_OPTIMIZER_LAST if unused else advice.ADD_TO_THE_OPTIMIZER
+        owner = _hiding(seen, orphans)
         yield observe(
             kinds.IN_NO_OPTIMIZER,
-            advice.ADD_TO_THE_OPTIMIZER,
+            advice.REGISTER_THE_LAYERS if owner else fix,
             _where(optimizer, backward),
             during=backward,
             weights=orphans,
+            owner=owner,
+            idle=words.name_weights(unused),
             builds=_verb(optimizer),
             optimizer=optimizer.name,
             backward=backward.site,
         )
+
+
+def _hiding(seen: Pass, orphans: frozenset[Weight]) -> str:
+    """The network that runs these weights without having them among its parameters."""
+    for value in seen.examples:
+        for weight in orphans.intersection(parent.weight for parent in value.parents):
+            if (
+                value.call
+                and weight.is_parameter
+                and weight not in (owner := value.call.outermost.network).weights
+            ):
+                return owner.name
+    return ""
 
 
 def never_stepped(run: Run) -> Iterator[Observation]:
@@ -60,7 +110,8 @@ def never_stepped(run: Run) -> Iterator[Observation]:
             if w.clearings >= 2 and not w.applied and not w.written_by_hand
         )
         passes = [seen.backward for seen in run.training if seen.backward.reached & wasted]
-        if passes and not optimizer.steps and not _excused_as_gradients_for_others(passes):
+        has_stepped = optimizer.steps or run.recording.steps_in_threads
+        if passes and not has_stepped and not _excused_as_gradients_for_others(passes):
             yield observe(
                 kinds.NEVER_STEPPED,
                 advice.CALL_STEP,
@@ -73,25 +124,25 @@ def never_stepped(run: Run) -> Iterator[Observation]:
 def never_used(run: Run) -> Iterator[Observation]:
     blamed = {found.site for found in outside_every_optimizer(run)}  # for the same mistake
     for optimizer in run.recording.optimizers:
-        idle = frozenset(
-            w for w in optimizer.weights if w.is_idle and not _excused_as_a_target_network(run, w)
-        )
-        if not idle or optimizer.steps < 2 or not run.training:
+        starved = run.starved.intersection(optimizer.weights)
+        idle = frozenset(w for w in starved if not _excused_as_a_target_network(run, w))
+        if not idle or optimizer.steps < 2 or not run.training or steps_in_vain(run, optimizer):
             continue
         backward = run.training[0].backward
-        if _where(optimizer, backward) in blamed:
-            continue
-        is_read = any(weight.read for weight in idle)
-        yield observe(
-            kinds.NEVER_USED,
-            advice.USE_THESE_WEIGHTS,
-            _where(optimizer, backward),
-            during=backward,
-            weights=idle,
-            builds=_verb(optimizer),
-            optimizer=optimizer.name,
-            why="no loss ever sends them a gradient" if is_read else "nothing uses them",
-        )
+        why = "nothing uses them"
+        if any(weight.read for weight in idle):
+            why = "no loss that it steps on gives them a gradient"
+        if _where(optimizer, backward) not in blamed:
+            yield observe(
+                kinds.NEVER_USED,
+                advice.USE_THESE_WEIGHTS,
+                _where(optimizer, backward),
+                during=backward,
+                weights=idle,
+                builds=_verb(optimizer),
+                optimizer=optimizer.name,
+                why=why,
+            )
 
 
 def _excused_as_gradients_for_others(passes: list[Backward]) -> bool:
@@ -102,11 +153,6 @@ def _excused_as_gradients_for_others(passes: list[Backward]) -> bool:
 def _excused_as_a_target_network(run: Run, weight: Weight) -> bool:
     """It may share an optimizer with its online network, and do no harm."""
     return weight in run.target_weights
-
-
-def _is_orphan(weight: Weight) -> bool:
-    lasts = weight.is_parameter or (weight.gradients > 1 and not weight.fed_to_network)
-    return lasts and not weight.optimizers and not weight.written_by_hand
 
 
 def _where(optimizer: Optimizer, backward: Backward) -> Site:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from autograd_clinic.rules import advice, kinds, words
+from autograd_clinic.facts.recording import Write
+from autograd_clinic.rules import advice, kinds, reuse, words
+from autograd_clinic.rules.advice import Advice
 from autograd_clinic.rules.expressions import trained_by
 from autograd_clinic.rules.findings import Observation, observe
-from autograd_clinic.rules.roles import Run
-from autograd_clinic.rules.stale_graph import outlived_its_update
+from autograd_clinic.rules.roles import Pass, Run
 
 _SILENCE = (
     " A fused step or a write through `.data` skips PyTorch's check, so there is no error, only a "
@@ -15,31 +16,45 @@ _SILENCE = (
 
 
 def overwritten(run: Run) -> Iterator[Observation]:
-    for backward in run.recording.passes:
+    for seen in run.passes:
+        backward = seen.backward
         # If the pass succeeded, the write got past the version counter.
         if not (backward.found_modified or (backward.error is None and not backward.partial)):
             continue
         for value, write in backward.overwritten:
-            if write.weight is not None and outlived_its_update(value, backward):
+            is_stale = write.weight is not None and reuse.outlived_its_update(value, backward)
+            if is_stale and not reuse.steps_too_often(seen):
                 continue  # stale-graph
-            what = f"a tensor saved at {value.site}"
-            verb, fix = "writes in place to", advice.MAKE_A_NEW_TENSOR
-            if write.weight is not None:
-                what, fix = words.name_weights([write.weight]), advice.WRITE_AFTER_BACKWARD
+            what = words.name_weights([write.weight]) if write.weight else ""
+            changes = f"writes in place to {what or f'a tensor saved at {value.site}'}"
             if write.optimizer is not None:
-                verb, fix = f"`{write.optimizer.name}.step()` changed", advice.STEP_LAST
+                changes = f"calls `{write.optimizer.name}.step()`, which changes {what}"
             yield observe(
                 kinds.OVERWRITTEN,
-                fix,
+                advice.STEP_ONCE if is_stale else _mend(seen, write),
                 write.site,
                 during=backward,
                 at=value,
                 write=write,
                 weights=trained_by(*backward.losses),
-                changes=f"{verb} {what}",
+                changes=changes,
                 loss=words.name_value(backward.loss, "the loss"),
                 built=backward.loss.site,
                 backward=backward.site,
                 silence="" if backward.error else _SILENCE,
+                **reuse.details(seen, reuse.shared_with_another_loss(seen)),
             )
             break
+
+
+def _mend(seen: Pass, write: Write) -> Advice:
+    if write.weight is None:
+        return advice.MAKE_A_NEW_TENSOR
+    if write.optimizer is None and not write.weight.applied:
+        return advice.WRITE_AFTER_BACKWARD
+    shared = reuse.shared_with_another_loss(seen)
+    changed = [v for v, _ in seen.backward.overwritten]
+    is_all_shared = all(value.first_pass is not seen.backward for value in changed)
+    if is_all_shared and reuse.needs_only_as_constants(seen, shared):
+        return advice.DETACH_WHAT_IS_SHARED
+    return advice.REBUILD_AFTER_THE_STEP

@@ -6,7 +6,7 @@ exp(new - old)                                    a Ratio
 an action that a policy sampled                   a Draw
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,7 +19,8 @@ from autograd_clinic.facts.operations import (
     SELECTING,
     Op,
 )
-from autograd_clinic.facts.recording import Backward, Recording, Value, Weight
+from autograd_clinic.facts.recording import Backward, Optimizer, Recording, Value, Weight
+from autograd_clinic.facts.sites import Site
 from autograd_clinic.facts.walks import (
     ancestors,
     children_within,
@@ -35,6 +36,7 @@ from autograd_clinic.rules.expressions import (
     loss_terms,
     motif,
     operands,
+    outer_site,
     source,
     terms_of,
     through,
@@ -126,7 +128,7 @@ class Pass:
         self.backward = backward
         self.graph = graph_of(*backward.losses)
         self.in_graph = set(self.graph)
-        self.values = ancestors(*backward.losses)
+        self.values = ancestors(*backward.losses, *backward.seeds)
 
     @cached_property
     def children(self) -> dict[Value, list[Value]]:
@@ -167,11 +169,25 @@ class Pass:
             if v.is_float and (self._is_reparameterised(v) if v.attached else is_draw(v))
         ]
 
+    @cached_property
+    def meant_to_train(self) -> set[Value]:
+        """The graph, without what the loss reads only as a constant, though it may be attached."""
+
+        def onward(child: Value) -> list[Value]:
+            return [p for p in child.gradient_parents if not self.is_meant_as_constant(p, child)]
+
+        return set(walk(self.backward.losses, onward))
+
+    def passes_through(self, weights: Collection[Weight]) -> frozenset[Weight]:
+        """The other weights that the gradient reaches by way of these weights' layers."""
+        layers = [v for v in self.graph if any(p.weight in weights for p in v.parents)]
+        return trained_by(*layers).difference(weights)
+
     def is_meant_as_constant(self, parent: Value, child: Value) -> bool:
         """Whether `child` reads `parent` as a target, an advantage or an old log-probability."""
-        return child.op.family in self._constant_readers and (
-            (motif(child), child.parents.index(parent)) in self._constants
-        )
+        if len(child.parents) > 3 or child.op.family not in self._constant_readers:
+            return False
+        return (motif(child), child.parents.index(parent)) in self._constants
 
     @cached_property
     def _constants(self) -> set[tuple[Hashable, int]]:
@@ -179,7 +195,7 @@ class Pass:
 
     @cached_property
     def _constant_readers(self) -> set[Op]:
-        return {child.op.family for _, child in self._uses if len(child.parents) <= 3}
+        return {child.op.family for _, child in self._uses}
 
     @cached_property
     def _uses(self) -> list[tuple[Value, Value]]:
@@ -211,6 +227,49 @@ class Run:
         self.recording = recording
         self.passes = [Pass(backward) for backward in recording.passes]
         self.training = [found for found in self.passes if found.backward.fills_grad]
+
+    @cached_property
+    def sites(self) -> set[Site]:
+        return {outer_site(value) for seen in self.passes for value in seen.graph}
+
+    @cached_property
+    def starved(self) -> set[Weight]:
+        """Weights that an optimizer holds, and that no loss of their own has reached."""
+        if self.recording.passes_in_threads:
+            return set()
+        held = [
+            (w, optimizer) for optimizer in self.recording.optimizers for w in optimizer.weights
+        ]
+        return {
+            w for w, optimizer in held if w.is_idle or self._is_only_passed_through(w, optimizer)
+        }
+
+    def _is_only_passed_through(self, weight: Weight, optimizer: Optimizer) -> bool:
+        """As a twin critic is by the actor's loss, while its optimizer steps for the other twin."""
+        if weight.applied or weight.written_by_hand or optimizer.steps < 2:
+            return False
+        passes = [seen.backward for seen in self.training if weight in seen.backward.reached]
+        for_others = all(b.applied_by and optimizer not in b.applied_by for b in passes)
+        return bool(passes) and for_others and any(other.applied for other in optimizer.weights)
+
+    @cached_property
+    def copies(self) -> dict[Weight, frozenset[Weight]]:
+        """The weights that are synced from others, with those others."""
+        return {sync.weight: sync.sources for sync in self.recording.syncs if sync.sources}
+
+    def orphans(self, seen: Pass) -> frozenset[Weight]:
+        """Lasting weights that the pass gives a gradient, and that nothing steps."""
+        return frozenset(
+            w
+            for w in seen.backward.reached - self.bootstrap_weights
+            if (w.is_parameter or (w.gradients > 1 and not w.fed_to_network))
+            and not (w.optimizers or w.applied)
+        )
+
+    @cached_property
+    def prediction_weights(self) -> set[Weight]:
+        found = (v for seen in self.training for r in seen.regressions for v in r.predictions)
+        return weights_in(walk(found, operands))
 
     @cached_property
     def bootstrap_weights(self) -> frozenset[Weight]:

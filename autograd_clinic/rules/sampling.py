@@ -14,19 +14,11 @@ from autograd_clinic.rules.roles import LOG_PROB, Draw, Pass, Run, is_log_probab
 def rsample_in_score_function(run: Run) -> Iterator[Observation]:
     for seen in run.training:
         for draw in (found.value for found in seen.draws if found.value in seen.in_graph):
-            if _excused_as_pathwise(seen, draw):
-                continue
-            scores = [v for v in _attached_uses(seen, [draw]) if v.via == LOG_PROB]
-            scored = set(_attached_uses(seen, scores))
-            if any(
-                found.log_probability in scored
-                and not (found.advantage and found.advantage.attached)
-                and not _excused_as_a_temperature(seen, found.advantage, draw)
-                for found in seen.policy_gradients
-            ):
+            if not _excused_as_pathwise(seen, draw) and _is_scored_by_a_return(seen, draw):
+                has_other_uses = seen.backward.loss in _uses_besides_log_prob(seen, draw)
                 yield observe(
                     kinds.ATTACHED_DRAW,
-                    advice.USE_SAMPLE,
+                    advice.DETACH_FOR_LOG_PROB if has_other_uses else advice.USE_SAMPLE,
                     draw.site,
                     during=seen.backward,
                     at=draw,
@@ -45,13 +37,29 @@ def sample_in_pathwise_loss(run: Run) -> Iterator[Observation]:
             if policy & backward.reached and _is_judged_by_a_critic(seen, found):
                 yield observe(
                     kinds.DRAW_INTO_CRITIC,
-                    advice.USE_RSAMPLE,
+                    advice_for_a_cut_draw(seen, draw),
                     draw.site,
                     during=backward,
                     at=draw,
                     weights=policy,
                 )
                 break
+
+
+def advice_for_a_cut_draw(seen: Pass, draw: Value) -> advice.Advice:
+    """Plain `rsample` would only swap this fault for its mirror, if a return weighs the draw."""
+    return advice.SPLIT_THE_DRAW if _is_scored_by_a_return(seen, draw) else advice.USE_RSAMPLE
+
+
+def _is_scored_by_a_return(seen: Pass, draw: Value) -> bool:
+    carried = walk([draw], lambda v: [c for c in seen.children[v] if c.attached or not v.attached])
+    scored = set(_attached_uses(seen, [v for v in carried if v.via == LOG_PROB and v.attached]))
+    return any(
+        found.log_probability in scored
+        and not (found.advantage and found.advantage.attached)
+        and not _excused_as_a_temperature(seen, found.advantage, draw)
+        for found in seen.policy_gradients
+    )
 
 
 def _is_judged_by_a_critic(seen: Pass, draw: Draw) -> bool:
@@ -75,8 +83,7 @@ def _excused_as_straight_through(draw: Draw, critics: list[Value]) -> bool:
 
 def _excused_as_pathwise(seen: Pass, draw: Value) -> bool:
     """Such a loss takes the draw into a critic, or straight into a regression."""
-    uses = walk([draw], lambda v: [c for c in seen.children[v] if _carries(seen, c)])
-    return any(value.is_a(*LAYERS, Op.REGRESSION) for value in uses)
+    return any(value.is_a(*LAYERS, Op.REGRESSION) for value in _uses_besides_log_prob(seen, draw))
 
 
 def _excused_as_a_temperature(seen: Pass, factor: Value | None, draw: Value) -> bool:
@@ -91,8 +98,10 @@ def _excused_as_a_temperature(seen: Pass, factor: Value | None, draw: Value) -> 
     return not any(value.site is draw.site for value in behind)
 
 
-def _carries(seen: Pass, value: Value) -> bool:
-    return value in seen.in_graph and value.via != LOG_PROB
+def _uses_besides_log_prob(seen: Pass, draw: Value) -> list[Value]:
+    return walk(
+        [draw], lambda v: [c for c in seen.children[v] if c in seen.in_graph and c.via != LOG_PROB]
+    )
 
 
 def _attached_uses(seen: Pass, starts: list[Value]) -> list[Value]:

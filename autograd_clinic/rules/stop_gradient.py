@@ -20,6 +20,10 @@ def attached_target(run: Run) -> Iterator[Observation]:
                 assert term.value is not None
                 if form := _if_harmful(kinds.ATTACHED_TARGET, run, seen.backward, term.value):
                     joined = term.joined_at or found.error
+                    if form is kinds.ATTACHED_TARGET and _changes_no_update(
+                        run, seen.backward, term.value
+                    ):
+                        form = kinds.WASTEFUL_TARGET
                     yield observe(
                         form,
                         advice.DETACH_THE_TARGET,
@@ -51,14 +55,19 @@ def attached_advantage(run: Run) -> Iterator[Observation]:
 
 def gradient_in_synced_copy(run: Run) -> Iterator[Observation]:
     """Whatever the loss looks like, a network that is only ever copied into needs no gradient."""
-    copies = {sync.weight for sync in run.recording.syncs if not sync.weight.optimizers}
+    copies = {weight for weight in run.copies if not weight.optimizers}
     for seen in run.training:
         backward = seen.backward
         if not backward.applied or any(found.bootstraps for found in seen.regressions):
             continue
         for value in seen.graph if copies & backward.reached else ():
             weights = frozenset(value.output_of.network.weights if value.output_of else ())
-            if weights and weights <= copies and weights <= backward.reached:
+            if (
+                weights
+                and weights <= copies
+                and weights <= backward.reached
+                and _changes_no_update(run, backward, value)
+            ):
                 yield observe(
                     kinds.ATTACHED_COPY,
                     advice.RUN_THE_COPY_WITHOUT_GRAPH,
@@ -68,6 +77,15 @@ def gradient_in_synced_copy(run: Run) -> Iterator[Observation]:
                     weights=weights,
                 )
                 break
+
+
+def _changes_no_update(run: Run, backward: Backward, bootstrap: Value) -> bool:
+    if any(seen.backward.error and seen.backward.key == backward.key for seen in run.passes):
+        return False  # its graph may be what the pass failed on
+    weights = trained_by(bootstrap)
+    if backward.applied:
+        return weights.isdisjoint(backward.applied)
+    return not any(weight.optimizers for weight in weights)
 
 
 def _if_harmful(form: kinds.Form, run: Run, backward: Backward, value: Value) -> kinds.Form | None:

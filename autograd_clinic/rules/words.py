@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import takewhile
 
 from autograd_clinic.facts.recording import Value, Weight
 
@@ -21,19 +22,23 @@ def name_weights(weights: Iterable[Weight]) -> str:
     for name in names:
         parts = re.split(r"(?=[.\[])", name)
         families.setdefault(parts[0], []).append(parts)
-    paths = [f"`{_common_path(members)}`" for members in families.values()]
-    if len(paths) > 4:
-        paths[3:] = [f"{len(paths) - 3} more"]
-    return "the weights of " + " and ".join(filter(None, [", ".join(paths[:-1]), paths[-1]]))
+    paths = [path for members in families.values() for path in _paths_for(members)]
+    return "the weights of " + listing(f"`{path}`" for path in paths)
 
 
-def _common_path(members: list[list[str]]) -> str:
-    shared = []
-    for parts in zip(*members):
-        if len(set(parts)) > 1:
-            break
-        shared.append(parts[0])
-    return "".join(shared)
+def listing(phrases: Iterable[str]) -> str:
+    items = list(dict.fromkeys(phrases))
+    if len(items) > 4:
+        items[3:] = [f"{len(items) - 3} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def _paths_for(members: list[list[str]]) -> list[str]:
+    """Where the names part, so that some layers of a network are not called by its whole name."""
+    depth = len(list(takewhile(lambda parts: len(set(parts)) == 1, zip(*members))))
+    if all(len(parts) == depth + 1 and parts[-1] in (".weight", ".bias") for parts in members):
+        depth -= 1
+    return sorted({"".join(parts[: depth + 1]) for parts in members})
 
 
 def name_value(value: Value, otherwise: str) -> str:

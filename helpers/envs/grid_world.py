@@ -8,13 +8,7 @@ from torch import Tensor
 
 from helpers.envs.base import BatchedEnv
 
-MAZE = (
-    "...#G",
-    ".#.#.",
-    ".#...",
-    ".###.",
-    ".....",
-)
+MAZE = ("...#G", ".#.#.", ".#...", ".###.", ".....")
 SIDE = len(MAZE)
 CELLS = "".join(MAZE)
 GOAL = CELLS.index("G")

@@ -24,7 +24,7 @@ def test_nbval_fails(spoiler, tmp_path):
     notebook = nbformat.read(select([prefix])[0], as_version=4)
     cell = next(c for c in notebook.cells if c.cell_type == "code" and old in c.source)
     cell.source = cell.source.replace(old, new, 1)
-    nbformat.write(notebook, tmp_path / "spoiled.ipynb")
+    nbformat.write(notebook, tmp_path / select([prefix])[0].name)
     command = [
         sys.executable, "-m", "pytest", "--nbval", "--nbval-current-env", "--color=no",
         f"--nbval-sanitize-with={ROOT / 'tests' / 'nbval_sanitize.cfg'}",

@@ -1,11 +1,13 @@
+import linecache
 import re
 import textwrap
 import warnings
+from contextlib import suppress
 
 import torch
 
 from autograd_clinic import Report
-from autograd_clinic.commands.script import run_script
+from autograd_clinic.recorder import Recorder
 
 HEALTHY = """\
 import torch
@@ -40,13 +42,25 @@ def both(*nets, **options): return Adam([p for net in nets for p in net.paramete
 """
 
 
-def diagnose_file(path):
-    with warnings.catch_warnings(), torch.enable_grad():
-        warnings.simplefilter("ignore")
-        outcome = run_script(compile(path.read_bytes(), str(path), "exec"), [str(path)], 200, None)
-    report = Report(outcome.recording)
+class Enough(BaseException):
+    pass
+
+
+def diagnose_file(path, steps=200):
+    """Run a script in this process, which is much quicker than the command."""
+
+    def stop_when_enough(recording):
+        if recording.step_count >= steps:
+            raise Enough
+
+    recorder, code = Recorder(stop_when_enough), compile(path.read_bytes(), str(path), "exec")
+    linecache.checkcache(str(path))
+    quiet = warnings.catch_warnings(action="ignore")
+    with quiet, torch.enable_grad(), suppress(Enough, Exception), recorder.running():
+        exec(code, {"__name__": "__main__"})
+    report = Report(recorder.recording)
     assert_saw_everything(report)
-    return report, outcome
+    return report
 
 
 def assert_saw_everything(report):

@@ -1,40 +1,29 @@
 """`autograd-clinic diagnose`."""
 
 import json
+import os
 import subprocess
 import sys
 
+import nbformat
 import pytest
 
 from autograd_clinic.cli import main
-from autograd_clinic.commands import diagnose
+from autograd_clinic.commands import limits, outputs
+from autograd_clinic.drawing.dot import LEGEND
 from tests.diagnosis.support import CUT, HEALTHY
 
-
-@pytest.fixture
-def run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(source, *options, name="train.py"):
-        (tmp_path / name).write_bytes(source.encode() if isinstance(source, str) else source)
-        status = main(["diagnose", "--json", "out.json", *options, name])
-        path = tmp_path / "out.json"
-        return status, json.loads(path.read_text())["findings"] if path.exists() else None
-
-    return run
+FOREVER = HEALTHY.replace("range(5)", "range(10**9)")
+BROADCAST = HEALTHY.replace("net(torch.randn(4, 2))", "(net(torch.randn(4, 2)) - torch.randn(4))")
 
 
-def test_healthy_code_exits_with_0_and_says_what_it_saw(run, capsys):
+def test_healthy_code_exits_with_0_and_says_what_it_saw(run, capfd):
     assert run(HEALTHY + "raise SystemExit(0)") == (0, [])
-    assert "Saw 5 backward passes and 5 optimizer steps" in capsys.readouterr().out
+    assert "Saw 5 backward passes and 5 optimizer steps" in capfd.readouterr().out
 
 
-@pytest.mark.parametrize(
-    "source",
-    [CUT, CUT.replace("\n", "\r\n"), "\ufeff" + CUT, (CUT + "# é").encode("utf-8")],
-    ids=["plain", "crlf", "bom", "accent"],
-)
-def test_a_finding_exits_with_1(run, source, tmp_path):
+def test_a_finding_exits_with_1_however_the_file_was_saved(run, tmp_path, capfd):
+    source = "\ufeff" + (CUT + "# é").replace("\n", "\r\n")
     status, (finding,) = run(source, name="mon entraînement.py")
     assert list(finding) == ["kind", "level", "file", "line", "message", "fix", "lesson"]
     assert (status, finding["kind"], finding["level"], finding["line"]) == (
@@ -44,6 +33,10 @@ def test_a_finding_exits_with_1(run, source, tmp_path):
         5,
     )
     assert finding["file"] == str(tmp_path / "mon entraînement.py")
+    out, err = capfd.readouterr()
+    assert f"{finding['file']}:5\n       loss = net(" in out and "02_td_data.ipynb" in out
+    plain = subprocess.run([sys.executable, finding["file"]], capture_output=True, text=True)
+    assert err == plain.stderr, "the traceback has none of our frames"
 
 
 @pytest.mark.parametrize(
@@ -57,13 +50,14 @@ def test_a_finding_exits_with_1(run, source, tmp_path):
     ],
     ids=["crash", "exit", "no training", "syntax", "utf-16"],
 )
-def test_it_says_why_it_could_not_judge(run, source, findings, reason, capsys):
+def test_it_says_why_it_could_not_judge(run, source, findings, reason, capfd):
     assert run(source) == (2, findings)
-    assert reason in capsys.readouterr().err.splitlines()[-1]
+    out, err = capfd.readouterr()
+    assert reason in err.splitlines()[-1] and "No findings" not in out
+    assert ("\nCould not judge: " in out) == (findings is not None) and "--steps" not in out
 
 
-def test_a_fault_in_a_sibling_module_is_blamed_there(run, tmp_path, monkeypatch):
-    monkeypatch.delitem(sys.modules, "my_losses", raising=False)
+def test_a_fault_in_a_sibling_module_is_blamed_there(run, tmp_path):
     (tmp_path / "my_losses.py").write_text("def cost(x):\n    return x.data.square()\n")
     source = "from my_losses import cost\n" + HEALTHY.replace(
         "net(torch.randn(4, 2)).square()", "cost(net(torch.ones(2)))"
@@ -72,31 +66,53 @@ def test_a_fault_in_a_sibling_module_is_blamed_there(run, tmp_path, monkeypatch)
     assert (finding["file"], finding["line"]) == (str(tmp_path / "my_losses.py"), 2)
 
 
-def test_a_missing_file_gets_one_line(capsys):
+def test_a_missing_file_gets_one_line(capfd):
     assert main(["diagnose", "missing.py"]) == 2
     assert (
-        capsys.readouterr().err
+        capfd.readouterr().err
         == "autograd-clinic: cannot read missing.py: No such file or directory\n"
     )
 
 
-def test_it_stops_after_the_steps(run, capsys):
-    assert run(HEALTHY.replace("range(5)", "range(10**9)"), "--steps", "7") == (0, [])
-    assert "and 7 optimizer steps" in capsys.readouterr().out
+def test_it_stops_after_the_steps(run, capfd):
+    assert run(FOREVER, "--steps", "7") == (0, [])
+    assert "and 7 optimizer steps" in capfd.readouterr().out
 
 
-def test_it_stops_a_script_that_never_steps(run, monkeypatch, capsys):
-    monkeypatch.setattr(diagnose, "DEFAULT_SECONDS", 0.2)
+def test_it_stops_a_script_that_never_steps(run, monkeypatch, capfd):
+    monkeypatch.setattr(limits, "WARM_UP_SECONDS", 0.2)
     assert run("while True: pass") == (2, [])
-    assert "after 0.2 s" in capsys.readouterr().out
+    assert "after 0.2 s" in capfd.readouterr().out
+
+
+@pytest.mark.parametrize(("suffix", "start"), outputs.GRAPH_FORMATS.items())
+def test_a_picture_replaces_only_one_of_its_own(tmp_path, suffix, start):
+    source, path = f'digraph {{ label="{LEGEND}"; a -> b }}', tmp_path / f"graph{suffix}"
+    assert outputs.write_graph(source, path) == outputs.write_graph(source, path) == path
+    assert path.read_bytes().startswith(start)
+    path.write_bytes(mine := start + b" my own reward curve")
+    other = tmp_path / f"graph-2{suffix}"
+    assert outputs.write_graph(source, path) == outputs.write_graph(source, path) == other
+    assert path.read_bytes() == mine
 
 
 @pytest.mark.parametrize(
-    ("suffix", "start"), [("png", b"\x89PNG"), ("svg", b"<?xml"), ("dot", b"digraph")]
+    "content", ['{"lr": 1}', '{"findings": [1]}', '{"findings": [], "mine": 1}', "[]", "notes"]
 )
-def test_it_draws_the_graph(run, tmp_path, suffix, start):
-    run(CUT, "--graph", f"graph.{suffix}")
-    assert (tmp_path / f"graph.{suffix}").read_bytes().startswith(start)
+@pytest.mark.parametrize(("option", "name"), [("--json", "mine.json"), ("--graph", "mine.svg")])
+def test_it_never_writes_over_other_content(run, tmp_path, option, name, content, capfd):
+    (tmp_path / name).write_text(content)
+    assert run("print('ran')", option, name) == (2, None)
+    out, err = capfd.readouterr()
+    assert (tmp_path / name).read_text() == content and "will not write over" in err and not out
+
+
+def test_it_replaces_an_old_report_and_not_what_the_script_has_just_written(run, tmp_path):
+    (tmp_path / "out.json").write_text('{"findings": []}')  # as the first release wrote it
+    assert run("pass") == run("pass") == (2, [])
+    assert "could_not_judge" in (tmp_path / "out.json").read_text()
+    assert run("open('mine.json', 'w').write('[1]')", "--json", "mine.json")[0] == 2
+    assert (tmp_path / "mine.json").read_text() == "[1]"
 
 
 def test_it_never_writes_over_the_script(run, tmp_path):
@@ -105,21 +121,99 @@ def test_it_never_writes_over_the_script(run, tmp_path):
 
 
 def test_a_script_runs_as_under_python(tmp_path):
-    (tmp_path / "helpers.py").write_text("def make():\n    return 'my own helpers'\n")
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site" / "sitecustomize.py").write_text("MINE = 'my own sitecustomize'")
+    (tmp_path / "helpers.py").write_text("MINE = 'my own helpers'")
     (tmp_path / "train.py").write_text(
-        "import argparse, helpers\n"
-        "parser = argparse.ArgumentParser()\n"
-        "parser.add_argument('--steps')\n"
-        "print(helpers.make(), parser.parse_args().steps, __name__)\n" + HEALTHY
+        "import atexit, os, pickle, sys, helpers, sitecustomize\n"
+        "print(helpers.MINE, sitecustomize.MINE, sys.argv, sys.path, __name__, __file__, input())\n"
+        "print('torch' in sys.modules)\n"
+        "class Model: pass\n"
+        "atexit.register(lambda: print(len(pickle.dumps(Model()))))\n" + HEALTHY
     )
-    command = [
-        sys.executable,
-        "-m",
-        "autograd_clinic",
-        "diagnose",
-        tmp_path / "train.py",
-        "--steps",
-        "x",
+    options = {"cwd": tmp_path, "input": "typed", "capture_output": True, "text": True}
+    options["env"] = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    script = ["train.py", "--steps", "x"]
+    plain = subprocess.run([sys.executable, *script], **options)
+    done = subprocess.run([sys.executable, "-m", "autograd_clinic", "diagnose", *script], **options)
+    assert plain.returncode == done.returncode == 0 and done.stdout.startswith(plain.stdout)
+    assert "--steps comes after train.py, so it goes to the script" in done.stderr
+
+
+def test_it_runs_a_module_of_a_package(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "pkg").mkdir()
+    (tmp_path / "pkg" / "util.py").write_text("import sys; print(sys.argv[1:])")
+    (tmp_path / "pkg" / "train.py").write_text("from . import util\n" + CUT)
+    assert main(["diagnose", "-m", "pkg.train", "--lr", "1"]) == 1
+    out = capfd.readouterr().out
+    assert "['--lr', '1']" in out and f"{os.path.join('pkg', 'train.py')}:6 drops" in out
+    assert main(["diagnose", "-m", "pkg/train.py"]) == 2
+
+
+def test_it_runs_a_notebook_and_leaves_it_unchanged(run, tmp_path, capfd):
+    cells = [
+        "%matplotlib inline\nimport torch, matplotlib.pyplot as plt\nopen('beside.txt')\nplt.show()",
+        "\nclass Net(torch.nn.Linear):\n    def forward(self, x):\n        return super().forward(x).data",
+        "net = Net(2, 1)\nnet(torch.ones(2)).sum().backward()",
+        "print('never reached')",
     ]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0 and done.stdout.startswith("my own helpers x __main__\n")
+    notebook = nbformat.v4.new_notebook(
+        cells=[nbformat.v4.new_markdown_cell("# Mine"), *map(nbformat.v4.new_code_cell, cells)]
+    )
+    (tmp_path / "work").mkdir()
+    (tmp_path / "work" / "beside.txt").touch()
+    status, (finding,) = run(text := nbformat.writes(notebook), name="work/agent.ipynb")
+    path = tmp_path / "work" / "agent.ipynb"
+    assert (status, finding["file"], finding["cell"], finding["line"]) == (1, str(path), 3, 4)
+    out = capfd.readouterr().out
+    assert "cell 3, line 4, in Net.forward()\n       return super()" in out and "never" not in out
+    assert path.read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("options", "name", "message"),
+    [
+        (["--seconds", "0"], "a.py", "above 0"), (["--seconds", "nan"], "a.py", "above 0"),
+        (["--steps", "0"], "a.py", "at least 1"), (["--loss", "x"], "a.py", "needs --graph"),
+        (["--accept", "brodcast"], "a.py", "one of broadcast, cut-graph"), ([], "a.ipynb", "not a notebook"),
+    ],
+)  # fmt: skip
+def test_bad_usage_is_named(run, options, name, message, capfd):
+    assert run("pass", *options, name=name) == (2, None)
+    assert message in capfd.readouterr().err
+
+
+def test_an_accepted_finding_does_not_fail_the_run(run, tmp_path, capfd):
+    assert run(BROADCAST, "--accept", "train.py:5", "--graph", "graph.png", "--loss", "loss") == (
+        0,
+        [],
+    )
+    assert "Accepted: broadcast at" in capfd.readouterr().out and (tmp_path / "graph.png").exists()
+    assert json.loads((tmp_path / "out.json").read_text())["accepted"][0]["line"] == 5
+
+
+def test_the_default_time_starts_at_the_first_step(run, monkeypatch, capfd):
+    monkeypatch.setattr(limits, "DEFAULT_SECONDS", 0.5)
+    assert run("import time; time.sleep(2)\n" + FOREVER + "    time.sleep(0.05)") == (0, [])
+    assert "0.5 s after its first step" in capfd.readouterr().out
+
+
+def test_a_run_that_is_cut_before_its_first_step_is_not_judged(run, capfd):
+    source = "import time\n" + FOREVER.replace("optimizer.step()", "time.sleep(0.1)").replace(
+        "optimizer.zero_grad()", ""
+    )
+    assert run(source.replace("optimizer = ", "# "), "--seconds", "2") == (2, [])
+    assert "before the first optimizer step" in capfd.readouterr().out
+
+
+def test_a_terminal_shows_progress(tmp_path):
+    (tmp_path / "train.py").write_text("import time; time.sleep(60)")
+    ours, theirs = pytest.importorskip("pty").openpty()
+    command = [sys.executable, "-m", "autograd_clinic", "diagnose", "--seconds", "2.5", "train.py"]
+    subprocess.run(command, cwd=tmp_path, stdout=theirs, stderr=theirs)
+    shown = os.read(ours, 4096).decode()
+    assert (
+        "waiting for the first optimizer step" in shown
+        and shown.lower().count("could not judge") == 1
+    )

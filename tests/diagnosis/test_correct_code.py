@@ -282,6 +282,47 @@ opt = both(critic)
 for _ in range(3):
     descend(opt, critic(torch.randn(8, 4)).square().mean())
     for p in critic.parameters(): p.data.add_(p.data, alpha=-0.01)
+## a column plus a row, straight into a mean
+opt = both(actor); s, a, r, s2 = data(); logp = actor(s).log_softmax(1)
+descend(opt, (-logp.gather(1, a[:, None]) * r[:, None] + 0.01 * (logp.exp() * logp).sum(1)).mean())
+## a penalty with a weight of zero
+opt = both(pi); d = Normal(pi(torch.randn(8, 4)), 0.5); u = d.sample()
+descend(opt, -(d.log_prob(u).sum(1) * torch.randn(8)).mean() + 0.0 * u.square().mean())
+## a head on detached features, whose step has not come yet
+encoder = mlp(4, 4); o1, o2 = both(encoder, q_net), both(critic); z = encoder(torch.randn(8, 4))
+descend(o1, q_net(z).square().mean() - critic(z.detach()).mean())
+## twin critics that take turns, under an actor that reads both
+twin = mlp(6, 1); actor_opt, critic_opt = both(pi), both(qf, twin); s = torch.randn(8, 4)
+x = torch.cat([s, pi(s)], 1)
+descend(actor_opt, -torch.min(qf(x), twin(x)).mean())
+descend(critic_opt, qf(torch.randn(8, 6)).square().mean())
+## a frozen trunk that the target shares
+trunk = mlp(4, 4).requires_grad_(False); online = nn.Sequential(trunk, critic)
+target, opt = nn.Sequential(trunk, copy.deepcopy(critic)), both(critic)
+for _ in range(3):
+    s, a, r, s2 = data()
+    descend(opt, F.mse_loss(online(s), r[:, None] + 0.9 * target(s2).detach()))
+    target.load_state_dict(online.state_dict())
+## a kernel between predictions and data
+opt = both(critic); s, a, r, s2 = data(); v = critic(s)[:, 0]
+descend(opt, (-(v[:, None] - v).square()).exp().mean() - 2 * (-(v[:, None] - r).square()).exp().mean())
+## a soft value from several actions
+opt = both(critic); s, a, r, s2 = data()
+with torch.no_grad():
+    d = Normal(actor(s2), 1.0); y = r[:, None] + 0.9 * (q_net(s2) - 0.1 * d.log_prob(d.sample()))
+descend(opt, (critic(s) - y).square().mean())
+## Lookahead by hand
+opt, slow = both(critic), copy.deepcopy(critic)
+for _ in range(4):
+    descend(opt, F.mse_loss(critic(torch.randn(8, 4)), 0.9 * slow(torch.randn(8, 4)).detach() + 1))
+    for p, q in zip(slow.parameters(), critic.parameters()): p.data.lerp_(q.data, 0.5); q.data.copy_(p.data)
+## a worker's gradients handed to the shared network
+local, opt = copy.deepcopy(critic), both(critic)
+for _ in range(4):
+    local.load_state_dict(critic.state_dict()); local.zero_grad()
+    local(torch.randn(8, 4)).square().mean().backward()
+    for mine, shared in zip(local.parameters(), critic.parameters()): shared._grad = mine.grad
+    opt.step()
 ## an actor that only acts, in the critic's optimizer
 opt = both(pi, qf)
 s = torch.randn(8, 4)
@@ -292,9 +333,8 @@ descend(opt, qf(torch.cat([s, torch.tensor(action)], 1)).square().mean())
 
 @pytest.mark.parametrize("form", FORMS)
 def test_no_finding(form, tmp_path):
-    report, outcome = diagnose_source(tmp_path, FORMS[form])
-    assert not outcome.crashed
-    assert outcome.recording.pass_count
+    report = diagnose_source(tmp_path, FORMS[form])
+    assert report.judged
     assert report.findings == [], report
 
 
@@ -321,7 +361,7 @@ def test_no_finding_in_stable_baselines3(algorithm, env, options):
         )
         agent.learn(64)
     assert report.findings == [], report
-    assert "Saw no backward" not in str(report)
+    assert report.judged
     assert_saw_everything(report)
 
 
@@ -336,8 +376,7 @@ SPECIAL_CASES = {
 @pytest.fixture(scope="module")
 def recordings(tmp_path_factory):
     return [
-        diagnose_source(tmp_path_factory.mktemp("form"), form)[1].recording
-        for form in FORMS.values()
+        diagnose_source(tmp_path_factory.mktemp("form"), form)._recording for form in FORMS.values()
     ]
 
 

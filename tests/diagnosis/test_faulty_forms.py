@@ -56,7 +56,7 @@ for _ in range(3):
 opt = both(q_net)
 for _ in range(3):
     s, a, r, s2 = data()
-    q = q_net(s).detach().numpy()  # 1. cut-graph fault 02 > not-optimized
+    q = q_net(s).detach().numpy()  # 1. cut-graph fault 02 > no-backward
     error = q[np.arange(16), a.numpy()] - r.numpy()
     descend(opt, torch.tensor((error ** 2).mean(), requires_grad=True))
 ## cut-graph: Variable
@@ -109,7 +109,7 @@ actor_opt, critic_opt = both(pi), both(qf)
 for _ in range(3):
     s, a, r, s2 = data()
     descend(critic_opt, F.mse_loss(qf(torch.randn(16, 6)).squeeze(1), r))
-    action = pi(s).detach()  # 1. cut-graph suspicion 02 > not-optimized
+    action = pi(s).detach()  # 1. cut-graph suspicion 02 > no-backward
     descend(actor_opt, -qf(torch.cat([s, action], 1)).mean())
 ## cut-graph: SAC's Q under no_grad
 opt = both(pi)
@@ -123,7 +123,7 @@ for _ in range(3):
 target = copy.deepcopy(q_net); opt = both(q_net)
 for _ in range(3):
     s, a, r, s2 = data()
-    q = q_net(s).gather(1, a[:, None]).squeeze(1).detach()  # 1. cut-graph suspicion 02 > not-optimized
+    q = q_net(s).gather(1, a[:, None]).squeeze(1).detach()  # 1. cut-graph suspicion 02 > no-backward
     descend(opt, F.mse_loss(q, r + 0.9 * target(s2).max(1).values))
 ## overwritten: fused step
 trunk, h1, h2 = mlp(4, 8), nn.Linear(8, 1), nn.Linear(8, 1)
@@ -334,7 +334,7 @@ actor_opt, critic_opt = both(pi), both(qf)
 for _ in range(3):
     s = torch.randn(8, 4)
     descend(critic_opt, qf(torch.randn(8, 6)).square().mean())
-    u = Normal(pi(s), 1.0).sample()  # 1. sampling suspicion 11 > not-optimized
+    u = Normal(pi(s), 1.0).sample()  # 1. sampling suspicion 11 > no-backward
     descend(actor_opt, -qf(torch.cat([s, u], 1)).mean())
 ## non-finite: log of zero
 opt = both(actor)
@@ -384,30 +384,30 @@ p = net(torch.randn(1, 4))  # 1. softmax suspicion 01
 d = Categorical(p)
 descend(opt, -d.log_prob(d.sample()).sum())
 ## target-network: Polyak through data
-target, opt = q_net, both(q_net)
+target, opt = q_net, both(q_net)  # 1. target-network fault 08
 for _ in range(3):
     descend(opt, q_net(torch.randn(8, 4)).square().mean())
     for t, p in zip(target.parameters(), q_net.parameters()):
-        t.data.copy_(0.01 * p.data + 0.99 * t.data)  # 1. target-network fault 08
+        t.data.copy_(0.01 * p.data + 0.99 * t.data)
 ## target-network: a shallow copy, blended in place
-target, opt = copy.copy(q_net), both(q_net)
+target, opt = copy.copy(q_net), both(q_net)  # 1. target-network fault 08
 for _ in range(3):
     descend(opt, q_net(torch.randn(8, 4)).square().mean())
     with torch.no_grad():
         for t, p in zip(target.parameters(), q_net.parameters()):
-            t.mul_(0.99).add_(p, alpha=0.01)  # 1. target-network fault 08
+            t.mul_(0.99).add_(p, alpha=0.01)
 ## target-network: two modules that share their memory
 target, opt = copy.deepcopy(q_net), both(q_net)
 for t, p in zip(target.parameters(), q_net.parameters()): t.data = p.data  # 1. target-network fault 08
 for _ in range(3):
     descend(opt, q_net(torch.randn(8, 4)).square().mean())
-    target.load_state_dict(q_net.state_dict())  # 2. target-network fault 08
+    target.load_state_dict(q_net.state_dict())
 ## target-network: a blended state dict
-target, opt = q_net, both(q_net)
+target, opt = q_net, both(q_net)  # 1. target-network fault 08
 for _ in range(3):
     descend(opt, q_net(torch.randn(8, 4)).square().mean())
     mine, theirs = target.state_dict(), q_net.state_dict()
-    target.load_state_dict({k: 0.01 * theirs[k] + 0.99 * mine[k] for k in mine})  # 1. target-network fault 08
+    target.load_state_dict({k: 0.01 * theirs[k] + 0.99 * mine[k] for k in mine})
 ## ppo-ratio: recomputed for each minibatch
 opt = both(actor); s, a, r, s2 = data()
 for epoch in range(2):
@@ -448,7 +448,7 @@ descend(opt, (r[:-1] + v[1:] - v[:-1]).square().mean())  # 1. missing-stop-gradi
 
 @pytest.mark.parametrize("form", FORMS)
 def test_the_findings_are_the_marked_ones(form, tmp_path):
-    report, _ = diagnose_source(tmp_path, FORMS[form])
+    report = diagnose_source(tmp_path, FORMS[form])
     assert listed(report) == marked(FORMS[form]) != [], report
     assert report.graph().description.startswith("Marked graph.")
 
@@ -468,7 +468,7 @@ descend(both(net), -(Categorical(p).log_prob(a) * r).mean())
 @pytest.mark.parametrize("name", ACTIVATIONS)
 def test_a_batch_softmax_is_found_after_any_activation(name, tmp_path):
     source = BATCH_SOFTMAX.format(activation=f"nn.{name}()")
-    assert listed(diagnose_source(tmp_path, source)[0]) == marked(source)
+    assert listed(diagnose_source(tmp_path, source)) == marked(source)
 
 
 def test_an_unlisted_operation_is_harmless_for_users_and_fails_here(tmp_path):
@@ -495,4 +495,4 @@ def test_an_attached_target_is_found_with_any_discount(target, loss, tmp_path):
     y = {target}  # 1. missing-stop-gradient suspicion 03
     descend(both(critic), {loss})
     """
-    assert listed(diagnose_source(tmp_path, source)[0]) == marked(source)
+    assert listed(diagnose_source(tmp_path, source)) == marked(source)

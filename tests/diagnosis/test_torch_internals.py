@@ -3,8 +3,11 @@
 import sys
 from unittest import mock
 
+import pytest
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.overrides import TorchFunctionMode
+from torch.utils.flop_counter import FlopCounterMode
 
 from autograd_clinic.facts import torch_internals as internals
 
@@ -79,3 +82,54 @@ def test_is_compiled():
     compiled = torch.compile(lambda x: x.sin() * 2, backend="aot_eager")
     assert internals.is_compiled(compiled(weight()).grad_fn)
     assert not internals.is_compiled(weight().sin().grad_fn)
+
+
+def test_version():
+    assert internals.version(torch.ones(1).add_(1)) == 1
+
+
+def test_every_backward_goes_through_the_engine_function():
+    with mock.patch.object(*internals.RUNS_EVERY_BACKWARD, return_value=(weight(),)) as engine:
+        weight().sum().backward()
+        torch.autograd.grad(weight().sum(), weight())
+    assert engine.call_count == 2
+
+
+def test_swap_looks_for_references_there():
+    with (
+        mock.patch.object(*internals.SWAP_LOOKS_FOR_REFERENCES_IN),
+        pytest.raises(RuntimeError, match="weakref"),
+    ):
+        torch.utils.swap_tensors(torch.ones(1), torch.ones(1))
+
+
+def test_is_tracing():
+    seen = []
+
+    def note(x):
+        seen.append(internals.is_tracing())
+        return x + 1
+
+    note(torch.ones(1)), make_fx(note)(torch.ones(1))
+    torch.jit.trace(note, torch.ones(1), check_trace=False)
+    assert seen == [False, True, True]
+
+
+def test_is_dispatched_in_python():
+    seen = [internals.is_dispatched_in_python(torch.nn.Parameter(torch.ones(1)))]
+    torch.vmap(lambda x: seen.append(internals.is_dispatched_in_python(x)) or x)(torch.ones(1))
+    with FlopCounterMode(display=False):
+        seen.append(internals.is_dispatched_in_python(torch.ones(1)))
+    assert seen == [False, True, True]
+
+
+def test_is_in_custom_function():
+    class Asks(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return torch.tensor(internals.is_in_custom_function())
+
+    assert Asks.apply(weight())
+    for outside in (torch.enable_grad, torch.no_grad, torch.inference_mode):
+        with outside():
+            assert not internals.is_in_custom_function()

@@ -4,8 +4,10 @@ import cProfile
 import gc
 import pstats
 import random
+import subprocess
 import sys
 import threading
+import warnings
 import weakref
 from xml.etree import ElementTree
 
@@ -14,16 +16,17 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from IPython.core.interactiveshell import InteractiveShell
-from IPython.utils.capture import capture_output
 from torch import nn
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.modules import module as module_hooks
 from torch.optim import optimizer as optimizer_hooks
+from torch.utils.flop_counter import FlopCounterMode
 
 from autograd_clinic import drawing, rules, watch
 from autograd_clinic.drawing.picture import run_dot
 from autograd_clinic.facts import torch_internals
 from autograd_clinic.facts.recording import Value
+from autograd_clinic.recorder import tracker
 
 LAYERS = {
     "linear": lambda: nn.Linear(4, 4),
@@ -77,6 +80,8 @@ def hooks():
         torch.inference_mode,
         torch_internals.VARIABLE_METACLASS,
         nn.MultiheadAttention,
+        torch.autograd,
+        torch.utils,
     )
     return (
         [dict(t) for t in tables],
@@ -94,7 +99,7 @@ def test_an_exception_passes_unchanged_and_every_hook_is_gone(error, capsys):
         train()
         raise error
     assert caught.value is error and hooks() == before
-    assert ("Saw 3 backward passes" in capsys.readouterr().err) == isinstance(error, Exception)
+    assert ("Saw 3 backward passes" in capsys.readouterr().err) != isinstance(error, SystemExit)
 
 
 def test_no_graph_is_kept_alive():
@@ -130,7 +135,7 @@ def test_a_recording_prints_in_no_time():
     assert len(repr(report._recording.passes)) < 1000
 
 
-def test_a_long_rollout_is_judged_in_linear_time():
+def test_a_long_rollout_is_judged_and_drawn_in_linear_time():
     def calls_to_judge(steps):
         actor, obs, log_probs = nn.Linear(2, 2), torch.ones(2), []
         with watch() as report:
@@ -140,7 +145,7 @@ def test_a_long_rollout_is_judged_in_linear_time():
                 log_probs.append(policy.log_prob(obs).sum())
             (torch.stack(log_probs) * torch.rand(steps)).sum().backward()
         with cProfile.Profile() as profile:  # a count of calls, unlike a time, has no noise
-            assert report.findings == []
+            assert report.findings == [] and drawing.to_dot(report._diagram())
         return pstats.Stats(profile).total_calls
 
     assert calls_to_judge(400) < 4.4 * calls_to_judge(100)
@@ -203,16 +208,124 @@ def test_names_stay_text():
     assert repr(name) in "".join(svg.itertext())
 
 
-def test_the_magic_names_the_cell_line_and_lets_the_error_through():
-    shell = InteractiveShell.instance()
-    shell.run_line_magic("load_ext", "autograd_clinic")
-    cell = "import torch\nw = torch.ones(1, requires_grad=True)\nloss = w.detach().sum()\nloss.backward()"
+DEEP = """
+import torch, autograd_clinic
+cell, weight = torch.nn.RNNCell(1, 1), torch.ones(1, requires_grad=True)
+optimizer = torch.optim.SGD([weight, *cell.parameters()], lr=0.1)
+with autograd_clinic.watch() as report:
+    state = cell(weight)
+    for _ in range(60_000):
+        state = state / 1.0
+    state.backward(retain_graph=True)
+    optimizer.step()
     try:
-        with capture_output() as output, pytest.raises(RuntimeError, match="does not require grad"):
-            shell.run_cell_magic("diagnose", "", cell)
-        report, graph = output.outputs
-        assert "ell line 4" in report.data["text/plain"] and "image/png" in graph.data
-        assert "loss" in shell.user_ns
+        (2 * state).backward()
+    except RuntimeError:
+        pass
+    del state
+print(report.findings[0].kind, report.findings[0].line)
+"""
+
+
+def test_a_deep_graph_is_judged_and_freed():
+    done = subprocess.run([sys.executable, "-c", DEEP], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "overwritten 10\n"), done.stderr
+
+
+def swapped():
+    first, second = torch.ones(2), torch.zeros(2)
+    torch.utils.swap_tensors(first, second)
+    torch.__future__.set_swap_module_params_on_conversion(True)
+    try:
+        return nn.Linear(2, 2).double()(first.double())
     finally:
-        shell.restore_sys_module_state()
-        InteractiveShell.clear_instance()
+        torch.__future__.set_swap_module_params_on_conversion(False)
+
+
+def counted_flops():
+    with FlopCounterMode(display=False) as counter:
+        nn.Linear(2, 2)(torch.ones(3, 2)).log().sum().backward()
+    return torch.tensor(counter.get_total_flops())
+
+
+def exported():
+    net, batch = nn.Sequential(nn.Linear(2, 2), nn.Softplus()), {0: torch.export.Dim("batch")}
+    return torch.export.export(net, (torch.ones(3, 2),), dynamic_shapes=[batch]).module()(
+        torch.ones(5, 2)
+    )
+
+
+PROGRAMS = {
+    "export": exported,
+    "script": lambda: torch.jit.script(nn.TransformerEncoderLayer(4, 2, 8).eval())(
+        torch.ones(3, 4)
+    ),
+    "trace": lambda: torch.jit.trace(nn.Sequential(nn.Linear(2, 2), nn.Softplus()), torch.ones(2))(
+        torch.zeros(2)
+    ),
+    "make_fx": lambda: torch.tensor(
+        len(make_fx(lambda x: x.exp().sum())(torch.ones(2)).graph.nodes)
+    ),
+    "symbolic trace": lambda: torch.fx.symbolic_trace(nn.Sequential(nn.Linear(2, 2)))(
+        torch.ones(2)
+    ),
+    "vmap": lambda: torch.vmap(torch.func.grad(lambda x: x.exp().sum()))(torch.ones(2, 3)),
+    "swap": swapped,
+    "flops": counted_flops,
+}
+
+
+@pytest.mark.filterwarnings(
+    "ignore::DeprecationWarning", "ignore::FutureWarning", "error::torch.jit.TracerWarning"
+)
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_watching_breaks_no_program(name):
+    torch.manual_seed(0)
+    with watch():  # first, because TorchScript would remember a class that it has compiled
+        watched = PROGRAMS[name]()
+    torch.manual_seed(0)
+    assert torch.equal(watched, PROGRAMS[name]())
+
+
+def test_warnings_keep_their_lines():
+    def warned():
+        with warnings.catch_warnings(record=True, action="default") as caught:
+            for _ in range(2):
+                nn.functional.softmax(torch.ones(2, 2))
+                nn.functional.softmax(torch.ones(3, 3))
+                nn.MSELoss()(torch.ones(2, 1), torch.ones(2))
+                torch.ones(1).std()
+                (torch.ones(1, requires_grad=True) * 2).grad  # noqa: B018
+                torch.autograd.Variable(torch.ones(1), volatile=True)
+        return [(warning.filename, warning.lineno) for warning in caught]
+
+    plain = warned()
+    with watch():
+        assert warned() == plain and len(plain) == 6
+
+
+def test_past_a_size_limit_it_says_so_at_once(monkeypatch, capsys):
+    monkeypatch.setattr(tracker, "MOST_VALUES", 200)
+    with watch() as report:
+        for _ in range(300):
+            torch.ones(1) + 1  # operations that nothing refers to do not count
+        assert not capsys.readouterr().err
+        x = torch.ones(1, requires_grad=True)
+        for _ in range(300):
+            x = x + 1
+        assert "Over 200 linked operations" in capsys.readouterr().err
+        x.backward()
+    assert str(report).startswith("Could not judge") and "left out" in str(report)
+
+
+def test_a_soft_update_is_recorded_in_linear_time():
+    def calls(layers):
+        nets = [nn.Sequential(*(nn.Linear(1, 1) for _ in range(layers))) for _ in range(2)]
+        with watch(), cProfile.Profile() as profile:
+            nets[0](torch.ones(1)).backward(), nets[1](torch.ones(1))
+            nets[0].zero_grad(set_to_none=False)
+            for slow, fast in zip(nets[1].parameters(), nets[0].parameters()):
+                slow.data.lerp_(fast.data, 0.1)
+        return pstats.Stats(profile).total_calls
+
+    assert calls(120) < 4.4 * calls(30)

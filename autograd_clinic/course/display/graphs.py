@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torchviz import make_dot
 
 from autograd_clinic.drawing.picture import Picture, run_dot
-from autograd_clinic.recorder.tracker import nodes_behind
-from autograd_clinic.report import watch
+from autograd_clinic.recorder.nodes import NEAREST_NODES, nodes_behind
+from autograd_clinic.report.watching import watch
 from helpers.envs import Batch
 from helpers.training.runs import Agent
 
@@ -60,7 +60,8 @@ def _too_large(loss: Tensor) -> Picture:
     lines = [f'{index} [label="{type(node).__name__}"]' for node, index in shown.items()]
     for node, index in shown.items():
         lines += [f"{shown[n]} -> {index}" for n, _ in node.next_functions if n in shown]
-    note = f"Cut short: the {len(shown)} nodes nearest to the loss, of {len(nodes)}"
+    total = f"{len(nodes)}{' or more' * (len(nodes) >= NEAREST_NODES)}"
+    note = f"Cut short: the {len(shown)} nodes nearest to the loss, of {total}"
     boxes = "shape=box style=filled fontname=monospace fontsize=10 height=0.2"
     style = f'label="{note}"; ranksep=0.22; node [{boxes}]'
     source = "digraph {" + "\n".join([style, *lines]) + "}"

@@ -1,0 +1,68 @@
+"""Runs a notebook's cells in order, as `python -m` of this module. It never writes the notebook."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from autograd_clinic.commands import CommandError
+from autograd_clinic.facts.sites import cell_file
+
+
+def code_cells(path: Path) -> list[tuple[int, str, bool]]:
+    """Each code cell's place among all the cells, from 1, its source, and whether it may raise."""
+    try:
+        notebook = json.loads(path.read_bytes())
+        language = notebook.get("metadata", {}).get("kernelspec", {}).get("language", "python")
+        cells = [
+            (
+                place,
+                "".join(c["source"]),
+                "raises-exception" in c.get("metadata", {}).get("tags", ()),
+            )
+            for place, c in enumerate(notebook["cells"], 1)
+            if c["cell_type"] == "code"
+        ]
+    except OSError as error:
+        raise CommandError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise CommandError(f"{path} is not a notebook in Jupyter's format 4") from None
+    if not language.lower().startswith("python"):
+        raise CommandError(f"{path} is a notebook in {language}, not in Python")
+    return cells
+
+
+def main() -> None:
+    from IPython.core.compilerop import CachingCompiler
+    from IPython.core.inputtransformer2 import leading_empty_lines
+    from IPython.core.interactiveshell import InteractiveShell
+    from traitlets.config import Config
+
+    class Compiler(CachingCompiler):
+        def get_code_name(self, *_: Any, **__: Any) -> str:
+            return running
+
+    class Shell(InteractiveShell):
+        def enable_matplotlib(self, gui: Any = None) -> tuple[None, str]:
+            return None, "agg"
+
+        def showtraceback(self, *_: Any, **__: Any) -> None:
+            """Python shows the one that ends the run."""
+
+    sys.argv = sys.argv[1:]
+    os.environ["MPLBACKEND"] = "agg"  # `plt.show()` would wait for a window to be closed
+    config = Config({"HistoryManager": {"enabled": False}})
+    shell = Shell.instance(config=config, compiler_class=Compiler, ast_node_interactivity="none")
+    shell.input_transformer_manager.cleanup_transforms.remove(leading_empty_lines)
+    path = Path(sys.argv[0])
+    for place, source, may_raise in code_cells(path):
+        running = cell_file(str(path), place)
+        is_magic = source.lstrip().startswith("%%")
+        result = shell.run_cell(source.lstrip() if is_magic else source, store_history=True)
+        if not may_raise:
+            result.raise_error()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,197 @@
+"""What runs inside each Python process of a supervised run."""
+
+import atexit
+import gc
+import io
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
+
+from autograd_clinic.commands.limits import reason_to_stop
+from autograd_clinic.commands.supervision.channel import VARIABLE, Channel, Phase, Status
+from autograd_clinic.commands.supervision.guard import guard
+from autograd_clinic.commands.supervision.imports import around_import
+from autograd_clinic.commands.supervision.journal import Journal
+
+if TYPE_CHECKING:
+    from autograd_clinic.recorder import Recorder
+
+# Reports along the way, which stand if the interpreter crashes, may take this much of the run.
+FREE_SECONDS, SHARE_FOR_REPORTS = 2.0, 0.2
+
+
+def start() -> None:
+    folder = Path(os.environ[VARIABLE])
+    if folder.is_dir():
+        Probe(Channel(folder)).connect()
+
+
+class Probe:
+    def __init__(self, channel: Channel) -> None:
+        self.channel, self.settings = channel, channel.settings()
+        self.journal = Journal(channel.folder.parent)
+        self.recorder: Recorder | None = None
+        self.recording_is_on = ExitStack()
+        self._begin_process()
+
+    def connect(self) -> None:
+        guard().journal = self.journal
+        guard().on_failure = lambda why: self._stop(f"Stopped the script: {why}.")
+        around_import("torch", self._importing_torch)
+        around_import("safetensors", self._importing_safetensors)
+        sys.addaudithook(self._on_audit)
+        atexit.register(self._end)  # the first to be registered runs last
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._begin_process)
+        exit_at_once = os._exit
+
+        def _exit(status: int) -> NoReturn:
+            self._end()
+            exit_at_once(status)
+
+        os._exit = _exit
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(line_buffering=True)  # or a killed process loses its output
+
+    def _begin_process(self) -> None:
+        """A forked worker keeps what its parent recorded, and counts only its own steps."""
+        self.pid, self.lock, self.status = os.getpid(), threading.RLock(), Status()
+        self.inherited, self.reported = self._counts(), self._news()
+        self.started = self.supervisor_seen = time.monotonic()
+        self.seconds_reporting = 0.0
+        self.memory = self.channel.open_status()
+
+    @contextmanager
+    def _importing_torch(self) -> Iterator[None]:
+        with self._phase(Phase.IMPORTING):
+            yield
+            from autograd_clinic.facts import sites
+            from autograd_clinic.recorder import Recorder
+
+            guard().cover_torch()
+            sites.working_folder = self.settings.folder
+            self.recorder = Recorder(at_safe_point=self._at_safe_point)
+            self.reported = self._news()
+            self.recording_is_on.enter_context(self.recorder.running())
+
+    @contextmanager
+    def _importing_safetensors(self) -> Iterator[None]:
+        yield
+        guard().cover(sys.modules["safetensors"], "serialize_file", 1)
+
+    @contextmanager
+    def _phase(self, phase: Phase) -> Iterator[None]:
+        before = self.status.phase
+        self._publish(phase)
+        try:
+            yield
+        finally:
+            self._publish(before)
+
+    def _publish(self, phase: int) -> None:
+        self.status.phase = phase
+        self.channel.write_status(self.memory, self.status)
+
+    def _counts(self) -> tuple[int, int]:
+        if self.recorder is None:
+            return 0, 0
+        return self.recorder.recording.total_steps, self.recorder.recording.total_passes
+
+    def _news(self) -> object:
+        return self.recorder and self.recorder.recording.evidence
+
+    def _at_safe_point(self) -> None:
+        """After a backward pass or a step, in any thread."""
+        with self.lock:
+            status, now = self.status, time.monotonic()
+            steps, passes = (total - old for total, old in zip(self._counts(), self.inherited))
+            status.passes_since_step += passes - status.passes
+            if steps > status.steps:
+                status.passes_since_step = 0
+            status.steps, status.passes = steps, passes
+            status.has_news = self._news() != self.reported
+            self._publish(Phase.RUNNING)
+            if why := reason_to_stop(self.settings.steps, steps, status.passes_since_step):
+                self._stop(why)
+            if self.channel.is_stopping():
+                self._stop("")
+            allowed = FREE_SECONDS + SHARE_FOR_REPORTS * (now - self.started)
+            if status.has_news and self.seconds_reporting < allowed:
+                self._report()
+                self.seconds_reporting += time.monotonic() - now
+            if now > self.supervisor_seen + 1:
+                self._look_for_supervisor()
+
+    def _report(self) -> None:
+        if self.recorder is None or (self._counts(), self._news()) == (
+            self.inherited,
+            self.reported,
+        ):
+            return
+        from autograd_clinic.report.watching import Report
+
+        # A full disk, or a bug of ours, must not become the script's exception.
+        with self._phase(Phase.JUDGING), suppress(Exception):
+            settings, news = self.settings, self._news()
+            report = Report(self.recorder.recording, settings.accept)
+            self.channel.write_report(report._as_data(settings.draw, settings.loss))
+            self.reported, self.status.has_news = news, False
+
+    def _stop(self, why: str) -> NoReturn:
+        """Wait to be killed. Raising would run `finally:` blocks, and `except:` could catch it."""
+        with self.lock:
+            self._publish(Phase.JUDGING)
+            self.channel.ask_to_stop(why)
+            self._report()
+            _flush_open_files()
+            self._publish(Phase.WAITING)
+            while True:
+                with suppress(BaseException):  # a handler of the script's may raise anything
+                    time.sleep(1)
+                    self._look_for_supervisor()
+
+    def _look_for_supervisor(self) -> None:
+        """If it was killed, nobody else will end the run or put the files back."""
+        self.supervisor_seen = time.monotonic()
+        with suppress(ImportError):
+            from autograd_clinic.commands.supervision.processes import Family, is_alive
+
+            if not is_alive(self.settings.supervisor):
+                guard().journal, self.recorder = None, None
+                Family(self.channel, self.pid).kill()
+                with suppress(OSError):
+                    os.chdir(self.settings.folder)
+                    restored = self.journal.restore()
+                    self.journal.discard(restored)
+                    print(*restored.sentences(), sep="\n", file=sys.__stderr__, flush=True)
+                os._exit(2)
+
+    def _on_audit(self, event: str, args: tuple) -> None:
+        if event == "sys.excepthook" and self.recorder is not None:
+            with suppress(Exception):
+                self.recorder.note_uncaught(args[2])
+
+    def _end(self) -> None:
+        if os.getpid() != self.pid:
+            return  # forked by native code, which runs no Python handler
+        with self.lock:
+            self._publish(Phase.JUDGING)
+            with suppress(Exception):  # in another thread, there is no mode to leave
+                self.recording_is_on.close()
+            self._report()
+            self._publish(Phase.ENDED)
+
+
+def _flush_open_files() -> None:
+    for thing in gc.get_objects():
+        if type(thing) in (io.TextIOWrapper, io.BufferedWriter):
+            with suppress(Exception):
+                if thing.writable() and thing.seekable():  # a full pipe would block for ever
+                    thing.flush()
+    with suppress(Exception):
+        sys.stdout.flush()

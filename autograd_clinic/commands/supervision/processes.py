@@ -1,0 +1,71 @@
+"""Finds and ends every process of a run."""
+
+import os
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+
+import psutil
+
+from autograd_clinic.commands.supervision.channel import VARIABLE, Channel
+
+
+def is_alive(process: psutil.Process | int) -> bool:
+    try:
+        process = psutil.Process(process) if isinstance(process, int) else process
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+class Family:
+    """A daemon leaves its parent, and a child may clear its environment, so look for both."""
+
+    def __init__(self, channel: Channel, root: int) -> None:
+        self._mark = str(channel.folder)
+        self._members = {psutil.Process(root)}
+
+    def note_children(self) -> None:
+        self._members = set(filter(is_alive, self._members))
+        for member in list(self._members):
+            with suppress(psutil.Error):
+                if not self._members.intersection([member.parent()]):
+                    self._members.update(member.children(recursive=True))
+
+    def living(self) -> list[psutil.Process]:
+        for process in psutil.process_iter():
+            with suppress(psutil.Error, OSError):
+                if process.environ().get(VARIABLE) == self._mark:
+                    self._members.add(process)
+        self.note_children()
+        return [member for member in self._members if member.pid != os.getpid()]
+
+    def kill(self) -> set[int]:
+        """No handler runs, because a handler for SIGTERM is where a script saves its checkpoint."""
+        killed: set[int] = set()
+        while members := [member for member in self.living() if member.pid not in killed]:
+            # This helper of multiprocessing's frees shared memory once the others have gone.
+            others = [member for member in members if not _is_resource_tracker(member)]
+            if not others:
+                members = _still_alive(members)
+            # Parents first, so that none sees its workers die.
+            for member in sorted(others or members, key=lambda member: member.pid):
+                killed.add(member.pid)
+                with suppress(psutil.Error):
+                    member.kill()
+            _still_alive(others or members)
+        return killed
+
+
+def _still_alive(processes: Iterable[psutil.Process], seconds: float = 3) -> list[psutil.Process]:
+    """Unlike `psutil.wait_procs`, this does not wait for a zombie that nobody reaps."""
+    deadline = time.monotonic() + seconds
+    while (alive := list(filter(is_alive, processes))) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return alive
+
+
+def _is_resource_tracker(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return "multiprocessing.resource_tracker" in " ".join(process.cmdline())
+    return False

@@ -1,0 +1,175 @@
+"""Starts the program, holds it to its limits, and collects what its probes reported."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from autograd_clinic.commands import limits
+from autograd_clinic.commands.supervision.channel import VARIABLE, Channel, Phase, Settings, Status
+from autograd_clinic.commands.supervision.journal import Journal
+from autograd_clinic.commands.supervision.processes import Family, is_alive
+
+POLL_SECONDS = 0.05
+# How long a process gets to reach a safe point, or one that the script left behind to finish.
+GRACE_SECONDS = 2.0
+LONGEST_JUDGING_SECONDS = LONGEST_IMPORT_SECONDS = 120.0
+
+
+@dataclass
+class Outcome:
+    ending: str = "The script ran to its end."
+    was_cut_short: bool = False
+    failed: bool = False
+    notes: list[str] = field(default_factory=list)  # on files and processes
+    statuses: list[Status] = field(default_factory=list)
+    reports: list[dict[str, Any]] = field(default_factory=list)
+
+
+class Clock:
+    """Seconds of the run, without those that PyTorch's import took."""
+
+    def __init__(self, seconds: float | None, has_default_limits: bool) -> None:
+        self.elapsed = self.paused = 0.0
+        self.limit = limits.WARM_UP_SECONDS if has_default_limits else seconds
+        self.awaits_first_step = has_default_limits
+        self.reason = f"after {self.limit or 0:g} s"
+        self._last = time.monotonic()
+
+    def tick(self, main: Status | None, steps: int) -> None:
+        passed, self._last = time.monotonic() - self._last, time.monotonic()
+        if main and main.phase == Phase.IMPORTING and self.paused < LONGEST_IMPORT_SECONDS:
+            self.paused += passed
+        else:
+            self.elapsed += passed
+        if steps and self.awaits_first_step:
+            self.awaits_first_step, self.limit = False, self.elapsed + limits.DEFAULT_SECONDS
+            self.reason = f"{limits.DEFAULT_SECONDS:g} s after its first step"
+
+    @property
+    def has_run_out(self) -> bool:
+        return self.limit is not None and self.elapsed >= self.limit
+
+
+def supervise(arguments: list[str], folder: Path, settings: Settings, clock: Clock) -> Outcome:
+    """Run `python ARGUMENTS` in `folder`."""
+    journal = Journal(Path(tempfile.mkdtemp(prefix="autograd-clinic-")).resolve())
+    channel = Channel(journal.folder / "channel")
+    channel.folder.mkdir()
+    channel.write_settings(settings)
+    path = [str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH", "")]
+    variables = {VARIABLE: str(channel.folder), "PYTHONPATH": os.pathsep.join(filter(None, path))}
+
+    outcome = Outcome()
+    with _signals_ask_to_stop(channel):
+        child = subprocess.Popen(
+            [sys.executable, *arguments], cwd=folder, env=os.environ | variables
+        )
+        family = Family(channel, child.pid)
+        try:
+            _follow(child, channel, family, settings, clock)
+            outcome.was_cut_short = channel.is_stopping()
+            _wait_for_the_rest(channel, family, outcome.was_cut_short)
+        finally:
+            status = child.poll()
+            killed = family.kill()
+            child.wait()
+            # A process that a signal ended did not reach its own end either.
+            died = status is None or status < 0 or status > 255
+            restored = journal.restore(None if outcome.was_cut_short or died else killed)
+        if outcome.was_cut_short:
+            outcome.ending = channel.why_stopping()
+        elif status:
+            outcome.failed, outcome.ending = True, _describe_exit(status)
+        if killed and not outcome.was_cut_short:
+            outcome.notes.append(f"Stopped {len(killed)} process(es) that the script left running.")
+        outcome.notes += restored.sentences()
+        outcome.statuses = list(channel.statuses().values())
+        outcome.reports = [report for _, report in sorted(channel.reports().items())]
+        journal.discard(restored)
+    return outcome
+
+
+def _follow(
+    child: subprocess.Popen, channel: Channel, family: Family, settings: Settings, clock: Clock
+) -> None:
+    next_look, next_progress = 0.0, 2.0
+    while child.poll() is None and not channel.is_stopping():
+        time.sleep(POLL_SECONDS)
+        statuses = channel.statuses()
+        steps = sum(status.steps for status in statuses.values())
+        # On Windows, a virtual environment's `python` is a launcher, and the script is its child.
+        main = statuses.get(child.pid) or next(iter(statuses.values()), None)
+        clock.tick(main, steps)
+        if main and main.phase in (Phase.JUDGING, Phase.ENDED) and clock.has_run_out:
+            continue  # it may be ending by itself, and otherwise is about to go on
+        if why := limits.reason_to_stop(settings.steps, steps, 0):
+            channel.ask_to_stop(why)
+        elif clock.has_run_out and child.poll() is None:
+            channel.ask_to_stop(f"Stopped the script {clock.reason}.")
+        seconds = clock.elapsed + clock.paused
+        if seconds > next_look:
+            next_look = seconds + 0.25
+            family.note_children()
+        if seconds > next_progress and sys.stderr.isatty():
+            next_progress = seconds + 5
+            _show_progress(clock, steps, settings.steps)
+
+
+def _show_progress(clock: Clock, steps: int, limit: int | None) -> None:
+    state = f"{steps}{f' of {limit}' if limit else ''} optimizer steps"
+    if not steps:
+        state = "waiting for the first optimizer step"
+    left = f", {clock.limit - clock.elapsed:.0f} s left" if clock.limit else ""
+    print(f"autograd-clinic: {state}{left}. Ctrl+C gives the report now.", file=sys.stderr)
+
+
+def _wait_for_the_rest(channel: Channel, family: Family, was_cut_short: bool) -> None:
+    start = time.monotonic()
+    while (waited := time.monotonic() - start) < LONGEST_JUDGING_SECONDS:
+        statuses = [status for pid, status in channel.statuses().items() if is_alive(pid)]
+        if was_cut_short:
+            is_busy = any(s.phase == Phase.RUNNING and (s.passes or s.steps) for s in statuses)
+        else:
+            is_busy = bool(family.living())
+        is_judging = any(status.phase == Phase.JUDGING for status in statuses)
+        if not (is_judging or (is_busy and waited < GRACE_SECONDS)):
+            return
+        time.sleep(POLL_SECONDS)
+
+
+def _describe_exit(status: int) -> str:
+    if status < 0:
+        return f"Python was ended by signal {-status} ({signal.strsignal(-status)})."
+    return f"The script exited with status {status}."
+
+
+@contextmanager
+def _signals_ask_to_stop(channel: Channel) -> Iterator[None]:
+    """Also while the files are put back, which nothing may interrupt."""
+
+    def on_signal(*_: object) -> None:
+        if channel.folder.exists():
+            channel.ask_to_stop("The script was interrupted.")
+
+    names = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK")
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    if threading.current_thread() is not threading.main_thread():
+        numbers = []
+    # Under `nohup`, a hang-up stays ignored.
+    before = {
+        n: signal.signal(n, on_signal) for n in numbers if signal.getsignal(n) != signal.SIG_IGN
+    }
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,1 @@
+"""`watch()`, and what it found as text, HTML and JSON."""

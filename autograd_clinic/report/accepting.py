@@ -1,0 +1,39 @@
+"""Findings that the user has looked at, and means."""
+
+import re
+from collections.abc import Iterable
+from pathlib import PurePath
+
+from autograd_clinic.rules.findings import Finding
+from autograd_clinic.rules.kinds import FORMS
+
+KINDS = sorted({form.kind for form in FORMS})
+_PLACE = re.compile(r"(?P<file>.+?)(:cell ?(?P<cell>\d+))?:(?P<line>\d+)")
+_COMMENT = re.compile(r"#\s*clinic:\s*accept\b(?P<kinds>[\w\s,-]*)")
+
+
+class Accepted:
+    """Kinds, places such as `train.py:12` or `agent.ipynb:cell 3:12`, and comments in the code."""
+
+    def __init__(self, entries: str | Iterable[str]) -> None:
+        entries = [entry.strip() for entry in ([entries] if isinstance(entries, str) else entries)]
+        self.kinds = set(entries).intersection(KINDS)
+        self.places = []
+        for entry in set(entries) - self.kinds:
+            if (place := _PLACE.fullmatch(entry)) is None:
+                raise ValueError(f"{entry!r} is neither FILE:LINE nor one of {', '.join(KINDS)}")
+            self.places.append(place)
+
+    def __contains__(self, finding: Finding) -> bool:
+        if comment := _COMMENT.search(finding.source):
+            named = re.findall(r"[\w-]+", comment["kinds"])
+            if not named or finding.kind in named:
+                return True
+        return finding.kind in self.kinds or any(_is_at(finding, place) for place in self.places)
+
+
+def _is_at(finding: Finding, place: re.Match[str]) -> bool:
+    given, actual = PurePath(place["file"]), PurePath(finding.file)
+    parts = tuple(part for part in given.parts if part != "..")
+    in_cell = place["cell"] is None or int(place["cell"]) == finding.cell
+    return actual.parts[-len(parts) :] == parts and in_cell and int(place["line"]) == finding.line

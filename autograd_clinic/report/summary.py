@@ -1,0 +1,149 @@
+"""What a run showed, as plain data that can leave its process, and as text, HTML and JSON."""
+
+import html
+import re
+import textwrap
+from dataclasses import dataclass, field
+from typing import Any
+
+from autograd_clinic.report.links import lesson_link
+from autograd_clinic.rules.findings import Finding, Quote
+
+FINDING_FIELDS = ("kind", "level", "file", "line", "message", "fix", "lesson")
+
+
+@dataclass
+class Summary:
+    findings: list[Finding] = field(default_factory=list)
+    accepted: list[Finding] = field(default_factory=list)
+    obstacle: str = ""  # why the run could not be judged, and what to do next
+    passes: int = 0
+    steps: int = 0
+    judged: int = 0  # backward passes
+    judged_updates: int = 0
+    unseen: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    failed_rules: list[str] = field(default_factory=list)
+
+    @staticmethod
+    def from_data(data: dict[str, Any]) -> "Summary":
+        """The reverse of `dataclasses.asdict`."""
+        lists: dict[str, Any] = {
+            name: list(map(_finding_from, data[name])) for name in ("findings", "accepted")
+        }
+        return Summary(**data | lists)
+
+    def as_text(self) -> str:
+        blocks = [_finding_as_text(n, finding) for n, finding in enumerate(self.findings, 1)]
+        return "\n\n".join([*(blocks or [self._verdict()]), "\n".join(self._coverage())])
+
+    def as_html(self) -> str:
+        items = "".join(map(_finding_as_html, self.findings))
+        body = f"<ol>{items}</ol>" if items else f"<p><b>{_html(self._verdict())}</b></p>"
+        return f"{body}<p>{'<br>'.join(map(_html, self._coverage()))}</p>"
+
+    def as_json(self) -> dict[str, Any]:
+        is_judged = bool(self.findings) or not self.obstacle
+        return {
+            "findings": list(map(_finding_as_json, self.findings)),
+            "accepted": list(map(_finding_as_json, self.accepted)),
+            "could_not_judge": None if is_judged else self.obstacle,
+            "judged_updates": self.judged_updates,
+        }
+
+    def _verdict(self) -> str:
+        if self.obstacle:
+            return f"Could not judge: {self.obstacle}"
+        return "No findings but the accepted ones." if self.accepted else "No findings."
+
+    def _coverage(self) -> list[str]:
+        passes = _count(self.passes, "backward pass", "es")
+        lines = [f"Saw {passes} and {_count(self.steps, 'optimizer step')}."]
+        if self.judged:
+            lines[0] += f" Judged {_count(self.judged_updates, 'update')}"
+            is_a_sample = self.judged < self.passes and not (self.left_out or self.unseen)
+            lines[0] += ", which cover every shape of graph seen." if is_a_sample else "."
+            lines[0] += " Code that did not run was not checked."
+        lines += [f"Accepted: {found.kind} at {found.quotes[0].where}" for found in self.accepted]
+        if self.unseen:
+            lines.append(f"Could not see: {'; '.join(self.unseen[:5])}.")
+        lines += self.left_out
+        if self.failed_rules:
+            failed = ", ".join(self.failed_rules)
+            lines.append(f"These checks failed, which is a bug in the diagnosis: {failed}.")
+        return lines
+
+
+def merge(summaries: list[Summary]) -> Summary:
+    """The processes of one run. Workers run the same code, so each finding counts once."""
+
+    def distinct(name: str) -> list[Any]:
+        items: dict[object, Any] = {}
+        for item in (item for summary in summaries for item in getattr(summary, name)):
+            key = item if isinstance(item, str) else (item.kind, item.quotes[0], item.lesson)
+            items.setdefault(key, item)
+        return list(items.values())
+
+    if len(summaries) == 1:
+        return summaries[0]
+    lists = ("findings", "accepted", "unseen", "left_out", "failed_rules")
+    counts = ("passes", "steps", "judged", "judged_updates")
+    fields: dict[str, Any] = {name: distinct(name) for name in lists}
+    fields |= {name: sum(getattr(summary, name) for summary in summaries) for name in counts}
+    return Summary(obstacle=next((s.obstacle for s in summaries if s.obstacle), ""), **fields)
+
+
+def _finding_from(data: dict[str, Any]) -> Finding:
+    inner: dict[str, Any] = {
+        "consequences": tuple(map(_finding_from, data["consequences"])),
+        "quotes": tuple(Quote(*quote) for quote in data["quotes"]),
+    }
+    return Finding(**data | inner)
+
+
+def _explanation(finding: Finding) -> list[str]:
+    return [finding.message, *(f"As a result: {other.message}" for other in finding.consequences)]
+
+
+def _finding_as_text(number: int, finding: Finding) -> str:
+    lines = [f"{number}. {finding.kind} ({finding.level})"]
+    for quote in finding.quotes:
+        lines += [f"   {quote.lead}{quote.where}", *[f"       {quote.source}"] * bool(quote.source)]
+    for paragraph in (*_explanation(finding), f"Fix: {finding.fix}"):
+        # A path or a name that is broken over two lines can be neither opened nor searched for.
+        wrapped = textwrap.wrap(paragraph, 93, break_on_hyphens=False, break_long_words=False)
+        lines += [f"   {line}" for line in wrapped]
+    return "\n".join([*lines, f"   Lesson: {lesson_link(finding.lesson)}"])
+
+
+def _finding_as_html(finding: Finding) -> str:
+    rows = [f"<b>{finding.kind} ({finding.level})</b>"]
+    for quote in finding.quotes:
+        code = f": <code>{_escaped(quote.source)}</code>" * bool(quote.source)
+        rows.append(_escaped(quote.lead + quote.where) + code)
+    rows += map(_html, (*_explanation(finding), f"Fix: {finding.fix}"))
+    link = html.escape(lesson_link(finding.lesson))
+    # A browser does not follow a link from a page to a local file, so that one is spelled out.
+    shown = link if link.startswith("file:") else finding.lesson
+    rows.append(f'Lesson: <a href="{link}">{shown}</a>')
+    return f"<li>{'<br>'.join(rows)}</li>"
+
+
+def _finding_as_json(finding: Finding) -> dict[str, Any]:
+    data = {name: getattr(finding, name) for name in FINDING_FIELDS}
+    calls = [f"{quote.lead}{quote.where}." for quote in finding.quotes[1:]]
+    data["message"] = " ".join([*_explanation(finding), *calls])
+    return data if finding.cell is None else data | {"cell": finding.cell}
+
+
+def _count(number: int, noun: str, plural: str = "s") -> str:
+    return f"{number} {noun}{plural * (number != 1)}"
+
+
+def _escaped(text: str) -> str:
+    # Jupyter would typeset whatever stands between two dollar signs.
+    return html.escape(text).replace("$", "<span>$</span>")
+
+
+def _html(text: str) -> str:
+    return re.sub("`([^`]*)`", r"<code>\1</code>", _escaped(text))
