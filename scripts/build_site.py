@@ -48,7 +48,8 @@ def from_output(output: nbformat.NotebookNode, picture: Path) -> str:
         width = output.metadata["image/png"]["width"]
         return f'<p><img src="{picture.name}" width="{width}" alt="{description}"></p>'
     if "text/html" in data:
-        return f'<div class="output">{data["text/html"]}</div>'
+        linked = re.sub(r'href="(\w+)\.ipynb"', _link_to_page, data["text/html"])
+        return f'<div class="output">{linked}</div>'
     if "text/markdown" in data:
         return f'<div class="output" markdown="1">{data["text/markdown"]}</div>'
     text = output.get("text") or data["text/plain"]
@@ -57,14 +58,19 @@ def from_output(output: nbformat.NotebookNode, picture: Path) -> str:
     return f'<pre class="output">{html.escape(text.rstrip())}</pre>'
 
 
+def _link_to_page(match: re.Match[str]) -> str:
+    return f'href="{page_name(match[1]).removesuffix(".md")}.html"'
+
+
 def write_page(path: Path) -> None:
     blocks = []
     for number, cell in enumerate(nbformat.read(path, as_version=4).cells):
         if cell.cell_type == "markdown":
             blocks.append(from_markdown(cell.source))
         elif "setup" not in cell.metadata.get("tags", ()):
-            # Findings name lines by their number in the cell.
-            blocks.append(f'```python linenums="1"\n{cell.source}\n```')
+            # Findings name a line by its cell's number, and its own number in the cell.
+            options = f'title="[{cell.execution_count}]" linenums="1"'
+            blocks.append(f"```python {options}\n{cell.source}\n```")
             for index, output in enumerate(cell.outputs):
                 blocks.append(from_output(output, PAGES / f"{path.stem}_{number}_{index}.png"))
     (PAGES / page_name(path.stem)).write_text("\n\n".join(blocks) + "\n", encoding="utf-8")

@@ -1,4 +1,4 @@
-"""Measure what things cost: each notebook, ten times the training, and watching.
+"""Measure what things cost: each notebook, ten times the training, watching, and a long graph.
 
 Run it on a quiet machine. `notebooks` and `scaling` need Linux or macOS.
 """
@@ -13,6 +13,7 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +75,40 @@ def anomaly_mode() -> Any:
     return torch.autograd.set_detect_anomaly(True)
 
 
-MEASURES = {"notebooks": notebook, "scaling": scaling, "watch": watching}
+def growth(steps: int) -> Row:
+    """One graph through `steps` steps of a recurrent policy."""
+    cell = torch.nn.GRUCell(4, 4)
+    optimizer = torch.optim.SGD(cell.parameters(), lr=0.01)
+
+    def update() -> None:
+        state, log_probs = torch.zeros(4), []
+        for obs in torch.randn(steps, 4):
+            state = cell(obs, state)
+            policy = torch.distributions.Categorical(logits=state)
+            log_probs.append(policy.log_prob(policy.sample()))
+        (torch.stack(log_probs) * torch.randn(steps)).mean().backward()
+        optimizer.step()
+
+    times = [time.process_time()]
+    update()
+    times.append(time.process_time())
+    with watch() as report:
+        update()
+    times.append(time.process_time())
+    assert report.judged and not report.findings, report
+    times.append(time.process_time())
+    report.graph()
+    times.append(time.process_time())
+    names = ("plain_s", "watched_s", "rules_s", "picture_s")
+    return {**{n: b - a for n, (a, b) in zip(names, pairwise(times))}, "peak_mb": peak_megabytes()}
+
+
+MEASURES: dict[str, Callable[[Any], Row]] = {
+    "growth": growth,
+    "notebooks": notebook,
+    "scaling": scaling,
+    "watch": watching,
+}
 
 
 def main() -> None:
@@ -84,12 +118,16 @@ def main() -> None:
     parser.add_argument("--json", metavar="FILE")
     options = parser.parse_args()
     results = {}
-    for path in select(options.prefixes, NOTEBOOKS if options.measure == "notebooks" else LESSONS):
+    paths = select(options.prefixes, NOTEBOOKS if options.measure == "notebooks" else LESSONS)
+    subjects: dict[str, Any] = {path.stem: path for path in paths}
+    if options.measure == "growth":
+        subjects = {f"{steps} steps": steps for steps in (2_000, 20_000)}
+    for label, subject in subjects.items():
         # A new process for each, because a peak of memory cannot be reset.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            row = pool.submit(MEASURES[options.measure], path).result()
-        results[path.stem] = {name: round(value, 2) for name, value in row.items()}
-        print(path.stem, results[path.stem], flush=True)
+            row = pool.submit(MEASURES[options.measure], subject).result()
+        results[label] = {name: round(value, 2) for name, value in row.items()}
+        print(label, results[label], flush=True)
         save(results, options.json)
 
 

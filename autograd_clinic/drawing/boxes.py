@@ -137,7 +137,7 @@ def _branches(
         numbers, gradient = (mask & others for mask in (by_call[call] if call else reach[value]))
         # A detached value draws no solid arrow, so it may share its line's box.
         first = attached.setdefault((places[value], numbers), gradient)
-        branches[value] = numbers, gradient if value in graph or call else first
+        branches[value] = numbers, gradient if value.attached or call else first
     return branches
 
 

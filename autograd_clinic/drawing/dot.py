@@ -1,7 +1,9 @@
 """Writes a diagram in Graphviz's language, and as a sentence."""
 
 import html
+import os
 import re
+from collections import Counter
 from itertools import takewhile
 
 import graphviz
@@ -40,7 +42,7 @@ def to_dot(diagram: Diagram) -> str:
         if box is None or box.weight or box.site.place != site.place:
             rows += _code(site, RED)
         else:  # the box beside it quotes the line
-            rows.append(_row(f"at {site}", RED, size=10))
+            rows.append(_row(f"at {_short(site)}", RED, size=10))
         if mark.write is not None:
             if mark.write.site is not site:
                 rows += [_row("and then", RED), *_code(mark.write.site, RED)]
@@ -68,7 +70,11 @@ def to_dot(diagram: Diagram) -> str:
             for edge in leaving:
                 if not goes_through:
                     dot.edge(
-                        ids[box], ids[edge[1]], label=" ✂" * (style == "dashed"), style=style, **red
+                        ids[box],
+                        ids[edge[1]],
+                        label=" ✂ cut too" * (style == "dashed"),
+                        style=style,
+                        **red,
                     )
                 elif not is_repeated:
                     dot.edge(name, ids[edge[1]], style=style, **red)
@@ -76,12 +82,14 @@ def to_dot(diagram: Diagram) -> str:
         elif box is not None:
             looks[box] |= {"color": RED, "penwidth": "3"}
             dot.edge(name, ids[box], arrowhead="normal" if mark.write else "none", **red)
-        else:
+        elif not is_repeated:
             for target in [b for b in diagram.boxes if b.weights & mark.weights][:4]:
                 looks[target] |= {"color": RED, "penwidth": "3"}
                 dot.edge(name, ids[target], arrowhead="none", **red)
 
-    quoted = {box.site.place for box in diagram.boxes if box.network is None and box.weight is None}
+    quoted = Counter(
+        box.site.place for box in diagram.boxes if box.network is None and box.weight is None
+    )
     for box in diagram.boxes:
         dot.node(ids[box], _label(_rows(box, quoted)), **looks[box])
     for (start, end), flows in edges.items():
@@ -169,7 +177,7 @@ def _look(box: Box) -> dict[str, str]:
     return {"style": "filled", "color": BLUE, "fillcolor": PALE_BLUE, "penwidth": "1.5"}
 
 
-def _rows(box: Box, quoted: set[tuple[str, int]]) -> list[str]:
+def _rows(box: Box, quoted: Counter[tuple[str, int]]) -> list[str]:
     rows = []
     if box.network is not None or box.weight is not None:
         times = f" ({len(box.calls)} calls)" if len(box.calls) > 1 else ""
@@ -182,6 +190,12 @@ def _rows(box: Box, quoted: set[tuple[str, int]]) -> list[str]:
             )
     if box.weight is None and not (box.network and box.site.place in quoted):
         rows += _code(box.site, INK)
+    if not box.weights and quoted[box.site.place] > 1 and not box.is_earlier:
+        last = max(box.values, key=lambda value: value.serial)
+        part = (
+            last.via.removeprefix("Distribution.") if last.via.startswith("Dist") else last.op.name
+        )
+        rows.append(_row(f"up to {part}", GREY, size=10))  # tells the line's boxes apart
     if box.is_earlier:
         rows.append(_row("built before the last update", INK, bold=True, size=11))
     return rows
@@ -193,8 +207,13 @@ def _code(site: Site, colour: str) -> list[str]:
         lines[2:] = [lines[2].rstrip() + " ..."]
     return [
         *(_row(line, colour, face=MONO, size=11) for line in lines),
-        _row(str(site), GREY, size=9),
+        _row(_short(site), GREY, size=9),
     ]
+
+
+def _short(site: Site) -> str:
+    """The report has the whole path."""
+    return os.path.basename(str(site))
 
 
 def _wrapped(code: str) -> list[str]:

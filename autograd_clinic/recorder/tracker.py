@@ -20,7 +20,7 @@ from autograd_clinic.recorder.nodes import leaves_of, nodes_behind
 
 # A value forgets its parents after this many updates, unless it is kept.
 HISTORY_UPDATES = 3
-# It also does once this many later values are in use, which takes about 0.5 GB.
+# It also does once this many later values are in use.
 MOST_VALUES = 1_000_000
 RECENT_ENTRIES = 2048
 # After this many tensors from one line of compiled code, the next have the same weights.
@@ -216,11 +216,16 @@ class Tracker:
     def _tidy_history(self) -> None:
         self._history = deque(ref for ref in self._history if (v := ref()) and not v.kept)
         if len(self._history) > MOST_VALUES:
-            self.leave_out(
-                f"Over {MOST_VALUES:,} linked operations ran within {HISTORY_UPDATES} updates. The "
-                "oldest are left out, and a fault among them will be missed."
-            )
-            while len(self._history) > MOST_VALUES // 2:
+            values = [value for ref in self._history if (value := ref())]
+            old, rest = values[: -MOST_VALUES // 2], values[-MOST_VALUES // 2 :]
+            # A long warm-up repeats the same lines with no graph, and loses nothing by this.
+            repeated = {value.site for value in rest}
+            if any(v.attached or (v.site not in repeated and _leaves_a_graph(v)) for v in old):
+                self.leave_out(
+                    f"Over {MOST_VALUES:,} linked operations ran within {HISTORY_UPDATES} updates. "
+                    "The oldest are left out, and a fault among them will be missed."
+                )
+            for _ in old:
                 self._forget_oldest()
         self._next_tidying = min(2 * len(self._history), MOST_VALUES) + MOST_VALUES // 20
 
@@ -302,6 +307,10 @@ class Tracker:
         self.bind(tensor, value)
         self._weights[id(tensor)] = self._entries[id(tensor)]
         return value
+
+
+def _leaves_a_graph(value: Value) -> bool:
+    return any(p.attached and (p.weight is None or value.call) for p in value.parents)
 
 
 def _is_constant(origin: Value) -> bool:

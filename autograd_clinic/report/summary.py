@@ -105,11 +105,19 @@ def _explanation(finding: Finding) -> list[str]:
     return [finding.message, *(f"As a result: {other.message}" for other in finding.consequences)]
 
 
+def _paragraphs(finding: Finding) -> list[str]:
+    """For a reader, who has the line itself just above."""
+    first, *rest = _explanation(finding)
+    for quote in finding.quotes[:1]:
+        first = re.sub(f"(?i)^{re.escape(quote.in_a_sentence)} ", "This line ", first)
+    return [first, *rest, f"Fix: {finding.fix}"]
+
+
 def _finding_as_text(number: int, finding: Finding) -> str:
     lines = [f"{number}. {finding.kind} ({finding.level})"]
     for quote in finding.quotes:
         lines += [f"   {quote.lead}{quote.where}", *[f"       {quote.source}"] * bool(quote.source)]
-    for paragraph in (*_explanation(finding), f"Fix: {finding.fix}"):
+    for paragraph in _paragraphs(finding):
         # A path or a name that is broken over two lines can be neither opened nor searched for.
         wrapped = textwrap.wrap(paragraph, 93, break_on_hyphens=False, break_long_words=False)
         lines += [f"   {line}" for line in wrapped]
@@ -121,7 +129,7 @@ def _finding_as_html(finding: Finding) -> str:
     for quote in finding.quotes:
         code = f": <code>{_escaped(quote.source)}</code>" * bool(quote.source)
         rows.append(_escaped(quote.lead + quote.where) + code)
-    rows += map(_html, (*_explanation(finding), f"Fix: {finding.fix}"))
+    rows += map(_html, _paragraphs(finding))
     link = html.escape(lesson_link(finding.lesson))
     # A browser does not follow a link from a page to a local file, so that one is spelled out.
     shown = link if link.startswith("file:") else finding.lesson

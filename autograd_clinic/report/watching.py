@@ -1,6 +1,7 @@
 """`watch`, and the report that it fills."""
 
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
@@ -85,7 +86,7 @@ class Report:
                 passes=recording.total_passes,
                 steps=recording.total_steps,
                 judged=len(recording.passes),
-                judged_updates=len({backward.update for backward in recording.passes}),
+                judged_updates=_judged_updates(recording),
                 unseen=sorted(recording.blind_spots),
                 left_out=list(recording.left_out),
                 failed_rules=failed,
@@ -134,6 +135,12 @@ def watch(accept: str | Iterable[str] = ()) -> Iterator[Report]:
         with suppress(Exception):  # nothing may replace the user's exception
             print(f"autograd_clinic:\n{report}", file=sys.stderr)
         raise
+
+
+def _judged_updates(recording: Recording) -> int:
+    """Counted for one loss, because the passes of one update may lie either side of a step."""
+    updates = {(backward.key, backward.update) for backward in recording.passes}
+    return max(Counter(key for key, _ in updates).values(), default=0)
 
 
 def _obstacle(recording: Recording, failed_rules: list[str]) -> str:

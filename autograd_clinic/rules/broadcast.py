@@ -151,6 +151,7 @@ def _excused_as_a_table_made_on_purpose(seen: Pass, table: Value, column: Value)
         found.error in uses and (found.bootstraps or len(table.gradient_parents) == 1)
         for found in seen.regressions
     )
+    is_a_plain_error = is_a_plain_error or any(seed in uses for seed in seen.backward.seeds)
     pairs_up_here = column.site is table.site and table.is_a(Op.SUBTRACT) and not is_a_plain_error
     return pairs_up_here or any(use.shape and use.shape[:2] != table.shape[:2] for use in uses)
 

@@ -16,6 +16,7 @@ class Quote(NamedTuple):
     lead: str
     where: str
     source: str
+    in_a_sentence: str
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,9 @@ class Observation:
             fix=self.advice.text.format(**details),
             lesson=self.advice.lesson,
             consequences=tuple(other.finding() for other in self.consequences),
-            quotes=tuple(Quote(lead, s.in_full, s.source) for lead, s in [("", own), *others] if s),
+            quotes=tuple(
+                Quote(lead, s.in_full, s.source, str(s)) for lead, s in [("", own), *others] if s
+            ),
             cell=cell,
         )
 

@@ -6,9 +6,9 @@ from autograd_clinic.facts.operations import LAYERS, REARRANGING, SELECTING, Op
 from autograd_clinic.facts.recording import Value
 from autograd_clinic.facts.walks import ancestors, nearest_ancestors, walk
 from autograd_clinic.rules import advice, kinds
-from autograd_clinic.rules.expressions import through, trained_by
+from autograd_clinic.rules.expressions import examples, through, trained_by
 from autograd_clinic.rules.findings import Observation, observe
-from autograd_clinic.rules.roles import LOG_PROB, Draw, Pass, Run, is_log_probability
+from autograd_clinic.rules.roles import LOG_PROB, Draw, Pass, Run, is_estimate, is_log_probability
 
 
 def rsample_in_score_function(run: Run) -> Iterator[Observation]:
@@ -83,6 +83,9 @@ def _excused_as_straight_through(draw: Draw, critics: list[Value]) -> bool:
 
 def _excused_as_pathwise(seen: Pass, draw: Value) -> bool:
     """Such a loss takes the draw into a critic, or straight into a regression."""
+    after = set(walk([draw], seen.children.__getitem__))
+    if any(term in after and is_estimate(term) for term in examples(seen.terms)):
+        return True  # even across a cut, which is then the fault
     return any(value.is_a(*LAYERS, Op.REGRESSION) for value in _uses_besides_log_prob(seen, draw))
 
 

@@ -22,7 +22,8 @@ def reused_graph(run: Run) -> Iterator[Observation]:
                 continue  # a copy is not-optimized
             first, value, shared = old.first_pass, _before_storage(old), [old]
             was_freed = backward.found_freed and first is not None and first is not backward
-            if was_freed and not reuse.outlived_its_update(old, backward):
+            is_anothers = was_freed and not reuse.outlived_its_update(old, backward)
+            if is_anothers:
                 shared = reuse.shared_with_another_loss(seen)
                 fix = reuse.for_another_loss(seen, shared)
             else:
@@ -40,6 +41,8 @@ def reused_graph(run: Run) -> Iterator[Observation]:
                 backward=backward.site,
                 **reuse.details(seen, shared),
             )
+            if is_anothers:
+                break  # the advice covers all that the two losses share
 
 
 def growing_graph(run: Run) -> Iterator[Observation]:

@@ -11,6 +11,7 @@ from autograd_clinic.rules.roles import Run
 
 def synced_with_itself(run: Run) -> Iterator[Observation]:
     during = run.training[0].backward if run.training else None
+    follows = {s.weight for s in run.recording.syncs if s.sources and s.value.passes_before}
     first_sync: dict[Weight, Sync] = {}
     for sync in run.recording.syncs:
         if not sync.with_itself or _excused_as_weight_decay(sync):
@@ -20,7 +21,7 @@ def synced_with_itself(run: Run) -> Iterator[Observation]:
         first_sync.update(dict.fromkeys(sync.same_memory, first))
         site, weights = first.value.site, frozenset([first.weight])
         if not any(weight.applied for weight in sync.same_memory):
-            if _is_only_a_target(run, sync.weight) and sync.weight not in run.copies:
+            if _is_only_a_target(run, sync.weight) and sync.weight not in follows:
                 yield observe(
                     kinds.COPY_LOADS_ITSELF,
                     advice.SYNC_FROM_THE_TRAINED_NETWORK,

@@ -7,10 +7,12 @@ import subprocess
 import sys
 import time
 
+import nbformat
 import pytest
 from maintenance import select
 
 from tests.course.support import exercises_in
+from tests.diagnosis.test_magic import SET_UP
 
 pytestmark = pytest.mark.browser
 (LESSON,) = select(["01"])
@@ -83,3 +85,23 @@ def test_read_run_explore_and_solve(page, lesson_url):
     page.keyboard.press("Shift+Enter")
     page.locator(".jp-CodeCell", has_text="train_yours").locator(".jp-RenderedImage img").wait_for()
     assert page.locator('[data-mime-type="application/vnd.jupyter.stderr"]').count() == 0
+
+
+def test_an_endless_cell_shows_its_findings_and_an_interrupt_gives_the_report(
+    page, lesson_url, tmp_path
+):
+    sources = ["%load_ext autograd_clinic\n" + SET_UP, "%%diagnose\nwhile True:\n    update()"]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
+    notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
+    nbformat.write(notebook, tmp_path / "mine.ipynb")
+    page.goto(lesson_url.replace(LESSON.name, "mine.ipynb"))
+    page.get_by_text("| Idle").wait_for()
+    page.get_by_role("menuitem", name="Run", exact=True).click()
+    page.locator(".lm-Menu").get_by_text("Run All Cells", exact=True).click()
+    output = page.locator(".jp-OutputArea", has_text="cell [1], line 5, in Net.forward()")
+    output.get_by_text("Interrupt the kernel").wait_for()
+    page.locator('[data-command="notebook:interrupt-kernel"]').first.click()
+    output.locator("img").wait_for()
+    output.get_by_text("KeyboardInterrupt").first.wait_for()
+    page.screenshot(path=tmp_path / "report.png")
+    assert "still running" not in output.inner_text() and output.get_by_role("link").count()

@@ -147,7 +147,7 @@ def test_it_runs_a_module_of_a_package(tmp_path, monkeypatch, capfd):
     (tmp_path / "pkg" / "train.py").write_text("from . import util\n" + CUT)
     assert main(["diagnose", "-m", "pkg.train", "--lr", "1"]) == 1
     out = capfd.readouterr().out
-    assert "['--lr', '1']" in out and f"{os.path.join('pkg', 'train.py')}:6 drops" in out
+    assert "['--lr', '1']" in out and f"{os.path.join('pkg', 'train.py')}:6\n" in out
     assert main(["diagnose", "-m", "pkg/train.py"]) == 2
 
 

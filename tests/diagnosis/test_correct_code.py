@@ -323,6 +323,41 @@ for _ in range(4):
     local(torch.randn(8, 4)).square().mean().backward()
     for mine, shared in zip(local.parameters(), critic.parameters()): shared._grad = mine.grad
     opt.step()
+## a critic that judges the actor on detached features
+enc = mlp(4,4); co, ao = both(enc,qf), both(pi)
+for i in range(4):
+    s,a,r,s2=data(); z=enc(s); descend(co, F.mse_loss(qf(torch.cat([z,s2[:,:2]],1))[:,0], r))
+    z=z.detach(); descend(ao, -qf(torch.cat([z,pi(z)],1)).mean())
+## advantage-weighted regression
+co, ao = both(critic), both(actor)
+for i in range(4):
+    s,a,r,s2=data(); adv = r - critic(s)[:,0]
+    descend(co, (torch.abs(.7-(adv<0).float())*adv**2).mean())
+    descend(ao, (adv.detach().exp().clamp(max=100) * F.cross_entropy(actor(s),a,reduction='none')).mean())
+## an averaged teacher that is swapped in to evaluate
+ema = copy.deepcopy(critic); opt = both(critic)
+for i in range(6):
+    s,a,r,s2=data(); descend(opt, F.mse_loss(critic(s), ema(s).detach()+r[:,None]))
+    for e,p in zip(ema.parameters(), critic.parameters()): e.data.mul_(.9).add_(p.data, alpha=.1)
+    if i==3: saved=copy.deepcopy(critic.state_dict()); critic.load_state_dict(ema.state_dict()); critic.load_state_dict(saved)
+## a delayed actor whose optimizer steps every time
+ao, co = both(pi), both(qf)
+for i in range(7):
+    s,a,r,s2=data(); ao.zero_grad(); descend(co, F.mse_loss(qf(torch.cat([s,pi(s).detach()],1))[:,0], r))
+    if i%3==2: (-qf(torch.cat([s,pi(s)],1)).mean()).backward()
+    ao.step()
+## a natural-gradient step by hand
+for i in range(3):
+    s,a,r,s2=data(); lp=Categorical(logits=actor(s)).log_prob(a); loss=-((lp-lp.detach()).exp()*r).mean()
+    g=torch.autograd.grad(loss,list(actor.parameters()))
+    for p,x in zip(actor.parameters(),g): p.data.copy_(p.data-0.1*x)
+    descend(both(critic), F.mse_loss(critic(s)[:,0],r))
+## PPO with a copy as the old policy
+old=copy.deepcopy(actor); opt=both(actor)
+for i in range(3):
+    s,a,r,s2=data(); o=Categorical(logits=old(s)).log_prob(a).detach()
+    for e in range(3): descend(opt, -((Categorical(logits=actor(s)).log_prob(a)-o).exp()*r).mean())
+    old.load_state_dict(actor.state_dict())
 ## an actor that only acts, in the critic's optimizer
 opt = both(pi, qf)
 s = torch.randn(8, 4)

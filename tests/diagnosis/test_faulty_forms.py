@@ -428,6 +428,69 @@ for epoch in range(3):
 opt = both(critic, actor); s, a, r, s2 = data()
 base = critic(s).detach()  # 1. cut-graph suspicion 02
 descend(opt, (base + actor(s) - 5).square().mean())
+## cut-graph: an action that reaches the critics through NumPy
+ao, co = both(pi), both(qf)
+for _ in range(4):
+    s, a, r, s2 = data(); descend(co, F.mse_loss(qf(torch.randn(16,6))[:,0], r))
+    d = Normal(pi(s), 1.0); u = d.rsample()
+    act = torch.tensor(u.detach().numpy())  # 1. cut-graph suspicion 02
+    descend(ao, (0.2*d.log_prob(u).sum(1) - torch.min(qf(torch.cat([s,act],1)), qf(torch.cat([s2,act],1)))[:,0]).mean())
+## target-network: loaded from itself, after a true first sync
+target = mlp(4,3); target.load_state_dict(q_net.state_dict()); opt = both(q_net)
+for i in range(6):
+    s, a, r, s2 = data()
+    with torch.no_grad(): y = r + .9*target(s2).max(1)[0]
+    descend(opt, F.mse_loss(q_net(s).gather(1,a[:,None])[:,0], y))
+    target.load_state_dict(target.state_dict())  # 1. target-network fault 08
+## broadcast: in a gradient that is handed to backward
+opt = both(q_net); s,a,r,s2=data()
+q = q_net(s).gather(1,a[:,None]).squeeze()
+err = r[:,None] - q.detach()  # 1. broadcast suspicion 06
+opt.zero_grad(); q.backward(-err); opt.step()
+## stale-graph: the temperature's loss frees the actor's graph
+la = torch.zeros(1, requires_grad=True); ao, lo = both(pi), Adam([la]); qf.requires_grad_(False)
+for i in range(3):
+    s, a, r, s2 = data(); d = Normal(pi(s), 1.); u = d.rsample()
+    lp = d.log_prob(u).sum(1)  # 1. stale-graph fault 05
+    descend(lo, -(la*(lp - 2)).mean())
+    descend(ao, (la.exp().detach()*lp - qf(torch.cat([s,u],1))[:,0]).mean())
+## broadcast: a batch squeezed into one multivariate event
+net = mlp(4,1); opt = both(net); s, a, r, s2 = data()
+MVN = torch.distributions.MultivariateNormal
+with torch.no_grad(): d = MVN(net(s), torch.eye(1)); u = d.sample(); old = d.log_prob(u)
+for e in range(3):
+    m = net(s).squeeze()
+    lp = MVN(m, torch.eye(16)).log_prob(u.squeeze())
+    descend(opt, -(torch.exp(lp - old)*r).mean())  # 1. broadcast suspicion 06
+## broadcast: a log-probability for each dimension in SAC's target
+co = both(qf); t = copy.deepcopy(qf)
+for i in range(3):
+    s, a, r, s2 = data()
+    with torch.no_grad():
+        d = Normal(pi(s2), 1.); u = d.rsample()
+        lp = d.log_prob(u) - torch.log(1 - u.tanh().pow(2) + 1e-6)
+        v = t(torch.cat([s2,u.tanh()],1)) - 0.2*lp  # 1. broadcast suspicion 06
+        y = r[:,None] + 0.99*v
+    descend(co, F.mse_loss(qf(torch.randn(16,6)), y))
+## target-network: loaded the wrong way
+target = copy.deepcopy(q_net); opt = both(q_net)
+for i in range(6):
+    s, a, r, s2 = data()
+    descend(opt, F.smooth_l1_loss(q_net(s).gather(1,a[:,None])[:,0], r + .9*target(s2).max(1)[0].detach()))
+    if i%2: q_net.load_state_dict(target.state_dict())  # 1. target-network suspicion 08
+## overwritten: a step for each time step
+opt = both(actor, critic); rows=[]
+for t in range(5):
+    s = torch.randn(4); d = Categorical(logits=actor(s)); rows.append((d.log_prob(d.sample()), critic(s)))
+for lp, v in rows:
+    opt.zero_grad(); (-lp*(1-v.item()) + F.mse_loss(v, torch.ones(1))).backward()
+    opt.step()  # 1. overwritten fault 05
+## not-optimized: the loss runs the target actor
+pi2 = copy.deepcopy(pi); ao, co = both(pi), both(qf)
+for i in range(6):
+    s, a, r, s2 = data(); descend(co, F.mse_loss(qf(torch.randn(16,6))[:,0], r))
+    descend(ao, -qf(torch.cat([s, pi2(s)],1)).mean())  # 1. not-optimized suspicion 12 > not-optimized
+    for t,p in zip(pi2.parameters(), pi.parameters()): t.data.lerp_(p.data,.01)
 ## two faults on one line
 opt = both(critic); s, a, r, s2 = data()
 descend(opt, (critic(s) - (r + 0.9 * critic(s2))).square().mean())  # 1. broadcast suspicion 06  # 2. missing-stop-gradient suspicion 03

@@ -307,8 +307,10 @@ def test_warnings_keep_their_lines():
 def test_past_a_size_limit_it_says_so_at_once(monkeypatch, capsys):
     monkeypatch.setattr(tracker, "MOST_VALUES", 200)
     with watch() as report:
-        for _ in range(300):
-            torch.ones(1) + 1  # operations that nothing refers to do not count
+        cell, state = nn.RNNCell(1, 1), torch.ones(1)
+        with torch.no_grad():  # a warm-up, of which nothing that matters is lost
+            for _ in range(300):
+                state = cell(state, state)
         assert not capsys.readouterr().err
         x = torch.ones(1, requires_grad=True)
         for _ in range(300):

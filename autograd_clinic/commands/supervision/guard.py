@@ -77,11 +77,13 @@ class Guard:
             self.cover(owner, name, 1)
 
     def _on_event(self, event: str, args: tuple) -> None:
-        if event not in _EVENTS or self.journal is None or getattr(self._inside, "now", False):
+        if self.journal is None or event not in _EVENTS or getattr(self._inside, "now", False):
             return
         self._inside.now = True
         try:
             self._keep(self.journal, event, args)
+        except FileNotFoundError:
+            pass  # another process has just removed it, and kept it first
         except OSError as error:
             self.on_failure(f"could not keep a copy of a file before it changed ({error})")
         finally:

@@ -185,6 +185,7 @@ class Probe:
                 self.recording_is_on.close()
             self._report()
             self._publish(Phase.ENDED)
+            guard().journal = None  # Python is about to take the modules apart
 
 
 def _flush_open_files() -> None:

@@ -1,5 +1,6 @@
 """Starts the program, holds it to its limits, and collects what its probes reported."""
 
+import math
 import os
 import signal
 import subprocess
@@ -22,6 +23,7 @@ POLL_SECONDS = 0.05
 # How long a process gets to reach a safe point, or one that the script left behind to finish.
 GRACE_SECONDS = 2.0
 LONGEST_JUDGING_SECONDS = LONGEST_IMPORT_SECONDS = 120.0
+_OVERTIME: dict[int, float] = {Phase.JUDGING: LONGEST_JUDGING_SECONDS, Phase.ENDED: 10.0}
 
 
 @dataclass
@@ -55,8 +57,12 @@ class Clock:
             self.reason = f"{limits.DEFAULT_SECONDS:g} s after its first step"
 
     @property
+    def overtime(self) -> float:
+        return self.elapsed - (self.limit or math.inf)
+
+    @property
     def has_run_out(self) -> bool:
-        return self.limit is not None and self.elapsed >= self.limit
+        return self.overtime >= 0
 
 
 def supervise(arguments: list[str], folder: Path, settings: Settings, clock: Clock) -> Outcome:
@@ -109,8 +115,8 @@ def _follow(
         # On Windows, a virtual environment's `python` is a launcher, and the script is its child.
         main = statuses.get(child.pid) or next(iter(statuses.values()), None)
         clock.tick(main, steps)
-        if main and main.phase in (Phase.JUDGING, Phase.ENDED) and clock.has_run_out:
-            continue  # it may be ending by itself, and otherwise is about to go on
+        if main and clock.has_run_out and clock.overtime < _OVERTIME.get(main.phase, 0):
+            continue  # it may be ending by itself
         if why := limits.reason_to_stop(settings.steps, steps, 0):
             channel.ask_to_stop(why)
         elif clock.has_run_out and child.poll() is None:
