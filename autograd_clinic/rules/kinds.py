@@ -236,8 +236,8 @@ SHARED_MEMORY = Form(
 )
 COPY_LOADS_ITSELF = Form(
     "target-network", "fault", Rank.MISSING_GRADIENT, "SYNCED WITH ITSELF",
-    "{site} copies {weights} onto themselves. They give the targets, and never follow the network "
-    "that is trained.",
+    "{site} copies {weights} onto themselves. The targets come from {target}, which never "
+    "follow the network that is trained.",
 )
 SYNCED_BACKWARDS = Form(
     "target-network", "suspicion", Rank.MISSING_GRADIENT, "SYNCED THE WRONG WAY",

@@ -12,6 +12,8 @@ from autograd_clinic.rules.roles import Run
 def synced_with_itself(run: Run) -> Iterator[Observation]:
     during = run.training[0].backward if run.training else None
     follows = {s.weight for s in run.recording.syncs if s.sources and s.value.passes_before}
+    targets = run.target_weights | run.bootstrap_weights
+    left_behind = {w for w in targets - follows if _is_only_a_target(run, w) and not w.optimizers}
     first_sync: dict[Weight, Sync] = {}
     for sync in run.recording.syncs:
         if not sync.with_itself or _excused_as_weight_decay(sync):
@@ -20,15 +22,19 @@ def synced_with_itself(run: Run) -> Iterator[Observation]:
         first = next((first_sync[w] for w in sync.same_memory if w in first_sync), sync)
         first_sync.update(dict.fromkeys(sync.same_memory, first))
         site, weights = first.value.site, frozenset([first.weight])
-        if not any(weight.applied for weight in sync.same_memory):
-            if _is_only_a_target(run, sync.weight) and sync.weight not in follows:
-                yield observe(
-                    kinds.COPY_LOADS_ITSELF,
-                    advice.SYNC_FROM_THE_TRAINED_NETWORK,
-                    site,
-                    during=during,
-                    weights=weights,
-                )
+        is_trained = any(weight.applied for weight in sync.same_memory)
+        is_a_bystander = left_behind and sync.same_memory.isdisjoint(targets)
+        if is_a_bystander if is_trained else sync.weight in left_behind:
+            yield observe(
+                kinds.COPY_LOADS_ITSELF,
+                advice.SYNC_FROM_THE_TRAINED_NETWORK,
+                site,
+                during=during,
+                weights=weights,
+                target=words.name_weights(left_behind),
+            )
+        elif not is_trained:
+            continue
         elif first.value.op is named("assign") and len(first.same_memory) > 1:
             yield observe(
                 kinds.SHARED_MEMORY, advice.COPY_THE_NUMBERS, site, during=during, weights=weights

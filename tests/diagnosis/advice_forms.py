@@ -309,6 +309,7 @@ FORMS = [
     ("SYNC_FROM_THE_TRAINED_NETWORK", "td", {"slow.data.copy_": "{{fast||slow}}.data.copy_"}),
     ("SYNC_FROM_THE_TRAINED_NETWORK", "td", {"critic.parameters()):": "{{target||critic}}.parameters()):"}),
     ("SYNC_FROM_THE_TRAINED_NETWORK", "td", {SYNC: "with torch.no_grad(): {{fast.lerp_(slow, 0.5)||slow.lerp_(fast, 0.5)}}"}),
+    ("SYNC_FROM_THE_TRAINED_NETWORK", "td", {"zip(target.": "zip({{critic||target}}."}),
     ("STORE_OLD_PROBABILITIES", "ppo", {"    old = score(s, a).detach()\n": "{{||    old = score(s, a).detach()\n}}", "        ratio =": "{{        old = score(s, a).detach()\n||}}        ratio ="}),
     ("STORE_OLD_PROBABILITIES", "ppo", {"ratio = (score(s, a) - old)": "new = score(s, a); ratio = (new - {{new.detach()||old}})"}),
 ]  # fmt: skip
