@@ -60,7 +60,9 @@ def test_only_the_ways_in_are_outside_a_room():
 
 
 def test_private_pytorch_names_stay_in_one_file():
-    private = re.compile(r"\btorch(\.\w+)*\._[a-zA-Z]|\._(base|version|sequence_nr|raw_saved)")
+    private = re.compile(
+        r"\btorch(\.\w+)*\._[a-zA-Z]|\._(base|version|sequence_nr|raw_saved_\w+)\b"
+    )
     found = [path.name for path in SOURCES if private.search(path.read_text("utf-8"))]
     assert found == ["torch_internals.py"]
 

@@ -96,12 +96,14 @@ def _same_object_as(value: ast.expr) -> str:
 
 
 def _bindings() -> Iterator[_Binding]:
-    files = dict.fromkeys(file for file in list(linecache.cache) if is_cell(file))
+    files: dict[str, None] = {}
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         if not (is_plumbing(file := frame.f_code.co_filename) or is_installed(file)):
             files.setdefault(file)
         frame = frame.f_back
+    if any(map(is_cell, files)):  # the line may be in any cell that has run
+        files = dict.fromkeys(filter(is_cell, list(linecache.cache))) | files
     for file in files:
         yield from _bindings_in(file, "".join(linecache.getlines(file)))
 

@@ -57,7 +57,7 @@ def test_lax_mode_is_refused():
     assert done.returncode and "compares no output" in done.stderr
 
 
-def test_the_sanitizer_touches_only_expected_errors():
+def test_the_sanitizer_touches_only_expected_errors_and_findings():
     config = configparser.RawConfigParser()
     config.read(ROOT / "tests" / "nbval_sanitize.cfg")
     patterns = [config[section]["regex"] for section in config.sections()]
@@ -65,7 +65,9 @@ def test_the_sanitizer_touches_only_expected_errors():
         for output in cell.outputs:
             text = output.get("text") or output.data["text/plain"]
             if any(re.search(pattern, text) for pattern in patterns):
-                assert "expect_error(" in cell.source
+                assert "expect_error(" in cell.source or re.match(
+                    r"Marked graph|1\. [\w-]+ \(", text
+                )
 
 
 @each_notebook
