@@ -538,7 +538,8 @@ def test_an_unlisted_operation_is_harmless_for_users_and_fails_here(tmp_path):
     net = nn.Linear(4, 3)
     with watch() as report:
         net(torch.randn(8, 4)).erf().softmax(0)[:, 0].log().sum().backward()
-    assert [finding.kind for finding in report.findings] == ["softmax"] and "Could not" not in str(report)
+    assert [finding.kind for finding in report.findings] == ["softmax"]
+    assert "Could not" not in str(report)
     with pytest.raises(AssertionError, match="Add these to the table"):
         assert_saw_everything(report)
 
