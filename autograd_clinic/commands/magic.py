@@ -5,12 +5,10 @@ import argparse
 import linecache
 import shlex
 import sys
-import tempfile
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from pathlib import Path
 from types import FrameType
 from typing import Any, NoReturn
 
@@ -156,7 +154,7 @@ class _CellRun:
     @contextmanager
     def _protecting_files(self) -> Iterator[None]:
         """Stopping a cell runs its `finally:` blocks, which may save over a checkpoint."""
-        journal = Journal(Path(tempfile.mkdtemp(prefix="autograd-clinic-")).resolve())
+        journal = Journal.in_a_new_folder()
         restored = None
         try:
             with guard().keeping(journal, self._cannot_protect):

@@ -228,8 +228,10 @@ def _start_of(graph: list[Value]) -> float:
 
 def _was_read_before(write: Write, graph: list[Value]) -> bool:
     """A node that was made during a backward pass in another thread has no date of ours."""
+    if write.weight is None:
+        return True
     earlier = graph_of(*(v for v in graph if v.serial <= write.serial and v.weight is None))
-    return write.weight is None or write.weight in weights_in(earlier)
+    return write.weight in weights_in(earlier)
 
 
 def _maker(number: int, values: list[Value]) -> Value:

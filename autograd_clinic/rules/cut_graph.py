@@ -8,6 +8,7 @@ from autograd_clinic.facts.walks import ancestors, walk, weights_in
 from autograd_clinic.rules import advice, kinds, words
 from autograd_clinic.rules.cuts import find_cut, observe_cut
 from autograd_clinic.rules.expressions import (
+    calling_site,
     examples,
     is_learnable,
     operands,
@@ -98,7 +99,7 @@ def all_frozen(run: Run) -> Iterator[Observation]:
             yield observe(
                 kinds.ALL_FROZEN,
                 advice.UNFREEZE,
-                frozen_at or (user.call.outermost.site if user.call else user.site),
+                frozen_at or calling_site(user),
                 during=backward,
                 weights=frozenset(weights),
                 does="leaves" if frozen_at else "runs",

@@ -9,7 +9,7 @@ from autograd_clinic.facts.operations import Op
 from autograd_clinic.facts.recording import Value, Weight
 from autograd_clinic.facts.sites import Site
 from autograd_clinic.rules import advice
-from autograd_clinic.rules.expressions import operands
+from autograd_clinic.rules.expressions import calling_site, operands
 from autograd_clinic.rules.findings import Observation, observe
 from autograd_clinic.rules.kinds import Form
 from autograd_clinic.rules.roles import Pass, is_draw
@@ -64,7 +64,7 @@ def _explain(cut: Value) -> tuple[Site, str, advice.Advice]:
         return cut.site, what, advice.USE_A_DIFFERENTIABLE_LOSS
     if cut.switched_off_at is None:
         return cut.site, "runs while gradients are switched off", advice.SWITCH_GRADIENTS_ON
-    ran_at = cut.call.outermost.site if cut.call else cut.site
+    ran_at = calling_site(cut)
     what = f"switches gradients off for the forward pass at {ran_at}"
     return cut.switched_off_at, what, advice.SWITCH_GRADIENTS_ON
 

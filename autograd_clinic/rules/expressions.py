@@ -62,6 +62,11 @@ def outer_site(value: Value) -> Site:
     return value.output_of.site if value.output_of else value.site
 
 
+def calling_site(value: Value) -> Site:
+    """For any value inside networks, the line that called the outermost one."""
+    return value.call.outermost.site if value.call else value.site
+
+
 @dataclass(frozen=True)
 class Term:
     """One summand of an expression."""

@@ -6,7 +6,7 @@ from autograd_clinic.facts.operations import Op
 from autograd_clinic.facts.recording import Backward, Optimizer, Weight
 from autograd_clinic.facts.sites import Site
 from autograd_clinic.rules import advice, kinds, words
-from autograd_clinic.rules.expressions import trained_by
+from autograd_clinic.rules.expressions import calling_site, trained_by
 from autograd_clinic.rules.findings import Observation, observe
 from autograd_clinic.rules.no_backward import steps_in_vain
 from autograd_clinic.rules.reuse import is_copy_of_weight, old_inputs
@@ -44,7 +44,7 @@ def loss_runs_the_copy(run: Run) -> Iterator[Observation]:
             yield observe(
                 kinds.RUNS_THE_COPY,
                 advice.RUN_THE_TRAINED_NETWORK,
-                value.call.outermost.site if value.call else value.site,
+                calling_site(value),
                 during=seen.backward,
                 at=value,
                 weights=originals,

@@ -7,7 +7,7 @@ from autograd_clinic.facts.recording import Backward, Value
 from autograd_clinic.facts.walks import graph_of, walk, weights_in
 from autograd_clinic.rules import advice, words
 from autograd_clinic.rules.advice import Advice
-from autograd_clinic.rules.expressions import examples, outer_site, trained_by
+from autograd_clinic.rules.expressions import calling_site, examples, outer_site, trained_by
 from autograd_clinic.rules.roles import Pass, Run
 
 
@@ -64,7 +64,7 @@ def for_the_same_loss(run: Run, seen: Pass, old: Value, made: Value) -> Advice:
         is_stored = _is_stored(seen, made)
         return advice.DETACH_WHAT_IS_STORED if is_stored else advice.DETACH_BEFORE_THE_LOOP
     learners = {optimizer for weight in behind for optimizer in weight.optimizers}
-    is_picked_from = all(child.is_a(Op.SLICE) for child in users(seen, old))
+    is_picked_from = all(child.is_a(Op.SLICE) for child in _users(seen, [old]))
     if old.is_a(Op.JOIN) and is_picked_from and len(learners) > 1:
         return advice.KEEP_RESULTS_APART
     if _takes_in_the_last_update(run, seen, made):
@@ -111,9 +111,9 @@ def details(seen: Pass, shared: list[Value]) -> dict[str, object]:
     """The fields of the advice."""
     shared = list(examples(shared))
     names = (words.name_value(value, f"the result of {outer_site(value)}") for value in shared)
-    uses = (user.call.outermost.site if user.call else user.site for user in _users(seen, shared))
+    uses = (calling_site(user) for user in _users(seen, shared))
     first = min((v for v in seen.graph if not v.weight), key=lambda value: value.serial)
-    start = first.call.outermost.site if first.call else first.site
+    start = calling_site(first)
     clear = " Call its optimizer's `zero_grad()` just before its `backward()`."
     return {
         "shared": words.listing(names),
@@ -124,10 +124,6 @@ def details(seen: Pass, shared: list[Value]) -> dict[str, object]:
     }
 
 
-def users(seen: Pass, old: Value) -> list[Value]:
-    return list(_users(seen, [old]))
-
-
 def _users(seen: Pass, shared: list[Value]) -> Iterator[Value]:
     older = set(graph_of(*shared))
     children = (child for value in shared for child in seen.children[value])
@@ -136,7 +132,7 @@ def _users(seen: Pass, shared: list[Value]) -> Iterator[Value]:
 
 def _is_a_carried_state(seen: Pass, old: Value) -> bool:
     """The network that made it runs on it again, so its weights learn without the old graph."""
-    later = walk(users(seen, old), lambda v: [c for c in seen.children[v] if c in seen.in_graph])
+    later = seen.attached_uses(_users(seen, [old]))
     fresh = [value for value in later if not outlived_its_update(value, seen.backward)]
     return not trained_by(old).isdisjoint(weights_in(p for v in fresh for p in v.parents))
 

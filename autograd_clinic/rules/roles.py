@@ -6,7 +6,7 @@ exp(new - old)                                    a Ratio
 an action that a policy sampled                   a Draw
 """
 
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -177,6 +177,10 @@ class Pass:
             return [p for p in child.gradient_parents if not self.is_meant_as_constant(p, child)]
 
         return set(walk(self.backward.losses, onward))
+
+    def attached_uses(self, starts: Iterable[Value]) -> list[Value]:
+        """The starts, and what the graph makes of them."""
+        return walk(starts, lambda v: [c for c in self.children[v] if c in self.in_graph])
 
     def passes_through(self, weights: Collection[Weight]) -> frozenset[Weight]:
         """The other weights that the gradient reaches by way of these weights' layers."""

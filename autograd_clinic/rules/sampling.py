@@ -53,7 +53,7 @@ def advice_for_a_cut_draw(seen: Pass, draw: Value) -> advice.Advice:
 
 def _is_scored_by_a_return(seen: Pass, draw: Value) -> bool:
     carried = walk([draw], lambda v: [c for c in seen.children[v] if c.attached or not v.attached])
-    scored = set(_attached_uses(seen, [v for v in carried if v.via == LOG_PROB and v.attached]))
+    scored = set(seen.attached_uses([v for v in carried if v.via == LOG_PROB and v.attached]))
     return any(
         found.log_probability in scored
         and not (found.advantage and found.advantage.attached)
@@ -105,10 +105,6 @@ def _uses_besides_log_prob(seen: Pass, draw: Value) -> list[Value]:
     return walk(
         [draw], lambda v: [c for c in seen.children[v] if c in seen.in_graph and c.via != LOG_PROB]
     )
-
-
-def _attached_uses(seen: Pass, starts: list[Value]) -> list[Value]:
-    return walk(starts, lambda v: [c for c in seen.children[v] if c in seen.in_graph])
 
 
 def _uses_as_input(seen: Pass, draw: Value) -> list[Value]:

@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import stat
+import tempfile
 import threading
 from collections.abc import Collection
 from contextlib import suppress
@@ -40,6 +41,10 @@ class Journal:
         self.folder = folder
         self._originals = folder / "originals"
         self._known: set[Path] = set()
+
+    @staticmethod
+    def in_a_new_folder() -> "Journal":
+        return Journal(Path(tempfile.mkdtemp(prefix="autograd-clinic-")).resolve())
 
     def keep(self, path: Path) -> None:
         """Call before `path` changes. It has to be absolute, with no link above it."""

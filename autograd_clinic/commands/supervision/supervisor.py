@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from collections.abc import Iterator
@@ -67,7 +66,7 @@ class Clock:
 
 def supervise(arguments: list[str], folder: Path, settings: Settings, clock: Clock) -> Outcome:
     """Run `python ARGUMENTS` in `folder`."""
-    journal = Journal(Path(tempfile.mkdtemp(prefix="autograd-clinic-")).resolve())
+    journal = Journal.in_a_new_folder()
     channel = Channel(journal.folder / "channel")
     channel.folder.mkdir()
     channel.write_settings(settings)
