@@ -38,12 +38,15 @@ class Report:
         """False if an empty `findings` means nothing, because the run could not be judged."""
         return bool(self.findings) or not self._summary().obstacle
 
-    def graph(self, loss: str | int | None = None) -> Picture:
+    def graph(self, loss: str | int | None = None, *, beside: "Report | None" = None) -> Picture:
         """A backward pass with its faults marked: the first finding's, or else the largest.
 
         `loss` chooses another, by its variable's name or by the line of the loss or its `backward`.
+        `beside` is the report on the repaired code, which is then drawn to the right of this one.
         """
         diagram = self._diagram(loss)
+        if beside is not None:
+            return drawing.side_by_side(diagram, beside._diagram())
         return Picture(run_dot(drawing.to_dot(diagram)), drawing.describe(diagram))
 
     def __str__(self) -> str:
