@@ -4,16 +4,17 @@ A line gets several boxes when its values lead to different places, as in `a, b 
 box would join paths that never meet.
 """
 
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass, field, replace
 
+from autograd_clinic.drawing.focus import earlier_pass, worth_showing
 from autograd_clinic.facts.marks import Mark
 from autograd_clinic.facts.operations import REARRANGING, REDUCING, Op
 from autograd_clinic.facts.recording import Backward, Call, Network, Value, Weight
 from autograd_clinic.facts.sites import Site
-from autograd_clinic.facts.walks import ancestors, children_within, graph_of, walk, weights_in
+from autograd_clinic.facts.walks import graph_of, walk, weights_in
 
-MOST_BOXES, MOST_LINES_BACK = 18, 4
+MOST_BOXES = 18
 _LOSSES = (Op.REGRESSION, Op.CROSS_ENTROPY, Op.LIKELIHOOD)
 
 
@@ -28,6 +29,12 @@ class Box:
     starved: set[Weight] = field(default_factory=set)  # no gradient arrives by way of this box
     in_graph: bool = False
     is_earlier: bool = False
+    is_data: bool = False  # a tensor that a marked line reads, drawn without its history
+    stores: list[Value] = field(default_factory=list)  # old results that it has gathered
+    is_merged: bool = False  # it stands for the calls of one network on several lines
+    # The most calls in a row that feed each other, and the most that a gradient goes back through.
+    chain: int = 1
+    chain_in_graph: int = 1
 
 
 @dataclass
@@ -39,21 +46,45 @@ class Diagram:
     inputs: dict[Value, list[Value]]  # parents, looking through the lines that are left out
     edges: dict[tuple[Box, Box], bool]  # True where a gradient flows back
     left_out: int
+    earlier: Backward | None = None  # another loss's pass, whose step a mark blames
     other_losses: list[str] = field(default_factory=list)
 
+    @property
+    def drawn_earlier(self) -> Backward | None:
+        return self.earlier if self.earlier and self.earlier.loss in self.box_of else None
 
-def fold_into_boxes(backward: Backward | None, marks: Sequence[tuple[Site, Mark]]) -> Diagram:
+
+def fold_into_boxes(
+    backward: Backward | None, marks: Sequence[tuple[Site, Mark]], passes: Sequence[Backward] = ()
+) -> Diagram:
+    """`passes` are all of the run's, in case a mark involves a second one."""
+    earlier = earlier_pass(backward, marks, passes)
+    if backward and earlier:
+        both = _fold(backward, marks, earlier.losses)
+        own, other = (
+            {both.box_of.get(v) for v in graph_of(*b.losses)} for b in (backward, earlier)
+        )
+        if own & other - {None}:  # a second graph that stands apart would only take up room
+            return replace(both, earlier=earlier)
+    return replace(_fold(backward, marks, ()), earlier=earlier)
+
+
+def _fold(
+    backward: Backward | None, marks: Sequence[tuple[Site, Mark]], more_losses: Sequence[Value]
+) -> Diagram:
     marked = [mark.value for _, mark in marks if mark.value is not None]
-    roots = list(backward.losses) if backward else marked
+    roots = [*more_losses, *backward.losses] if backward else marked
     graph = set(graph_of(*roots))
-    values = _worth_showing(roots, marked, graph)
+    values, data = worth_showing(roots, [mark for _, mark in marks], graph)
     update = backward.previous_index if backward else -1
 
     calls = _calls_of(values, marked, _loss_modules(values))
     places: dict[Value, Hashable] = {}
     for value in values:
         is_earlier = value in graph and value.weight is None and value.passes_before <= update
-        if value.weight is not None and not any(parent.learned for parent in value.parents):
+        if value in data:
+            places[value] = value
+        elif value.weight is not None and not any(parent.learned for parent in value.parents):
             if not all(calls[child] for child in values[value]):
                 places[value] = value.weight  # otherwise a network's box stands for it
         elif call := calls[value]:
@@ -65,7 +96,9 @@ def fold_into_boxes(backward: Backward | None, marks: Sequence[tuple[Site, Mark]
     boxes: dict[Hashable, Box] = {}
     box_of: dict[Value, Box] = {}
     for value, place in places.items():
-        if not isinstance(place, tuple):
+        if value in data:
+            box = boxes[value] = Box(value.site, is_data=True)
+        elif not isinstance(place, tuple):
             # Weights that a library uses without calling their network share one box.
             network = value.weight and value.weight.network
             box = boxes.setdefault(
@@ -81,20 +114,32 @@ def fold_into_boxes(backward: Backward | None, marks: Sequence[tuple[Site, Mark]
         else:
             box = boxes.setdefault((place, branches[value]), Box(value.site, is_earlier=place[2]))
         box.values.append(value)
-        box.in_graph = box.in_graph or value in graph
+        box.in_graph = box.in_graph or (value in graph and value.attached)
         box_of[value] = box
 
-    for box in boxes.values():
+    aliased = {w for _, mark in marks if mark.style == "alias" for w in mark.weights}
+    _merge_shared_networks(box_of, aliased)
+    every = list(dict.fromkeys(box_of.values()))
+    for box in every:
         fed = {p.weight for v in box.values if v in graph for p in (v, *v.gradient_parents)}
         box.starved = box.weights - fed
 
-    needed = {box_of[value] for value in (*marked, *roots) if value in box_of}
-    skipped = {box for box in boxes.values() if box not in needed and _only_rearranges(box)}
+    needed = {box_of[value] for value in (*marked, *roots, *data) if value in box_of}
+    for _, mark in marks:
+        if mark.style == "stale" and mark.value and (store := _store(mark.value, values, box_of)):
+            needed.add(store)
+    skipped = {box for box in every if box not in needed and _only_rearranges(box)}
     # Boxes are in order of distance from the loss, so the far lines go first.
-    wanted = [box for box in boxes.values() if box not in skipped]
+    wanted = [box for box in every if box not in skipped]
     needed.update([box for box in wanted if box.weights][: MOST_BOXES // 2])
     spare = [box for box in wanted if box not in needed][: max(0, MOST_BOXES - len(needed))]
     shown = [box for box in wanted if box in needed or box in spare]
+
+    in_order = sorted(values, key=lambda value: value.serial)
+    for box in shown:
+        if len(box.calls) > 1:
+            box.chain = _longest_chain(box, in_order, calls)
+            box.chain_in_graph = _longest_chain(box, [v for v in in_order if v in graph], calls)
 
     inputs = _inputs(box_of, set(shown), graph, marked)
     edges: dict[tuple[Box, Box], bool] = {}
@@ -103,9 +148,66 @@ def fold_into_boxes(backward: Backward | None, marks: Sequence[tuple[Site, Mark]
             edge = box_of[parent], box_of[value]
             if edge[0] is not edge[1]:
                 edges[edge] = edges.get(edge, False) or flows
+    # Data is drawn for a marked line's sake. Its other uses would only cross that line's arrows.
+    marked_boxes = {box_of.get(value) for value in marked}
+    for start, end in list(edges):
+        if start.is_data and marked_boxes.isdisjoint([start, end]):
+            del edges[start, end]
     box_of = {value: box_of[value] for value in inputs}
     listed = {value: list(parents) for value, parents in inputs.items()}
     return Diagram(backward, marks, shown, box_of, listed, edges, len(wanted) - len(shown))
+
+
+def _merge_shared_networks(box_of: dict[Value, Box], aliased: Collection[Weight]) -> None:
+    """One box for a part that several networks hold, or for a network that has two names.
+
+    Only calls that no arrow enters are merged, so no path appears that does not exist.
+    """
+    firsts: dict[Hashable, Box] = {}
+    for box in dict.fromkeys(box_of.values()):
+        is_aliased = not box.weights.isdisjoint(aliased)
+        if box.network is None or not (is_aliased or any(call.outer for call in box.calls)):
+            continue
+        if any(box_of.get(p, box) is not box for value in box.values for p in value.parents):
+            continue
+        first = firsts.setdefault((box.network, box.is_earlier, is_aliased or box.in_graph), box)
+        if first is not box:
+            first.values += box.values
+            first.calls |= box.calls
+            first.weights |= box.weights
+            first.in_graph |= box.in_graph
+            first.is_merged = True
+            box_of.update(dict.fromkeys(box.values, first))
+
+
+def _longest_chain(box: Box, in_order: list[Value], calls: dict[Value, Call | None]) -> int:
+    lengths: dict[Value, int] = {}
+    for value in in_order:
+        call = calls[value] if calls[value] in box.calls else None
+        lengths[value] = max(
+            (
+                lengths[parent] + (call is not None and calls[parent] is not call)
+                for parent in value.parents
+                if parent in lengths and parent.is_float
+            ),
+            default=int(call is not None),
+        )
+    return max([1, *lengths.values()])
+
+
+def _store(old: Value, values: dict[Value, list[Value]], box_of: dict[Value, Box]) -> Box | None:
+    """The line that stacks an old result with others, as a replay buffer does."""
+    if old not in box_of:
+        return None
+    carriers = {box for box in set(box_of.values()) if _only_rearranges(box)}
+    carried = walk(
+        box_of[old].values, lambda v: (c for c in values[v] if box_of.get(c) in carriers)
+    )
+    carried = [value for value in carried if box_of[value] is not box_of[old]]
+    store = next((box_of[value] for value in carried if value.is_a(Op.JOIN)), None)
+    if store is not None:
+        store.stores = carried
+    return store
 
 
 def _branches(
@@ -176,56 +278,6 @@ def _only_rearranges(box: Box) -> bool:
         value.is_a(*REARRANGING) and value.attached == any(p.attached for p in value.parents)
         for value in box.values
     )
-
-
-def _worth_showing(
-    roots: list[Value], marked: list[Value], graph: set[Value]
-) -> dict[Value, list[Value]]:
-    """The graph, the way from each mark to the loss, and constants that a network just made."""
-    everything = children_within(ancestors(*roots, *marked))
-    shown = graph | set(graph_of(*(p for value in marked for p in value.parents if p.attached)))
-    for value in marked:
-        shown.update(_shortest_way(value, roots, everything))
-
-    # Go back from what is shown for a few lines, but not through a network's inputs: beyond
-    # them lies the whole rollout.
-    lines_back = dict.fromkeys(shown, 0)
-
-    def back(value: Value) -> Iterator[Value]:
-        for parent in value.parents:
-            distance = lines_back[value] + (parent.site is not value.site and value.call is None)
-            is_input = value.call is not None and parent.call is None and parent.weight is None
-            is_recent = parent.weight is not None or parent.passes_before == value.passes_before
-            if (
-                parent.learned
-                and parent.is_float
-                and is_recent
-                and not is_input
-                and distance <= MOST_LINES_BACK
-            ):
-                lines_back.setdefault(parent, distance)
-                yield parent
-
-    nearby = children_within(walk(shown, back))
-    sources = [v for v in nearby if v.call is not None or v.weight is not None]
-    shown.update(walk(sources, nearby.__getitem__))
-    return children_within(walk([*roots, *marked], lambda v: (p for p in v.parents if p in shown)))
-
-
-def _shortest_way(
-    start: Value, ends: list[Value], children: dict[Value, list[Value]]
-) -> list[Value]:
-    came_from: dict[Value, Value] = {}
-
-    def onward(value: Value) -> list[Value]:
-        for child in children[value]:
-            came_from.setdefault(child, value)
-        return children[value]
-
-    way = [value for value in walk([start], onward) if value in ends][:1]
-    while way and way[-1] is not start:
-        way.append(came_from[way[-1]])
-    return [start, *way]
 
 
 def _calls_of(

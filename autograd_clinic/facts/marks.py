@@ -5,7 +5,17 @@ from typing import Literal
 
 from autograd_clinic.facts.recording import Backward, Value, Weight, Write
 
-Style = Literal["cut", "edge", "box"]
+Style = Literal[
+    "box",  # the value itself, or the weights
+    "cut",  # no gradient gets back to the value
+    "leak",  # a gradient gets back through the value, and should not
+    "stale",  # the graph behind the value is an old one
+    "write",  # what the value saved was changed before the backward pass
+    "shapes",  # the shapes that meet in the value
+    "spread",  # the value is not finite, and spoils what follows
+    "copy",  # the value stands between a weight and the loss
+    "alias",  # the weights have several names
+]
 
 
 @dataclass(frozen=True)
@@ -18,3 +28,4 @@ class Mark:
     style: Style = "box"
     write: Write | None = None
     weights: frozenset[Weight] = frozenset()  # what to point at, when no value is to blame
+    names: tuple[str, ...] = ()  # of an alias

@@ -16,6 +16,7 @@ Note on the clocks
    evidence by itself.
 """
 
+import re
 from collections import Counter, deque
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -53,6 +54,7 @@ class Weight:
     gradients: int = 0  # how many it has received, or would have but for an error
     clearings: int = 0
     applied: bool = False  # whether any step has found a gradient on it
+    number: float | None = None  # after its latest step, if it is a single number
     # The passes whose gradient is in `.grad` now, and those cleared since the last step.
     pending: list["Backward"] = field(default_factory=list)
     erased: deque[tuple["Backward", Site]] = field(default_factory=lambda: deque(maxlen=4))
@@ -147,6 +149,7 @@ class Write:
     optimizer: Optimizer | None = None
     weight: Weight | None = None
     value: Value | None = None
+    versions: tuple[int, int] | None = None  # the counter before and after an optimizer's step
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -159,6 +162,7 @@ class Sync:
     sources: frozenset[Weight]  # the weights in other memory that it read
     with_itself: bool  # it copied or blended this memory, and nothing else, into this memory
     aliased_at: Site | None = None  # the assignment that gave this memory a second name
+    names: tuple[str, ...] = ()  # of the one module that holds this memory, if it has several
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -177,12 +181,15 @@ class Backward:
     reached: set[Weight] = field(default_factory=set)
     applied: set[Weight] = field(default_factory=set)
     applied_by: list[Optimizer] = field(default_factory=list)
+    writes: dict[Weight, Write] = field(default_factory=dict)  # by the first step that applied it
     next_optimizer: Optimizer | None = None
     # Values whose saved tensors were written to between their forward pass and this one.
     overwritten: list[tuple[Value, Write]] = field(default_factory=list)
     non_finite_gradient: bool = False
     non_finite_gradient_from: Value | None = None
+    spoiled: set[Weight] = field(default_factory=set)  # their gradient is not finite after it
     escapes: tuple[Value, ...] = ()
+    copies: dict[Value, float] = field(default_factory=dict)  # of weights that are single numbers
 
     @property
     def loss(self) -> Value:
@@ -195,6 +202,12 @@ class Backward:
     @property
     def found_modified(self) -> bool:
         return "modified by an inplace operation" in (self.error or "")
+
+    @property
+    def versions(self) -> tuple[int, int] | None:
+        """The version that it wanted and the one that it found, as PyTorch's error gives them."""
+        match = re.search(r"is at version (\d+); expected version (\d+)", self.error or "")
+        return (int(match[2]), int(match[1])) if match else None
 
     @property
     def key(self) -> tuple[Site, Site]:

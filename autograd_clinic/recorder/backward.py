@@ -18,7 +18,7 @@ from autograd_clinic.facts.walks import graph_of, weights_in
 from autograd_clinic.recorder.networks import NetworkLog
 from autograd_clinic.recorder.nodes import DEEPEST_WHOLE_GRAPH, leaves_of, nodes_behind
 from autograd_clinic.recorder.sampling import MOST_PASSES, PassSampler
-from autograd_clinic.recorder.tracker import Tracker, has_numbers, tensors_in
+from autograd_clinic.recorder.tracker import Tracker, has_numbers, single_number, tensors_in
 
 # Nodes that can turn a finite gradient into one that is not, from a finite forward pass.
 _STEEP = (
@@ -210,6 +210,10 @@ class BackwardLog:
         tracker.keep(*backward.losses, *backward.seeds, *backward.escapes, *written)
         tracker.recording.passes.append(backward)
         self.networks.name_tensors()
+        for tensor, value in tracker.live():
+            source = value.parents[0].weight if value.is_a(Op.COPY) and value.parents else None
+            if source in backward.reached and (number := single_number(tensor)) is not None:
+                backward.copies[value] = number
 
     def _note_gradients(self, backward: Backward) -> None:
         for weight in backward.reached:
@@ -218,8 +222,10 @@ class BackwardLog:
         grads = {w: t.grad for t, w in self.tracker.live_weights() if w.pending}
         readable = {w: grad for w, grad in grads.items() if grad is not None and has_numbers(grad)}
         self._gradient_owners = {grad.data_ptr(): weight for weight, grad in readable.items()}
-        new = [grad for weight, grad in readable.items() if weight in backward.reached]
-        backward.non_finite_gradient = not all_finite(new)
+        new = {weight: grad for weight, grad in readable.items() if weight in backward.reached}
+        backward.non_finite_gradient = not all_finite(list(new.values()))
+        if backward.non_finite_gradient and self.tracker.recording.should_keep("spoiled"):
+            backward.spoiled = {weight for weight, grad in new.items() if not all_finite([grad])}
 
 
 def _start_of(graph: list[Value]) -> float:

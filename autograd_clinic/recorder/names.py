@@ -26,12 +26,14 @@ def names_in_scope() -> dict[int, str]:
     return {key: name for key, (_, name) in best.items()}
 
 
-def names_of_holders(tensors: set[int]) -> set[str]:
-    """Every name of every module that holds one of these tensors, given by their ids."""
-    modules = ((n, m) for _, n, m in _everything_in_scope() if issubclass(type(m), nn.Module))
-    return {
-        name for name, module in modules if not tensors.isdisjoint(map(id, module.parameters()))
-    }
+def names_of_holders(tensors: set[int]) -> list[list[str]]:
+    """For each module that holds one of these tensors, given by their ids, all its names."""
+    names: dict[int, list[str]] = {}
+    for _, name, module in _everything_in_scope():
+        is_a_module = issubclass(type(module), nn.Module)
+        if is_a_module and not tensors.isdisjoint(map(id, module.parameters())):
+            names.setdefault(id(module), []).append(name)
+    return list(names.values())
 
 
 def _everything_in_scope() -> Iterator[tuple[int, str, Any]]:

@@ -15,7 +15,7 @@ from autograd_clinic.recorder.backward import BackwardLog, all_finite
 from autograd_clinic.recorder.networks import NetworkLog
 from autograd_clinic.recorder.origins import optimizer_line
 from autograd_clinic.recorder.sampling import MOST_PASSES
-from autograd_clinic.recorder.tracker import Tracker
+from autograd_clinic.recorder.tracker import Tracker, single_number
 
 MOST_OPTIMIZERS = 256
 # A line's tensors are worth a garbage collection once they span this many updates.
@@ -77,10 +77,15 @@ class StepLog:
                 # A gradient that was zeroed in place is still there, but teaches nothing.
                 weight.applied |= bool(weight.pending) or not weight.erased
                 weight.erased.clear()
+                before, after = self._versions.get(id(tensor)), torch_internals.version(tensor)
+                write = Write(site, sequence, tracker.serial, before != after, facts, weight)
+                write.versions = None if before is None else (before, after)
                 for backward in weight.pending:
                     backward.applied.add(weight)
-                is_checked = self._versions.get(id(tensor)) != torch_internals.version(tensor)
-                write = Write(site, sequence, tracker.serial, is_checked, facts, weight)
+                    backward.writes.setdefault(weight, write)
+                # Reading makes a GPU wait, and a layer's bias is of no interest by itself.
+                if weight.network is None:
+                    weight.number = single_number(tensor)
                 tracker.note_write(tensor, write)
                 moved.append(tensor)
         for backward in dict.fromkeys(b for used in step.used.values() for b in used):

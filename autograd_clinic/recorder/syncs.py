@@ -19,7 +19,7 @@ class SyncLog:
         self.tracker = tracker
         self._index: dict[int, dict[Weight, Entry]] = defaultdict(dict)
         self._indexed_at: object = None
-        self._aliases: dict[Network | None, Site | None] = {}
+        self._aliases: dict[Network | None, tuple[Site | None, tuple[str, ...]]] = {}
 
     def written(self, target: Tensor, source: Tensor, write: Write) -> None:
         tracker, recording = self.tracker, self.tracker.recording
@@ -51,9 +51,10 @@ class SyncLog:
             tracker.keep(value)
             sync = Sync(value, weight, frozenset(same), others, with_itself)
             if with_itself and weight.network not in self._aliases:
-                names = names_of_holders({id(tensor) for tensor in same.values()})
-                self._aliases[weight.network] = alias_line(tracker.locator, names)
-            sync.aliased_at = self._aliases.get(weight.network)
+                holders = names_of_holders({id(tensor) for tensor in same.values()})
+                line = alias_line(tracker.locator, [name for names in holders for name in names])
+                self._aliases[weight.network] = line, _several_names(holders)
+            sync.aliased_at, sync.names = self._aliases.get(weight.network, (None, ()))
             recording.syncs.append(sync)
 
     def _sharing(self, target: Tensor, weight: Weight) -> dict[Weight, Tensor]:
@@ -72,6 +73,15 @@ class SyncLog:
         return {
             w: t for w, t in tensors.items() if t is not None and t.data_ptr() == target.data_ptr()
         }
+
+
+def _several_names(holders: list[list[str]]) -> tuple[str, ...]:
+    """Of the outermost module that has several. `agent.net` and `self.net` are one name."""
+    for names in holders:
+        by_ending = {name.rpartition(".")[2]: name for name in reversed(names)}
+        if len(by_ending) > 1:
+            return tuple(sorted(by_ending.values(), key=names.index))
+    return ()
 
 
 def _sources(value: Value) -> tuple[list[Weight], bool]:

@@ -58,6 +58,11 @@ def bounds_of(tensor: Tensor) -> tuple[float, float]:
     return low.item(), high.item()
 
 
+def single_number(tensor: Tensor) -> float | None:
+    is_one = tensor.numel() == 1 and tensor.is_floating_point() and has_numbers(tensor)
+    return tensor.item() if is_one else None
+
+
 def remember(table: OrderedDict, key: object, item: object) -> None:
     table[key] = item
     table.move_to_end(key)

@@ -8,8 +8,10 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from autograd_clinic import drawing
-from autograd_clinic.drawing.picture import Picture, run_dot
+from autograd_clinic.drawing.picture import Picture
+from autograd_clinic.facts.marks import Mark
 from autograd_clinic.facts.recording import Backward, Recording
+from autograd_clinic.facts.sites import Site
 from autograd_clinic.recorder import Recorder
 from autograd_clinic.report.accepting import Accepted
 from autograd_clinic.report.summary import Summary
@@ -44,10 +46,12 @@ class Report:
         `loss` chooses another, by its variable's name or by the line of the loss or its `backward`.
         `beside` is the report on the repaired code, which is then drawn to the right of this one.
         """
+        if beside is not None and not isinstance(beside, Report):
+            raise TypeError(f"`beside` takes a report from watch(), not {type(beside).__name__}.")
         diagram = self._diagram(loss)
-        if beside is not None:
-            return drawing.side_by_side(diagram, beside._diagram())
-        return Picture(run_dot(drawing.to_dot(diagram)), drawing.describe(diagram))
+        if beside is None:
+            return drawing.alone(diagram)
+        return drawing.side_by_side(diagram, beside._diagram_like(diagram))
 
     def __str__(self) -> str:
         return self._summary().as_text()
@@ -114,12 +118,29 @@ class Report:
             backward = max(reversed(passes), key=lambda backward: len(backward.reached))
         else:
             raise ValueError("There is no graph to draw: no backward pass ran.")
-        here = [f for f in found if f.backward is backward][:MOST_MARKS]
-        marks = [(f.site, replace(mark, weights=f.weights)) for f in here for mark in f.marks[:3]]
-        diagram = drawing.fold_into_boxes(backward, marks)
-        others = (other for key, other in losses.items() if backward and key != backward.key)
-        diagram.other_losses = list(dict.fromkeys(map(_label, others)))
+        diagram = drawing.fold_into_boxes(backward, self._marks(backward), passes)
+        drawn = [_label(other) for other in (backward, diagram.drawn_earlier) if other]
+        others = dict.fromkeys(map(_label, losses.values())) if backward else ()
+        diagram.other_losses = [label for label in others if label not in drawn]
         return diagram
+
+    def _diagram_like(self, before: drawing.Diagram) -> drawing.Diagram:
+        """The pass that corresponds to another run's, with the places that were marked there."""
+        found, passes = self._judge()[0], self._recording.passes
+        if not passes and not found:
+            raise ValueError("There is no graph to draw beside it: no backward pass ran.")
+        if not passes:
+            return self._diagram()
+        backward = drawing.matching_pass(before, passes, [f.backward for f in found])
+        marks = self._marks(backward)
+        # A finding that is still there, in whichever pass, must not be drawn as mended.
+        unmended = {f.marks[0].title for f in found}
+        marks += drawing.counterparts(before, backward, passes, unmended)
+        return drawing.fold_into_boxes(backward, marks, passes)
+
+    def _marks(self, backward: Backward | None) -> list[tuple[Site, Mark]]:
+        here = [f for f in self._judge()[0] if f.backward is backward][:MOST_MARKS]
+        return [(f.site, replace(mark, weights=f.weights)) for f in here for mark in f.marks[:3]]
 
 
 @contextmanager

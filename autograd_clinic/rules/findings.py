@@ -65,6 +65,10 @@ class Observation:
         marks = self.marks + other.marks if is_news else self.marks
         return replace(self, weights=self.weights | other.weights, marks=marks)
 
+    def with_names(self, names: tuple[str, ...]) -> "Observation":
+        """The several names of one network, for the drawing."""
+        return replace(self, marks=tuple(replace(mark, names=names) for mark in self.marks))
+
     def explains(self, other: "Observation") -> bool:
         can_follow = self.form.rank < other.form.rank and any(
             other.form.message == form.message for form in RESULTS.get(self.form.kind, ())

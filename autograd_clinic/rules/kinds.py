@@ -75,18 +75,18 @@ INFERENCE_TENSOR = Form(
 OVERWRITTEN = Form(
     "overwritten", "fault", Rank.STOPS_BACKWARD, "OVERWRITTEN",
     "{site} {changes}. The backward pass at {backward} still needs the old numbers, because {loss} "
-    "(built at {built}) was computed from them.{silence}",
+    "(built at {built}) was computed from them.{silence}", "write",
 )
 
 FREED_GRAPH = Form(
     "stale-graph", "fault", Rank.STOPS_BACKWARD, "STALE GRAPH",
     "{site} makes {tensor} with its graph attached. An earlier backward pass at {earlier} freed "
-    "that graph, and the one at {backward} needs it again.", "edge",
+    "that graph, and the one at {backward} needs it again.", "stale",
 )
 OUTDATED_GRAPH = Form(
     "stale-graph", "fault", Rank.STOPS_BACKWARD, "STALE GRAPH",
     "{site} makes {tensor} with its graph attached. A later update goes back through that graph "
-    "at {backward}, though the weights have changed since.", "edge",
+    "at {backward}, though the weights have changed since.", "stale",
 )
 GROWING_GRAPH = Form(
     "stale-graph", "suspicion", Rank.SYMPTOM, "KEPT WITH ITS GRAPH",
@@ -97,7 +97,7 @@ GROWING_GRAPH = Form(
 ATTACHED_TARGET = Form(
     "missing-stop-gradient", "suspicion", Rank.WRONG_FORMULA, "TARGET NOT DETACHED",
     "{site} builds a target that is still attached, so the loss also sends a gradient through the "
-    "target into {weights}.", "edge",
+    "target into {weights}.", "leak",
 )
 _WASTED = (
     ", so gradients pile up in {weights}. No step uses them, so this changes no update: it only "
@@ -105,38 +105,38 @@ _WASTED = (
 )
 WASTEFUL_TARGET = Form(
     "missing-stop-gradient", "suspicion", Rank.WASTE, "TARGET NOT DETACHED",
-    "{site} builds a target that is still attached" + _WASTED, "edge",
+    "{site} builds a target that is still attached" + _WASTED, "leak",
 )
 ATTACHED_COPY = Form(
     "missing-stop-gradient", "suspicion", Rank.WASTE, "TARGET NOT DETACHED",
-    "{site} runs a target network with its graph attached" + _WASTED, "edge",
+    "{site} runs a target network with its graph attached" + _WASTED, "leak",
 )
 ATTACHED_ADVANTAGE = Form(
     "missing-stop-gradient", "suspicion", Rank.WRONG_FORMULA, "ADVANTAGE NOT DETACHED",
     "{site} builds an advantage that is still attached, so the policy loss at {product} also "
-    "trains {weights}.", "edge",
+    "trains {weights}.", "leak",
 )
 
 CROSSED_BATCH = Form(
     "broadcast", "suspicion", Rank.WRONG_FORMULA, "BROADCAST TO {size} x {size}",
     "{site} combines {shapes}. They broadcast to {size} x {size}, a table that pairs every sample "
-    "with every other, and the loss is built from that table.",
+    "with every other, and the loss is built from that table.", "shapes",
 )
 JOINT_LOG_PROBABILITY = Form(
     "broadcast", "suspicion", Rank.WRONG_FORMULA, "ONE NUMBER AGAINST {size}",
     "{site} sets one log-probability, of the whole batch, against {size} old ones. Every sample "
-    "gets the same numerator in its ratio.",
+    "gets the same numerator in its ratio.", "shapes",
 )
 UNSUMMED_LOG_PROBABILITY = Form(
     "broadcast", "suspicion", Rank.WRONG_FORMULA, "BROADCAST TO {shape}",
     "{site} combines a column with a log-probability of shape {shape}, one for each dimension of "
-    "the action. Each prediction is then pulled towards {size} targets.",
+    "the action. Each prediction is then pulled towards {size} targets.", "shapes",
 )
 
 STALE_COPY = Form(
     "not-optimized", "fault", Rank.MISSING_GRADIENT, "COPY THAT NEVER CHANGES",
     "{site} {makes} {tensor}, a one-time copy of a weight. The optimizer moves the original, and "
-    "the loss goes on reading the copy, which never changes.", "edge",
+    "the loss goes on reading the copy, which never changes.", "copy",
 )
 IN_NO_OPTIMIZER = Form(
     "not-optimized", "suspicion", Rank.BOOKKEEPING, "IN NO OPTIMIZER",
@@ -195,7 +195,7 @@ ATTACHED_DRAW = Form(
     "sampling", "suspicion", Rank.WRONG_FORMULA, "DRAW NOT DETACHED",
     "{site} draws an action that stays attached, and the loss weighs its log-probability by a "
     "return. The path through the action cancels the path through the mean, so the mean gets no "
-    "gradient from it.", "edge",
+    "gradient from it.", "leak",
 )
 DRAW_INTO_CRITIC = Form(
     "sampling", "suspicion", Rank.WRONG_FORMULA, "CUT",
@@ -205,7 +205,7 @@ DRAW_INTO_CRITIC = Form(
 
 NON_FINITE = Form(
     "non-finite", "fault", Rank.WRONG_FORMULA, "FIRST NON-FINITE VALUE",
-    "{site} {what}, and it reaches {reaches}.",
+    "{site} {what}, and it reaches {reaches}.", "spread",
 )
 
 SOFTMAX_OVER_BATCH = Form(
@@ -222,12 +222,12 @@ SECOND_SOFTMAX = Form(
 SYNCED_WITH_ITSELF = Form(
     "target-network", "fault", Rank.MISSING_GRADIENT, "SYNCED WITH ITSELF",
     "{site} copies {weights} onto themselves: the source and the destination are the same memory. "
-    "The target therefore moves with every step.",
+    "The target therefore moves with every step.", "alias",
 )
 ALIASED_TARGET = Form(
     "target-network", "fault", Rank.MISSING_GRADIENT, "NO COPY IS MADE",
     "{site} gives {weights} a second name, and makes no copy. So {sync} copies them onto "
-    "themselves, and the target moves with every step.",
+    "themselves, and the target moves with every step.", "alias",
 )
 SHARED_MEMORY = Form(
     "target-network", "fault", Rank.MISSING_GRADIENT, "SHARES MEMORY",

@@ -47,7 +47,7 @@ def synced_with_itself(run: Run) -> Iterator[Observation]:
                 during=during,
                 weights=weights,
                 sync=site,
-            )
+            ).with_names(first.names)
 
 
 def synced_backwards(run: Run) -> Iterator[Observation]:
