@@ -1,5 +1,6 @@
 """Draws a fault, in the way that its mark's style asks for."""
 
+import math
 from collections.abc import Callable
 from itertools import zip_longest
 
@@ -223,7 +224,9 @@ def _changed(change: Write) -> str:
 
 
 def _number(value: Value) -> str:
-    return "NaN" if value.is_nan else "inf"
+    if value.is_nan:
+        return "NaN"
+    return "-inf" if value.bounds and value.bounds[1] < math.inf else "inf"
 
 
 STYLES: dict[Style, Callable[[Pen], None]] = {

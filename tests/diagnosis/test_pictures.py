@@ -296,6 +296,11 @@ def test_a_nan_is_followed_to_the_loss_and_the_weights_that_it_spoils(repair):
     assert after.node("SKIPPED THIS TIME weight = weight / weight.std()")
 
 
+def test_an_infinity_keeps_its_sign(run):
+    report = run("p = critic(torch.ones(4)) * 0\ndescend(both(critic), p.log().sum())")
+    assert alone(report).node("log() gives -inf")
+
+
 def test_a_copy_is_drawn_with_its_original_and_their_optimizer(run):
     source = """
 log_alpha = torch.zeros((), requires_grad=True)
