@@ -2,7 +2,7 @@
 
 It should keep the pole up for nearly all of the 500 steps.
 As it is, it stops at the first update with "element 0 of tensors does not require grad".
-Repaired, the greedy return is over 450.
+Repaired, the greedy return is 500, or nearly.
 
 Usage: python 01_a2c_no_grad.py [SEED]
 """

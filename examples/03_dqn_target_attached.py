@@ -1,7 +1,7 @@
 """Q-learning on the slippery frozen lake, with a replay buffer and a single network.
 
 It should reach the goal in about 3 episodes of 4, and value the start at about 0.54.
-As it is, no error is raised, but the value of the start stays far too low.
+As it is, no error is raised, but the start is valued below 0.1 and the greedy return is about 0.4.
 Repaired, the value is near 0.54, and the greedy return is about 0.7.
 
 Usage: python 03_dqn_target_attached.py [SEED]

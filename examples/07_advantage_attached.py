@@ -2,7 +2,7 @@
 
 It should reach the goal, for a return of 1. No state can be worth more than that.
 As it is, no error is raised, but the value of the start passes 1 and the greedy return is 0.
-Repaired, the value is near 0.9 ** 5 = 0.59, and the greedy return is 1.
+Repaired, the value approaches 0.9 ** 5 = 0.59, and the greedy return is 1.
 
 Usage: python 07_advantage_attached.py [SEED]
 """

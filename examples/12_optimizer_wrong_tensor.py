@@ -1,7 +1,7 @@
 """DQN on Pendulum, with a choice of three torques and any number of hidden layers.
 
 It should swing the pendulum up and hold it there, for a return above -250.
-As it is, no error is raised, but the greedy return stays below -900.
+As it is, no error is raised, but the greedy return stays below -600.
 Repaired, the greedy return is about -150.
 
 Usage: python 12_optimizer_wrong_tensor.py [SEED]
