@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Points the branch `student` at one commit that holds only the students' copies of the notebooks.
+# Their scripts land in `notebooks/examples`, where those copies' links point.
 set -euo pipefail
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT

@@ -1,43 +1,78 @@
-"""Write the course's notebooks into a folder.
+"""Write the course's notebooks into a folder, and their scripts into its `examples`.
 
 A file that is already there is never overwritten. To get a fresh copy of one, move it away.
 """
 
 import argparse
 import os
+import sys
 from pathlib import Path
 
 from autograd_clinic.commands import CommandError
-from autograd_clinic.course.copies import for_students, installed_notebooks
+from autograd_clinic.course import copies
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="DIR", type=Path, help="it is created if need be")
     parser.add_argument(
-        "--student", action="store_true", help="leave out the outputs, answers and solutions"
+        "--student", action="store_true", help="leave out the outputs, answers, solutions and fixes"
     )
 
 
 def run(options: argparse.Namespace) -> int:
-    folder, written, same = options.folder, 0, 0
+    folder = options.folder
     if folder.exists() and not folder.is_dir():
         raise CommandError(f"{folder} is a file, not a folder")
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for source in installed_notebooks():
-            content = for_students(source.read_bytes()) if options.student else source.read_bytes()
-            target = folder / source.name
-            if not os.path.lexists(target):
-                _create(target, content)
-                written += 1
-            elif target.is_file() and target.read_bytes() == content:
-                same += 1
-            else:
-                print(f"Kept your {source.name}, which differs from this version.")
+        notebooks = copies.notebook_copies(student=options.student)
+        examples = copies.example_copies(student=options.student)
+        written, same = _write_missing(folder, notebooks | examples)
     except OSError as error:
         raise CommandError(f"cannot write to {folder}: {error.strerror or error}") from None
-    print(f"Wrote {written} notebook{'s' * (written != 1)} to {folder}. Already there: {same}.")
+    print(
+        f"Wrote {_count(len(written & notebooks.keys()), 'notebook')} and "
+        f"{_count(len(written & examples.keys()), 'example file')} to {folder}. "
+        f"Already there: {same}."
+    )
+    if options.student and (kept := copies.left_with_solutions(folder)):
+        _warn(
+            f"these were kept, and still hold solutions: {', '.join(map(str, kept))}. "
+            "Write the students' copies to a new folder."
+        )
+    if own := copies.hiding_helpers(folder):
+        _warn(
+            f"your {folder / own} hides the course's `helpers` package, so the notebooks cannot "
+            "run beside it. Write them to another folder."
+        )
     return 0
+
+
+def _write_missing(folder: Path, files: dict[Path, bytes]) -> tuple[set[Path], int]:
+    """The paths that were written, and how many were there already with the same content."""
+    written, same = set(), 0
+    folder.mkdir(parents=True, exist_ok=True)
+    usable = {part for part in sorted({p.parent for p in files}) if _has_folder(folder / part)}
+    for path, content in files.items():
+        target = folder / path
+        if path.parent not in usable:
+            continue
+        if not os.path.lexists(target):
+            _create(target, content)
+            written.add(path)
+        elif target.is_file() and target.read_bytes() == content:
+            same += 1
+        else:
+            print(f"Kept your {path}, which differs from this version.")
+    return written, same
+
+
+def _has_folder(path: Path) -> bool:
+    """Make it if need be. A learner's file of that name must not keep the notebooks away."""
+    if os.path.lexists(path) and not path.is_dir():
+        _warn(f"your {path} is not a folder, so the files that belong in it were left out.")
+    elif path.parent.is_dir():
+        path.mkdir(exist_ok=True)
+    return path.is_dir()
 
 
 def _create(path: Path, content: bytes) -> None:
@@ -48,3 +83,12 @@ def _create(path: Path, content: bytes) -> None:
     except BaseException:
         path.unlink()  # half a notebook would pass for the learner's own work next time
         raise
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def _warn(message: str) -> None:
+    sys.stdout.flush()
+    print(f"autograd-clinic: warning: {message}", file=sys.stderr)

@@ -1,15 +1,18 @@
-"""The course's notebooks, as installed, and the students' copies of them."""
+"""The course's notebooks and example scripts, as installed, and the learners' copies of them."""
 
 import json
 import re
 from pathlib import Path
+from typing import Any
 
-from autograd_clinic.course.catalogue import BY_NUMBER, PRIMER
+from autograd_clinic.course.catalogue import BY_NUMBER, LESSONS, PRIMER
 from autograd_clinic.report.links import notebooks_folder
 
-_HIDDEN_FROM_STUDENTS = {"reveal", "solution"}
+_HIDDEN_FROM_STUDENTS = {"reveal", "solution", "repair"}
 # The publishing workflow pushes the students' copies to this branch, for Colab to open.
 STUDENT_BRANCH = "student"
+EXAMPLES = Path("examples")
+FIXES = EXAMPLES / "fixes"
 
 
 def installed_notebooks() -> list[Path]:
@@ -18,20 +21,65 @@ def installed_notebooks() -> list[Path]:
     return [notebooks_folder() / entry.file_name for entry in BY_NUMBER]
 
 
+def notebook_copies(*, student: bool) -> dict[Path, bytes]:
+    """What a learner's folder gets, by path. `examples` is inside that folder, not beside it."""
+    copies = {}
+    for path in installed_notebooks():
+        content = path.read_bytes().replace(b"../examples/", b"examples/")
+        copies[Path(path.name)] = for_students(content) if student else content
+    return copies
+
+
+def example_copies(*, student: bool) -> dict[Path, bytes]:
+    """Each lesson's script and, except for students, the diff that repairs it."""
+    root = notebooks_folder().parent
+    paths = [EXAMPLES / f"{entry.name}.py" for entry in LESSONS]
+    if not student:
+        paths += [FIXES / f"{entry.name}.diff" for entry in LESSONS]
+    if not all((root / path).is_file() for path in paths):
+        raise FileNotFoundError("this installation lacks the examples: install the course again")
+    return {path: (root / path).read_bytes() for path in paths}
+
+
+def left_with_solutions(folder: Path) -> list[Path]:
+    """The course's files in `folder` that students should not get, edited or not."""
+    notebooks = [Path(entry.file_name) for entry in BY_NUMBER]
+    found = [path for path in notebooks if _has_hidden_cells(folder / path)]
+    if any((folder / FIXES / f"{entry.name}.diff").is_file() for entry in LESSONS):
+        found.append(FIXES)
+    return found
+
+
+def hiding_helpers(folder: Path) -> str | None:
+    """The user's file that a notebook in `folder` would import in place of `helpers`."""
+    if (folder / "helpers/training/runs.py").exists():  # a checkout of the course
+        return None
+    # A folder with no `__init__.py` hides nothing: Python prefers the installed package to it.
+    names = ("helpers.py", "helpers/__init__.py")
+    return next((name for name in names if (folder / name).exists()), None)
+
+
 def for_students(content: bytes) -> bytes:
     """The notebook without its outputs, its answers to the predictions and its solutions."""
     notebook = json.loads(content)
-    notebook["cells"] = [
-        cell
-        for cell in notebook["cells"]
-        if _HIDDEN_FROM_STUDENTS.isdisjoint(cell["metadata"].get("tags", ()))
-    ]
+    notebook["cells"] = [cell for cell in notebook["cells"] if not _is_hidden(cell)]
     for cell in notebook["cells"]:
         if cell["cell_type"] == "code":
             cell["outputs"], cell["execution_count"] = [], None
         else:
             cell["source"] = [_to_student_branch(line) for line in cell["source"]]
     return (json.dumps(notebook, indent=1, ensure_ascii=False) + "\n").encode()
+
+
+def _is_hidden(cell: dict[str, Any]) -> bool:
+    return not _HIDDEN_FROM_STUDENTS.isdisjoint(cell["metadata"].get("tags", ()))
+
+
+def _has_hidden_cells(path: Path) -> bool:
+    try:
+        return path.is_file() and any(map(_is_hidden, json.loads(path.read_bytes())["cells"]))
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return False  # the learner's file is not a notebook that anyone could open
 
 
 def _to_student_branch(line: str) -> str:

@@ -12,6 +12,7 @@ import pytest
 from maintenance import NOTEBOOKS, ROOT, select
 from stamp import published_at, stamp
 
+from autograd_clinic.course.copies import example_copies, notebook_copies
 from tests.course.support import cells
 
 SETUP = cells(NOTEBOOKS[0], "setup")[0].source
@@ -19,6 +20,7 @@ SHIPPED = (
     "autograd_clinic",
     "helpers",
     "notebooks",
+    "examples",
     "docs",
     "pyproject.toml",
     "README.md",
@@ -72,13 +74,16 @@ def run_notebook(run, name, **variables):
     assert done.returncode == 0, done.stdout[-3000:]
 
 
-def test_the_wheel_holds_the_notebooks_and_runs_one(copy_of_project, run_elsewhere):
+def test_the_wheel_holds_the_notebooks_and_examples_and_runs_a_notebook(
+    copy_of_project, run_elsewhere
+):
     subprocess.run([sys.executable, "-m", "build"], cwd=copy_of_project, check=True)
     (wheel,) = (copy_of_project / "dist").glob("*.whl")
     assert run_elsewhere("-m", "pip", "install", "--no-deps", wheel).returncode == 0
     assert run_elsewhere("-m", "autograd_clinic", "lessons", ".").returncode == 0
-    written = sorted(run_elsewhere.folder.glob("*.ipynb"))
-    assert [p.read_bytes() for p in written] == [p.read_bytes() for p in NOTEBOOKS]
+    folder = run_elsewhere.folder
+    written = {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+    assert written == notebook_copies(student=False) | example_copies(student=False)
     run_notebook(run_elsewhere, NOTEBOOKS[0].name)
 
 
