@@ -21,6 +21,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from autograd_clinic.course.loader import load_lesson
 from helpers import training
 from helpers.training.rollout import Policy
+from helpers.training.runs import Trainer, unvalidated
 
 FIRST_SEED = 2000  # never used for tuning
 
@@ -97,16 +98,25 @@ class Stopwatch:
         return Result(self.first, whole, training.evaluate(self.env_id, policy))
 
 
+def goal_and_trainer(match: Match, lesson: ModuleType) -> tuple[training.Goal, Trainer]:
+    """The DQN lesson's main task is not Gymnasium's, so its second experiment stands in."""
+    if match.peer is sb3.DQN:
+        return training.Goal(match.env_id, 475), partial(lesson.train_on_cartpole, lesson.Agent)
+    return lesson.GOAL, lesson.trainers["fixed"]
+
+
+@unvalidated()
 def run_ours(match: Match, lesson: ModuleType, seed: int) -> Result:
-    watch = Stopwatch(match.env_id, lesson.GOAL)
-    for snapshot in lesson.trainers["fixed"](seed):
+    goal, trainer = goal_and_trainer(match, lesson)
+    watch = Stopwatch(match.env_id, goal)
+    for snapshot in trainer(seed):
         if (snapshot.iteration + 1) % match.iterations_between_checks == 0:
             watch.check(match.policy_of(lesson, snapshot.agent))
     return watch.finish(match.policy_of(lesson, snapshot.agent))
 
 
 def run_peer(match: Match, lesson: ModuleType, seed: int) -> Result:
-    watch = Stopwatch(match.env_id, lesson.GOAL)
+    watch = Stopwatch(match.env_id, goal_and_trainer(match, lesson)[0])
     env = make_vec_env(match.env_id, match.peer_envs, seed)
     model = match.peer("MlpPolicy", env, seed=seed, device="cpu", **match.peer_settings)
 
@@ -139,8 +149,9 @@ def throughput(lesson: ModuleType, iterations: int = 60) -> dict[str, float]:
             n_epochs=lesson.EPOCHS, policy_kwargs=networks, seed=seed, device="cpu",
         ).learn(steps)  # fmt: skip
 
+    @unvalidated()
     def ours(seed: int) -> None:
-        list(lesson.trainers["fixed"](seed, iterations=iterations))
+        list(lesson.train(lesson.update, seed, iterations=iterations))
 
     def rate(run: Callable[[int], None], seed: int) -> float:
         start = time.process_time()

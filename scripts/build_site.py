@@ -34,7 +34,8 @@ def from_markdown(text: str) -> str:
 
     formulas = r"(?P<code>```.*?```|`[^`]*`)|\$\$(?P<block>.+?)\$\$|\$(?P<inline>[^$\n]+)\$"
     text = re.sub(formulas, typeset, text, flags=re.DOTALL)
-    text = re.sub(r"\]\((\w+)\.ipynb\)", lambda match: f"]({page_name(match[1])})", text)
+    text = re.sub(r"\]\((\w+)\.ipynb(?=[)#])", lambda match: f"]({page_name(match[1])}", text)
+    text = text.replace("#Glossary)", "#glossary)").replace("](../examples/", "](examples/")
     # The badge's picture is on another host.
     text = re.sub(r"\[!\[Open in Colab\]\(\S+?\)\](\(\S+\))", r"[Open in Colab]\1", text)
     return text.replace("<details>", '<details markdown="1">')
@@ -53,9 +54,7 @@ def from_output(output: nbformat.NotebookNode, picture: Path) -> str:
     if "text/markdown" in data:
         return f'<div class="output" markdown="1">{data["text/markdown"]}</div>'
     text = output.get("text") or data["text/plain"]
-    if text.startswith(("[Run this cell", "[A progress bar")):
-        return "*Here the running notebook shows a widget.*"
-    return f'<pre class="output">{html.escape(text.rstrip())}</pre>'
+    return f'<pre class="output">{html.escape(text.rstrip())}</pre>' if text else ""
 
 
 def _link_to_page(match: re.Match[str]) -> str:
@@ -80,6 +79,7 @@ def main() -> int:
     argparse.ArgumentParser(description=__doc__).parse_args()
     shutil.rmtree(PAGES, ignore_errors=True)
     shutil.copytree(ROOT / "docs", PAGES / "manual")
+    shutil.copytree(ROOT / "examples", PAGES / "examples", ignore=shutil.ignore_patterns("__*"))
     for path in NOTEBOOKS:
         write_page(path)
     # --strict fails on a link to a page or a heading that does not exist.

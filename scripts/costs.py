@@ -13,6 +13,7 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from rerun import execute
 
 from autograd_clinic import watch
 from autograd_clinic.course.loader import load_lesson
+from helpers.training.runs import unvalidated
 
 Row = dict[str, float]
 
@@ -37,8 +39,10 @@ def notebook(path: Path) -> Row:
     return {"s": time.perf_counter() - start, "peak_mb": peak_megabytes(resource.RUSAGE_CHILDREN)}
 
 
+@unvalidated()
 def scaling(path: Path) -> Row:
-    train = load_lesson(path).trainers["fixed"]
+    lesson = load_lesson(path)
+    train = partial(lesson.train, lesson.update)
     usual = next(train(0)).iterations
     row: Row = {}
     for factor in (1, 10):
@@ -48,9 +52,11 @@ def scaling(path: Path) -> Row:
     return row
 
 
+@unvalidated()
 def watching(path: Path) -> Row:
     """Whole training loops, rollouts included, as multiples of the plain loop."""
-    train = load_lesson(path).trainers["fixed"]
+    lesson = load_lesson(path)
+    train = partial(lesson.train, lesson.update)
     iterations = min(200, next(train(0)).iterations // 3)
 
     def seconds(context: Callable[[], Any]) -> float:

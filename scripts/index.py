@@ -1,4 +1,4 @@
-"""Write the README's table of lessons, and the primer's index and route, from the catalogue."""
+"""Write the README's table and the primer's index from the catalogue, and fold in each repair."""
 
 import argparse
 import re
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 import nbformat
 from maintenance import ROOT, path_of
 
-from autograd_clinic.course.catalogue import BY_NUMBER, CATALOGUE, CLINIC, PRIMER, Entry
+from autograd_clinic.course.catalogue import BY_NUMBER, CATALOGUE, CLINIC, LESSONS, PRIMER, Entry
 
 README = ROOT / "README.md"
 
@@ -54,12 +54,23 @@ def primer_with_index(text: str) -> str:
     return with_block(text, "## A route for beginners\n", route())
 
 
+def folded_repair(entry: Entry) -> str:
+    diff = (ROOT / "examples" / "fixes" / f"{entry.name}.diff").read_text("utf-8")
+    return f"<details>\n<summary>Show the repair</summary>\n\n```diff\n{diff}```\n\n</details>"
+
+
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     README.write_text(readme_with_index(README.read_text("utf-8")), "utf-8")
     primer = nbformat.read(path_of(PRIMER), as_version=4)
     primer.cells[0].source = primer_with_index(primer.cells[0].source)
     nbformat.write(primer, path_of(PRIMER))
+    for entry in LESSONS:
+        lesson = nbformat.read(path_of(entry), as_version=4)
+        for cell in lesson.cells:
+            if "repair" in cell.metadata.get("tags", ()):
+                cell.source = folded_repair(entry)
+        nbformat.write(lesson, path_of(entry))
 
 
 if __name__ == "__main__":

@@ -8,8 +8,6 @@ import nbformat
 from maintenance import select
 from nbclient import NotebookClient
 
-WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
-
 
 def execute(path: Path) -> nbformat.NotebookNode:
     notebook = nbformat.read(path, as_version=4)
@@ -22,10 +20,6 @@ def execute(path: Path) -> nbformat.NotebookNode:
         resources={"metadata": {"path": path.parent}},
     ).execute()
     notebook.metadata.language_info = {"name": "python", "pygments_lexer": "ipython3"}
-    for cell in notebook.cells:
-        for output in cell.get("outputs", ()):
-            # A widget needs its kernel. Without this view, readers get its sentence, not an error.
-            output.get("data", {}).pop(WIDGET_VIEW, None)
     return notebook
 
 

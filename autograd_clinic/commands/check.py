@@ -12,7 +12,7 @@ from importlib import metadata
 from pathlib import Path
 
 from autograd_clinic.course.catalogue import LESSONS
-from autograd_clinic.course.copies import installed_notebooks
+from autograd_clinic.course.copies import hiding_helpers, installed_notebooks
 from autograd_clinic.drawing.picture import run_dot
 
 TRIAL_SECONDS = 180
@@ -100,12 +100,11 @@ CHECKS = {
 
 def _trial(*arguments: str) -> str:
     """In a process of its own, as a kernel would be, so that a driver's crash is reported too."""
-    for own in ("helpers.py", "helpers/__init__.py"):
-        if Path(own).exists() and not Path("helpers/training/runs.py").exists():
-            raise NotReady(
-                f"your {own} hides the course's `helpers` package. Keep the notebooks in another "
-                "folder, and run this there."
-            )
+    if own := hiding_helpers(Path()):
+        raise NotReady(
+            f"your {own} hides the course's `helpers` package. Keep the notebooks in another "
+            "folder, and run this there."
+        )
     command = [sys.executable, "-m", "autograd_clinic.course.trial", *arguments]
     try:
         done = subprocess.run(command, capture_output=True, text=True, timeout=TRIAL_SECONDS)

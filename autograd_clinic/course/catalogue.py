@@ -17,9 +17,9 @@ class Error:
 
 @dataclass(frozen=True)
 class Reproduction:
-    """The entry of the notebook's `variants` that has the bug, its finding, and what it raises."""
+    """What the notebook calls the code with the bug, its finding, and what it raises."""
 
-    variant: str
+    function: str
     kind: str
     raises: Error | None = None
 
@@ -77,7 +77,11 @@ WRONG_VALUES = "Values or Q-values are wrong, or larger than any possible return
 PERFECT_GRAPH = "The graph is perfect, and the agent learns the wrong thing"
 
 CATALOGUE = (
-    Entry("00_start_here", "Start here", "An index by error and symptom, and how to read a graph"),
+    Entry(
+        "00_start_here",
+        "Start here",
+        "An index by error and symptom, how to read a graph, and a glossary",
+    ),
     Entry(
         "01_a2c_no_grad",
         "`no_grad` round the forward pass",
@@ -85,7 +89,7 @@ CATALOGUE = (
         CUTS,
         errors=(NO_GRAD_FN,),
         symptoms=(NEVER_CHANGE, ONLY_THE_CRITIC, "Action probabilities do not add up to 1"),
-        reproduction=Reproduction("as reported", "cut-graph", NO_GRAD_FN),
+        reproduction=Reproduction("reported_update", "cut-graph", NO_GRAD_FN),
     ),
     Entry(
         "02_td_data",
@@ -94,36 +98,40 @@ CATALOGUE = (
         CUTS,
         errors=(NO_GRAD_FN, Error("there are no graph nodes that require computing gradients")),
         symptoms=(NEVER_CHANGE, WRONG_VALUES),
-        reproduction=Reproduction("as reported", "cut-graph", NO_GRAD_FN),
+        reproduction=Reproduction("reported_update", "cut-graph", NO_GRAD_FN),
     ),
     Entry(
         "03_dqn_target_attached",
         "An attached DQN target",
-        "`only for scalar outputs`, and a car that keeps crashing",
+        "Gradients in the target network, in a report with other bugs too",
         CUTS,
         errors=(
             Error("the derivative for 'target' is not implemented"),
             Error("grad can be implicitly created only for scalar outputs"),
         ),
-        symptoms=("The agent keeps crashing into things", PERFECT_GRAPH),
-        reproduction=Reproduction("target in eval mode", "missing-stop-gradient"),
+        symptoms=(
+            "The target network has a gradient",
+            "The agent never learns to avoid a crash",
+            PERFECT_GRAPH,
+        ),
+        reproduction=Reproduction("attached_update", "missing-stop-gradient"),
     ),
     Entry(
         "06_broadcast_in_loss",
         "`[B]` against `[B, 1]`",
-        "A flat critic, or an actor that learns nothing",
+        "An actor that learns badly or not at all, or a flat critic",
         SILENT,
         errors=(Error("Using a target size that is different to the input size"),),
         symptoms=(ONLY_THE_CRITIC, "The critic gives every state the same value"),
-        reproduction=Reproduction("as reported", "broadcast"),
+        reproduction=Reproduction("reported_update", "broadcast"),
     ),
     Entry(
         "07_advantage_attached",
         "An attached advantage",
-        "Values above any possible return",
+        "Values above any possible return, and an agent that avoids its goal",
         SILENT,
-        symptoms=(WRONG_VALUES,),
-        reproduction=Reproduction("as reported", "missing-stop-gradient"),
+        symptoms=(WRONG_VALUES, "The agent avoids its goal"),
+        reproduction=Reproduction("reported_update", "missing-stop-gradient"),
     ),
     Entry(
         "08_target_is_online",
@@ -131,25 +139,7 @@ CATALOGUE = (
         "Q-values that run away",
         SILENT,
         symptoms=(WRONG_VALUES,),
-        reproduction=Reproduction("as reported", "target-network"),
-    ),
-    Entry(
-        "04_lstm_state_in_replay",
-        "LSTM state in the replay",
-        "`backward through the graph a second time`",
-        STALE,
-        errors=(IN_PLACE, SECOND_TIME),
-        symptoms=("Memory use grows, or a recurrent agent remembers nothing",),
-        reproduction=Reproduction("as reported", "stale-graph", IN_PLACE),
-    ),
-    Entry(
-        "05_ppo_shared_encoder",
-        "A step between backward passes",
-        "`modified by an inplace operation`",
-        STALE,
-        errors=(IN_PLACE,),
-        symptoms=("PPO's ratio is not 1 before the first step",),
-        reproduction=Reproduction("as reported", "overwritten", IN_PLACE),
+        reproduction=Reproduction("ReportedAgent", "target-network"),
     ),
     Entry(
         "09_ppo_freed_graph",
@@ -158,7 +148,25 @@ CATALOGUE = (
         STALE,
         errors=(IN_PLACE, SECOND_TIME),
         symptoms=("PPO's ratio is 1 in every epoch",),
-        reproduction=Reproduction("as reported", "stale-graph", SECOND_TIME),
+        reproduction=Reproduction("reported_update", "stale-graph", SECOND_TIME),
+    ),
+    Entry(
+        "04_lstm_state_in_replay",
+        "LSTM state in the replay",
+        "`backward through the graph a second time`",
+        STALE,
+        errors=(IN_PLACE, SECOND_TIME),
+        symptoms=("Memory use grows, or a recurrent agent remembers nothing",),
+        reproduction=Reproduction("reported_round", "stale-graph", IN_PLACE),
+    ),
+    Entry(
+        "05_ppo_shared_encoder",
+        "A step between backward passes",
+        "`modified by an inplace operation`",
+        STALE,
+        errors=(IN_PLACE,),
+        symptoms=("PPO's ratio is not 1 before the first step",),
+        reproduction=Reproduction("reported_update", "overwritten", IN_PLACE),
     ),
     Entry(
         "10_nan_one_sample",
@@ -170,7 +178,7 @@ CATALOGUE = (
             Error("probability tensor contains either inf, nan or element < 0"),
         ),
         symptoms=("The loss or the weights turn into NaN",),
-        reproduction=Reproduction("as reported", "non-finite"),
+        reproduction=Reproduction("reported_update", "non-finite"),
     ),
     Entry(
         "11_sample_or_rsample",
@@ -178,7 +186,7 @@ CATALOGUE = (
         "An actor that moves and never improves",
         NUMBERS,
         symptoms=(ONLY_THE_CRITIC,),
-        reproduction=Reproduction("sample()", "sampling"),
+        reproduction=Reproduction("reported_actor_step", "sampling"),
     ),
     Entry(
         "12_optimizer_wrong_tensor",
@@ -191,7 +199,7 @@ CATALOGUE = (
             ),
         ),
         symptoms=(NEVER_CHANGE, "SAC's temperature never moves, or it only fails on a GPU"),
-        reproduction=Reproduction("as reported", "not-optimized"),
+        reproduction=Reproduction("reported_set_up", "not-optimized"),
     ),
     Entry(
         "13_clinic", "The clinic", "Six broken agents, with no labels", symptoms=(PERFECT_GRAPH,)

@@ -9,6 +9,8 @@ from autograd_clinic.course.catalogue import BY_NUMBER, LESSONS, PRIMER
 from autograd_clinic.report.links import notebooks_folder
 
 _HIDDEN_FROM_STUDENTS = {"reveal", "solution", "repair"}
+# What follows a question gives its answer away, so it has to start below the screen.
+_ROOM_TO_VOTE = "*Decide on your answer before you scroll on.*" + "<br>" * 30
 # The publishing workflow pushes the students' copies to this branch, for Colab to open.
 STUDENT_BRANCH = "student"
 EXAMPLES = Path("examples")
@@ -62,6 +64,9 @@ def hiding_helpers(folder: Path) -> str | None:
 def for_students(content: bytes) -> bytes:
     """The notebook without its outputs, its answers to the predictions and its solutions."""
     notebook = json.loads(content)
+    for cell in notebook["cells"]:
+        if "reveal" in cell["metadata"].get("tags", ()):
+            cell["metadata"], cell["source"] = {}, [_ROOM_TO_VOTE]
     notebook["cells"] = [cell for cell in notebook["cells"] if not _is_hidden(cell)]
     for cell in notebook["cells"]:
         if cell["cell_type"] == "code":

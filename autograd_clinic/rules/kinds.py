@@ -199,8 +199,8 @@ ATTACHED_DRAW = Form(
 )
 DRAW_INTO_CRITIC = Form(
     "sampling", "suspicion", Rank.WRONG_FORMULA, "CUT",
-    "{site} draws a sample that has no graph, and the loss feeds it to another network. That "
-    "network's verdict on the draw cannot reach {weights}.", "cut",
+    "{site} draws a sample that passes no gradient, and the loss feeds it to another network. "
+    "That network's verdict on the draw cannot reach {weights}.", "cut",
 )
 
 NON_FINITE = Form(

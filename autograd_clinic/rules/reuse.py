@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from autograd_clinic.facts.operations import Op
 from autograd_clinic.facts.recording import Backward, Value
+from autograd_clinic.facts.sites import Site
 from autograd_clinic.facts.walks import graph_of, walk, weights_in
 from autograd_clinic.rules import advice, words
 from autograd_clinic.rules.advice import Advice
@@ -119,9 +120,17 @@ def details(seen: Pass, shared: list[Value]) -> dict[str, object]:
         "shared": words.listing(names),
         "use": words.listing(map(str, uses)) or seen.backward.site,
         "behind": words.name_weights(trained_by(*shared)),
-        "start": start.caller or start,
+        "start": start if _stands_beside(start, seen.backward.site) else start.caller or start,
         "clear": clear * seen.backward.met_old_gradients,
     }
+
+
+def _stands_beside(site: Site, backward: Site) -> bool:
+    """Whether it is in the function that goes backward, or that calls a helper to do so."""
+    here = site.file, site.function
+    return any(
+        other and (other.file, other.function) == here for other in (backward, backward.caller)
+    )
 
 
 def _users(seen: Pass, shared: list[Value]) -> Iterator[Value]:

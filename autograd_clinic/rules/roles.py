@@ -120,6 +120,11 @@ class Draw:
     value: Value
     policy: list[Value]  # the attached values that it was drawn from
 
+    @property
+    def passes_a_gradient(self) -> bool:
+        """`torch.normal(mean, std)` has a graph, but its derivative is defined as zero."""
+        return self.value.attached and not self.value.is_a(Op.RANDOM)
+
 
 class Pass:
     """One backward pass. Each role is read when a rule first asks for it."""
@@ -166,7 +171,8 @@ class Pass:
         return [
             Draw(v, [p for p in nearest_ancestors(v, 8) if p.attached and not p.weight])
             for v in self.examples
-            if v.is_float and (self._is_reparameterised(v) if v.attached else is_draw(v))
+            if v.is_float
+            and (self._is_reparameterised(v) or v.is_a(Op.RANDOM) if v.attached else is_draw(v))
         ]
 
     @cached_property

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from autograd_clinic.facts.operations import LAYERS, REARRANGING, SELECTING, Op
 from autograd_clinic.facts.recording import Value
-from autograd_clinic.facts.walks import ancestors, nearest_ancestors, walk
+from autograd_clinic.facts.walks import ancestors, nearest_ancestors, walk, weights_in
 from autograd_clinic.rules import advice, kinds
 from autograd_clinic.rules.expressions import examples, through, trained_by
 from autograd_clinic.rules.findings import Observation, observe
@@ -13,7 +13,9 @@ from autograd_clinic.rules.roles import LOG_PROB, Draw, Pass, Run, is_estimate, 
 
 def rsample_in_score_function(run: Run) -> Iterator[Observation]:
     for seen in run.training:
-        for draw in (found.value for found in seen.draws if found.value in seen.in_graph):
+        for draw in (
+            f.value for f in seen.draws if f.passes_a_gradient and f.value in seen.in_graph
+        ):
             if not _excused_as_pathwise(seen, draw) and _is_scored_by_a_return(seen, draw):
                 has_other_uses = seen.backward.loss in _uses_besides_log_prob(seen, draw)
                 yield observe(
@@ -32,7 +34,7 @@ def sample_in_pathwise_loss(run: Run) -> Iterator[Observation]:
         backward = seen.backward
         for found in seen.draws:
             draw, policy = found.value, trained_by(*found.policy)
-            if draw.attached or draw.passes_before != backward.index:
+            if found.passes_a_gradient or draw.passes_before != backward.index:
                 continue
             if policy & backward.reached and _is_judged_by_a_critic(seen, found):
                 yield observe(
@@ -78,7 +80,8 @@ def _is_judged_by_a_critic(seen: Pass, draw: Draw) -> bool:
 
 def _excused_as_straight_through(draw: Draw, critics: list[Value]) -> bool:
     """Such an estimator adds the path back that the draw lacks."""
-    return trained_by(*draw.policy) <= trained_by(*critics)
+    behind = walk(critics, lambda value: () if value is draw.value else value.gradient_parents)
+    return trained_by(*draw.policy) <= weights_in(behind)
 
 
 def _excused_as_pathwise(seen: Pass, draw: Value) -> bool:

@@ -8,7 +8,17 @@ from helpers.envs.grid_world import GridWorld
 from helpers.envs.gymnasium_adapter import register
 from helpers.envs.lane_driving import LaneDriving
 from helpers.envs.pendulum import Pendulum
+from helpers.envs.tips import Tips
 
-__all__ = ["Assignment", "Batch", "CartPole", "CueRecall", "GridWorld", "LaneDriving", "Pendulum"]
+__all__ = [
+    "Assignment",
+    "Batch",
+    "CartPole",
+    "CueRecall",
+    "GridWorld",
+    "LaneDriving",
+    "Pendulum",
+    "Tips",
+]
 
-register(Assignment, CartPole, CueRecall, GridWorld, LaneDriving, Pendulum)
+register(Assignment, CartPole, CueRecall, GridWorld, LaneDriving, Pendulum, Tips)

@@ -4,7 +4,7 @@ import torch
 from gymnasium.spaces import Box, Discrete
 from torch import Tensor
 
-from helpers.envs.base import BatchedEnv
+from helpers.envs.base import Batch, BatchedEnv
 
 SIDE, DELAY = 6, 8
 
@@ -36,6 +36,13 @@ class CueRecall(BatchedEnv):
         answered = position == DELAY
         reward = torch.where(action == cue, 1.0, -1.0) * answered
         return torch.stack([cue, (position + 1).clamp(max=DELAY)], dim=1), reward, answered
+
+    def step(self, action: Tensor) -> Batch:
+        step = super().step(action)
+        # Observing draws new noise, but an episode that goes on must see the frame it was promised.
+        is_over = (step.terminated | step.truncated).unsqueeze(1)
+        self.obs = torch.where(is_over, self.obs, step.next_obs)
+        return step
 
     def observe(self, state: Tensor) -> Tensor:
         position = state[:, 1:]

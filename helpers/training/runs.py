@@ -3,13 +3,16 @@
 import os
 import statistics
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import SimpleNamespace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.distributions import Distribution, Normal
 
-Agent = SimpleNamespace
+Agent = SimpleNamespace  # or a module, or any object with its networks as attributes
 
 
 @dataclass
@@ -33,6 +36,7 @@ class Run:
     score: float = float("nan")
     iterations: list[int] = field(default_factory=list)
     curves: dict[str, list[float]] = field(default_factory=dict)
+    length: int = 0  # in iterations, once it has finished
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,16 @@ class Goal:
 
     def is_met(self, score: float) -> bool:
         return score >= self.threshold if self.higher_is_better else score <= self.threshold
+
+    def check(self, runs: list[Run]) -> None:
+        """Say that the median seed reached the goal, or raise `AssertionError`."""
+        if not self.is_met(median_score(runs)):
+            raise AssertionError(self.explain_miss(runs))
+        print(f"The goal is met: {self.in_words()}, on the median seed.")
+
+    def in_words(self) -> str:
+        bound = "at least" if self.higher_is_better else "at most"
+        return f"the {self.label} is {bound} {self.threshold:.4g}"
 
     def explain_miss(self, runs: list[Run]) -> str:
         scores = ", ".join(f"{run.score:.3g} on seed {run.seed}" for run in runs)
@@ -70,16 +84,32 @@ def seeds(count: int = 3) -> list[int]:
     return [(first + offset) % 2**32 for offset in range(count)]
 
 
+@contextmanager
+def unvalidated() -> Iterator[None]:
+    """Switch off the distributions' checks for NaN, each of which makes a GPU wait."""
+    try:
+        Normal(0.0, -1.0)  # PyTorch has no public way to read the setting
+        was_on = False
+    except ValueError:
+        was_on = True
+    Distribution.set_default_validate_args(False)
+    try:
+        yield
+    finally:
+        Distribution.set_default_validate_args(was_on)
+
+
+@unvalidated()
 def run_seed(
     trainer: Trainer,
     score: Callable[[Agent], float],
     seed: int,
-    on_progress: Callable[[float], None] = lambda fraction: None,
+    on_progress: Callable[[Run], None] = lambda so_far: None,
 ) -> Run:
     """Train to the end, keeping the curves, and score the final weights."""
     run = None
     for snapshot in trainer(seed):
-        run = run or Run(seed, snapshot.agent)
+        run = run or Run(seed, snapshot.agent, length=snapshot.iterations)
         done = snapshot.iteration + 1
         if done % max(1, snapshot.iterations // POINTS_PER_CURVE) and done < snapshot.iterations:
             continue
@@ -87,7 +117,7 @@ def run_seed(
         with torch.no_grad():
             for label, measure in snapshot.measures.items():
                 run.curves.setdefault(label, []).append(float(measure()))
-        on_progress(done / snapshot.iterations)
+        on_progress(run)
     if run is None:
         raise ValueError("training yielded no Snapshot: it needs at least one iteration")
     with torch.no_grad():
@@ -104,11 +134,19 @@ def median_peak(runs: list[Run], curve: str) -> float:
     return statistics.median(max(run.curves[curve]) for run in runs)
 
 
+def parts_of(agent: Agent) -> dict[str, Any]:
+    """The agent's attributes. A module keeps its networks and weights apart from the others."""
+    if not isinstance(agent, nn.Module):
+        return vars(agent)
+    own = agent.named_parameters(recurse=False)
+    return {**dict(agent.named_children()), **dict(own), **vars(agent)}
+
+
 def weights_by_part(agent: Agent) -> dict[str, list[Tensor]]:
     """The agent's networks and loose weights. A shared weight counts under its first owner."""
     parts: dict[str, list[Tensor]] = {}
     seen: set[Tensor] = set()
-    for name, part in vars(agent).items():
+    for name, part in parts_of(agent).items():
         if isinstance(part, nn.Module):
             parts[name] = [weight for weight in part.parameters() if weight not in seen]
         elif isinstance(part, Tensor) and part.requires_grad:

@@ -49,27 +49,44 @@ def lesson_url(tmp_path):
         server.wait(30)
 
 
-def test_read_run_explore_and_solve(page, lesson_url):
-    def run_all():
-        page.get_by_role("menuitem", name="Run", exact=True).click()
-        page.locator(".lm-Menu").get_by_text("Run All Cells", exact=True).click()
+def test_read_run_switch_solve_and_reopen(page, lesson_url, tmp_path):
+    def menu(name, item):
+        page.get_by_role("menuitem", name=name, exact=True).click()
+        page.locator(".lm-Menu").get_by_text(item, exact=True).click()
+
+    def output_of(code):
+        return page.locator(".jp-CodeCell", has_text=code).first.locator(".jp-OutputArea")
+
+    def assert_it_switches():
+        switch.get_by_label("only the critic moved out", exact=True).check()
+        switch.get_by_text("critic: gradient, moves").wait_for()
+        assert switch.locator("img:visible").count() == 1
 
     page.goto(lesson_url)
-    picture = page.locator(".jp-CodeCell", has_text="report.graph()").locator(".jp-OutputArea img")
+    picture = output_of("report.graph()").locator("img")
     picture.wait_for()
     page.wait_for_function("image => image.naturalWidth > 300", arg=picture.element_handle())
     assert page.locator(".jp-mod-trusted").count() == 0
-    page.get_by_text("| Idle").wait_for()
+    # Untrusted, the switch is a list of folds, and the animation already moves.
+    switch, animation = output_of("switch_between("), output_of("display.animate(").locator("img")
+    switch.locator("summary", has_text="only the critic").click()
+    assert (
+        switch.locator("img:visible").count() == 2 and not switch.locator("input:visible").count()
+    )
+    first, deadline = animation.screenshot(), time.monotonic() + 10
+    while animation.screenshot() == first:
+        assert time.monotonic() < deadline, "the animation stands still"
 
-    run_all()
-    graph = page.locator("img.widget-image")
-    graph.wait_for()
-    page.locator(".widget-label", has_text="Done").wait_for()
-    before = graph.screenshot()
-    page.get_by_label("only the critic moved out", exact=True).check()
-    page.locator(".widget-html", has_text="critic: gradient, moves").wait_for()
-    page.wait_for_timeout(500)
-    assert graph.screenshot() != before
+    page.get_by_text("| Idle").wait_for()
+    menu("Run", "Run All Cells")
+    curves, seen = output_of("train_and_plot("), set()
+    curves.get_by_text("The goal is met").wait_for(state="detached")
+    while not curves.get_by_text("The goal is met").count():
+        seen.add(curves.locator("img").get_attribute("src"))
+        page.wait_for_timeout(200)
+    assert len(seen) > 2, "the curve should grow while the agent trains"
+    output_of("train_yours(").get_by_text("Nothing to train yet").wait_for()
+    assert_it_switches()
 
     _, _, starter, solution = exercises_in(LESSON)[0]
     editor = page.locator(".jp-CodeCell .cm-content", has_text="def my_update")
@@ -83,8 +100,16 @@ def test_read_run_explore_and_solve(page, lesson_url):
         page.locator(".jp-OutputArea", has_text=verdict).wait_for()
     page.locator(".jp-CodeCell .cm-content", has_text="train_yours").click()
     page.keyboard.press("Shift+Enter")
-    page.locator(".jp-CodeCell", has_text="train_yours").locator(".jp-RenderedImage img").wait_for()
+    output_of("train_yours(").get_by_text("The goal is met").wait_for()
     assert page.locator('[data-mime-type="application/vnd.jupyter.stderr"]').count() == 0
+
+    page.keyboard.press("ControlOrMeta+s")
+    page.get_by_text("Saving completed").wait_for()
+    menu("Kernel", "Shut Down Kernel")
+    page.reload()
+    assert_it_switches()
+    assert output_of("train_yours(").locator("img").count() == 1
+    assert "widget-view" not in (tmp_path / LESSON.name).read_text("utf-8")
 
 
 def test_an_endless_cell_shows_its_findings_and_an_interrupt_gives_the_report(

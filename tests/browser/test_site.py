@@ -46,9 +46,22 @@ def test_a_pasted_message_finds_its_lesson(page, site, message):
 def test_every_lesson_shows_its_pictures_and_formulas(page, site):
     for lesson in LESSONS:
         page.goto(f"{site}/{lesson.stem}.html")
-        images = page.locator("article img").evaluate_all(
+        images = page.locator("article img[width]").evaluate_all(
             "all => all.map(i => i.naturalWidth && i.alt)"
         )
         assert len(images) >= 5 and all(images)
         assert page.locator('article math[display="block"]').count()
         assert "$" not in page.locator("article").inner_text()
+
+
+def test_the_primers_slider_steps_through_backward(page, site):
+    page.goto(site)
+    page.get_by_label("Step", exact=True).fill("3")
+    (picture,) = page.locator("article form img:visible").all()
+    assert "12 to w" in picture.get_attribute("alt")
+
+
+def test_a_lesson_links_to_its_script(page, site):
+    page.goto(f"{site}/{LESSONS[0].stem}.html")
+    link = page.get_by_role("link", name=f"examples/{LESSONS[0].stem}.py").get_attribute("href")
+    assert "gym.make" in page.request.get(f"{site}/{link}").text()

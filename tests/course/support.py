@@ -1,4 +1,5 @@
 import functools
+import linecache
 import re
 
 import nbformat
@@ -9,6 +10,7 @@ from maintenance import LESSONS, NOTEBOOKS, path_of
 from autograd_clinic import watch
 from autograd_clinic.course import catalogue
 from autograd_clinic.course.loader import load_lesson
+from autograd_clinic.facts.sites import cell_file
 
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.name[:2])
 each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.name[:2])
@@ -28,7 +30,7 @@ def code_cells(path):
 def exercises_in(path):
     """For each exercise: its name, its function's name, the starter and the printed solution."""
     code = "\n".join(cell.source for cell in code_cells(path))
-    checks = re.findall(r'exercises\.check\("(\w+)", (\w+)\)', code)
+    checks = re.findall(r'^exercises\.check\("(\w+)", (\w+)\)', code, re.M)
     starters = [cell.source for cell in cells(path, "exercise")]
     solutions = [
         re.search(r"```python\n(.*?)```", c.source, re.S)[1] for c in cells(path, "solution")
@@ -37,22 +39,37 @@ def exercises_in(path):
 
 
 def define(path, source, name):
-    scope = dict(vars(lesson_at(path)))
-    exec(source, scope)
+    """As if `source` were a cell of the lesson."""
+    scope, file = dict(vars(lesson_at(path))), cell_file(path.name, 99)
+    linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
+    exec(compile(source, file, "exec"), scope)
     return scope[name]
+
+
+def reproduce(lesson, entry, device):
+    """Run the code with the bug. In 08 and 12 that is set-up, so the correct steps follow it."""
+    broken = getattr(lesson, entry.reproduction.function)
+    if entry.number == "08":
+        agent, batch = lesson.tiny_case(broken)
+        agent = broken(agent.online, device)
+        lesson.sync(agent)
+        return lesson.update(agent, batch.map(lambda tensor: tensor.to(device)))
+    agent, data = lesson.tiny_case()
+    if isinstance(agent, torch.nn.Module):
+        agent.to(device)
+    data = data.map(lambda t: t.to(device)) if hasattr(data, "map") else type(data)(1, device)
+    if entry.number == "12":
+        broken(agent, device)
+        return lesson.three_steps(agent, data)
+    return broken(agent, data)
 
 
 def assert_reproduces(entry, device):
     lesson, expected = load_lesson(path_of(entry)), entry.reproduction
-    agent, data = lesson.tiny_case()
-    for part in vars(agent).values():
-        if isinstance(part, torch.nn.Module):
-            part.to(device)
-    data = data.map(lambda t: t.to(device)) if hasattr(data, "map") else type(data)(1, device)
     error = None
     with watch() as report:
         try:
-            lesson.variants[expected.variant](agent, data)
+            reproduce(lesson, entry, device)
         except RuntimeError as raised:
             error = str(raised)
     assert expected.raises.fragment in error if expected.raises else error is None

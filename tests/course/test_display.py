@@ -1,10 +1,15 @@
+import io
+import re
 import time
 
 import pytest
 import torch
+from PIL import Image, ImageSequence
 
-from autograd_clinic.course.display import widgets
+from autograd_clinic.course.display import live
+from autograd_clinic.course.display.scenes import SCENES
 from helpers import display, exercises, training
+from helpers.envs import Assignment
 
 
 def case():
@@ -31,22 +36,104 @@ def test_the_explorer_shows_a_failure_in_its_callback():
     assert "AttributeError" in caption.value and not image.value
 
 
-def test_training_can_start_again_after_an_interrupt(monkeypatch):
-    shown, interrupts = [], [KeyboardInterrupt()]
-    monkeypatch.setattr(widgets, "display", shown.append)
+class Output:
+    """Stands in for a notebook's output, and keeps what was shown in it."""
 
-    def trainer(seed):
-        for i in range(4):
-            if i == 2 and interrupts:
-                raise interrupts.pop()
-            yield training.Snapshot(None, i, 4, {"step": lambda i=i: i})
+    def __init__(self):
+        self.shown = []
+
+    def update(self, content, **_):
+        self.shown.append(content)
+        return self
+
+
+def counting(seed):
+    agent = torch.nn.ModuleDict({"net": torch.nn.Linear(1, 1)})
+    for i in range(4):
+        yield training.Snapshot(agent, i, 4, {"step": lambda i=i: i})
+
+
+def test_training_can_start_again_after_an_interrupt(monkeypatch):
+    monkeypatch.setattr(live, "display", (output := Output()).update)
+
+    def interrupted(seed):
+        yield next(counting(seed))
+        raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        display.train_all({"a": trainer}, lambda agent: 1.0)
-    runs = display.train_all({"a": trainer}, lambda agent: 1.0)
-    stopped, finished = (panel.children[0] for panel in shown)
-    assert stopped.bar_style == "danger" and finished.value == finished.max == 3
+        display.train_all({"a": interrupted}, lambda agent: 1.0)
+    assert output.shown[-1] == {"text/plain": ""}
+    runs = display.train_all({"a": counting}, lambda agent: 1.0)
+    assert output.shown[-2] == {"text/plain": "Training: 100%"}
     assert [run.curves["step"] for run in runs["a"]] == [[0, 1, 2, 3]] * 3
+
+
+def test_the_curve_grows_under_one_description(monkeypatch):
+    """nbval compares the first picture's description with the saved last one's."""
+    monkeypatch.setattr(live, "display", (output := Output()).update)
+    monkeypatch.setattr(live, "DRAWING_SHARE", 1.0)
+    goal = training.Goal("score", 1)
+    display.train_and_plot({"a": counting, "fixed": counting}, lambda a: 1.0, goal, seeds=[0])
+    assert len({picture.png for picture in output.shown}) > 4
+    assert len({picture.description for picture in output.shown}) == 1
+
+
+@pytest.mark.parametrize(("score", "words"), [(2.0, "The goal is met"), (0.5, "the goal is that")])
+def test_train_yours_says_whether_the_goal_was_met(score, words, monkeypatch, capsys):
+    monkeypatch.setattr(live, "display", Output().update)
+    display.train_yours(True, counting, lambda agent: score, training.Goal("score", 1))
+    assert words in capsys.readouterr().out
+
+
+def test_training_leaves_the_distributions_checks_as_they_were():
+    def trainer(seed):
+        torch.distributions.Normal(0.0, -1.0)  # which raises if it is checked
+        yield from counting(seed)
+
+    display.train_all({"a": trainer}, lambda agent: 1.0, seeds=[0])
+    with pytest.raises(ValueError, match="invalid values"):
+        torch.distributions.Normal(0.0, -1.0)
+
+
+def test_the_table_says_which_rows_match_the_fix():
+    def scaled(by):
+        return lambda agent, batch: (by * agent.actor(batch.obs).sum()).backward()
+
+    table = display.gradient_table({"same": scaled(1), "near": scaled(1.01)}, case, scaled(1))
+    verdicts = [line.rpartition(" ")[2] for line in table.description.splitlines()[1:]]
+    assert verdicts == ["(correct)", "(wrong)", "(correct)"]
+
+
+def test_stepping_through_backward_gives_autograds_numbers_and_changes_nothing():
+    a, b = (torch.tensor(number, requires_grad=True) for number in (2.0, 5.0))
+    product = a * b
+    loss = product + a
+    steps = display.step_through_backward(a=a, b=b, product=product, loss=loss).description
+    assert a.grad is None
+    loss.backward()
+    assert f"adds {a.grad:g} to a.grad and {b.grad:g} to b.grad" in steps and a.grad == 6
+
+
+def test_a_readers_text_stays_text():
+    def before():
+        return "<b>$x$"
+
+    text = "<script>$"
+    for page in (display.slider(text, [text], str), display.diff(before, case)):
+        assert not re.search(r"<script|<b>\$", page._repr_html_())
+
+
+@pytest.mark.parametrize("task", SCENES)
+def test_every_task_has_a_portrait_and_an_animation_that_starts_with_its_end(task):
+    def policy(obs):
+        return torch.ones(len(obs), *task.action_space.shape, dtype=torch.long)
+
+    if task is Assignment:
+        policy = training.greedy(lambda obs: Assignment.action_mask(obs).float())
+    assert "Earns" in display.show_task(task).description
+    image = Image.open(io.BytesIO(display.animate(task, {"a": policy, "b": policy}).png))
+    durations = [frame.info["duration"] for frame in ImageSequence.Iterator(image)]
+    assert len(durations) > 1 and durations[0] == max(durations)
 
 
 def test_a_huge_graph_is_cut_short_within_seconds():

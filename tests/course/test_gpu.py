@@ -14,7 +14,7 @@ from autograd_clinic.course.loader import load_lesson
 from helpers import training
 from helpers.envs import CartPole
 from helpers.models import MLP
-from helpers.training.runs import run_seed, weights_by_part
+from helpers.training.runs import run_seed, unvalidated, weights_by_part
 from tests.course.support import assert_reproduces, each_entry, each_lesson, each_notebook
 
 pytestmark = pytest.mark.gpu
@@ -48,7 +48,8 @@ def test_training_stays_on_the_gpu(path, timings):
     agent = next(training_run).agent  # setting up copies from the host
     torch.cuda.set_sync_debug_mode("error")
     try:
-        list(itertools.islice(training_run, 3))
+        with unvalidated():  # as `run_seed` has it
+            list(itertools.islice(training_run, 3))
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert all(w.is_cuda for part in weights_by_part(agent).values() for w in part)
@@ -93,10 +94,8 @@ def test_a_cuda_graph_plays_as_eager_code_does():
 
 def test_scale_it_up(timings):
     lesson = load_lesson(select(["09"])[0])
-    timings["steps_per_s"] = speeds = {
-        name: {n: round(lesson.steps_per_second(n, **way)) for n in (64, 256, 1024, 4096, 16384)}
-        for name, way in lesson.ways.items()
-    }
+    with unvalidated():
+        timings["steps_per_s"] = speeds = lesson.speeds((64, 256, 1024, 4096, 16384))
     assert speeds["GPU"][4096] > speeds["GPU"][64]
-    run = run_seed(lambda s: lesson.trainers["fixed"](s, cuda_graph=True), lesson.score, 0)
+    run = run_seed(lambda s: lesson.train(lesson.update, s, cuda_graph=True), lesson.score, 0)
     assert lesson.GOAL.is_met(run.score)

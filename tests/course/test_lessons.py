@@ -1,18 +1,20 @@
 """The lessons' own code, loaded from the notebooks."""
 
 import itertools
-import re
+import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
-from maintenance import select
+from maintenance import LESSONS, select
 
 from autograd_clinic import watch
 from autograd_clinic.course.loader import load_lesson
-from helpers import display
-from helpers.training.runs import run_seed, weights_by_part
-from tests.course.support import code_cells, define, each_lesson, exercises_in, lesson_at
+from helpers.training.runs import run_seed, unvalidated, weights_by_part
+from tests.course.support import cells, code_cells, define, each_lesson, exercises_in, lesson_at
 from tests.diagnosis.support import assert_saw_everything
+
+WITH_A_REPAIR = [p for p in LESSONS if any("train_yours(" in c.source for c in code_cells(p))]
 
 
 @each_lesson
@@ -30,7 +32,8 @@ def test_training_never_reads_from_the_device(path):
     lesson = load_lesson(path)
     lesson.device = torch.device("meta")
     options = {"device": lesson.device} if path.name.startswith("09") else {}
-    *_, last = lesson.trainers["fixed"](0, iterations=2, **options)
+    with unvalidated():  # as `run_seed` has it
+        *_, last = lesson.train(lesson.update, 0, iterations=2, **options)
     weights = [w for part in weights_by_part(last.agent).values() for w in part]
     assert all(w.is_meta for w in weights) and any(w.grad is not None for w in weights)
 
@@ -38,36 +41,59 @@ def test_training_never_reads_from_the_device(path):
 @each_lesson
 def test_a_seed_gives_the_same_run_twice(path):
     def weights(seed):
-        *_, last = lesson_at(path).trainers["fixed"](seed, iterations=3)
+        lesson = lesson_at(path)
+        *_, last = lesson.train(lesson.update, seed, iterations=3)
         return next(iter(weights_by_part(last.agent).values()))[0]
 
     first = weights(1)
     assert torch.allclose(first, weights(1), atol=1e-4) and not torch.allclose(first, weights(2))
 
 
-@each_lesson
-def test_every_choice_in_the_explorer_draws(path):
-    lesson = lesson_at(path)
-    choice, caption, image = display.explorer(lesson.variants, lesson.tiny_case).children
-    pictures = set()
-    for name in reversed(choice.options):
-        choice.value = name
-        assert bytes(image.value).startswith(b"\x89PNG") or "no graph" in caption.value, (
-            caption.value
-        )
-        pictures.add(bytes(image.value))
-    assert len(pictures) > 1
+@unvalidated()
+def files_that_run(trainers):
+    files = set()
+    sys.setprofile(lambda frame, *_: files.add(frame.f_code.co_filename))
+    try:
+        for trainer in trainers.values():
+            next(trainer(0))
+    finally:
+        sys.setprofile(None)
+    return files
 
 
 @each_lesson
+def test_running_an_edited_cell_is_enough_to_train_it(path):
+    """Each cell runs again in turn, under a new name. Its earlier code must never run after that."""
+    (training_cell,) = [
+        c.source for c in code_cells(path) if "runs = display.train_and" in c.source
+    ]
+    assert "train_and_plot(trainers, score, GOAL" in training_cell
+    scope, sources, edited_and_ran = {}, [cell.source for cell in cells(path, "definition")], 0
+    for number, source in enumerate(sources):
+        exec(compile(source, f"old {number}", "exec"), scope)
+    first_run = files_that_run(scope["trainers"])
+    for number, source in enumerate(sources):
+        exec(compile(source, f"new {number}", "exec"), scope)
+        if f"old {number}" in first_run:
+            files = files_that_run(scope["trainers"])
+            assert f"old {number}" not in files and f"new {number}" in files, source
+            edited_and_ran += 1
+    assert edited_and_ran >= 3
+
+
+@pytest.mark.parametrize("path", WITH_A_REPAIR, ids=lambda path: path.name[:2])
 def test_the_printed_solution_trains_an_agent(path):
-    ((_, function, _, solution),) = exercises_in(path)
-    lesson = lesson_at(path)
-    call = next(c.source for c in code_cells(path) if "train_yours(" in c.source)
-    expression = re.search(r"train_yours\(verdict, (.*), score, GOAL\)", call)[1]
-    trainer = eval(expression, {**vars(lesson), function: define(path, solution, function)})
-    scores = (run_seed(trainer, lesson.score, seed).score for seed in range(3))
-    assert any(map(lesson.GOAL.is_met, scores))
+    _, function, _, solution = exercises_in(path)[0]
+
+    def train_yours(verdict, trainer, score, goal):
+        assert verdict
+        outcomes.append(any(goal.is_met(run_seed(trainer, score, s).score) for s in range(3)))
+
+    outcomes = []
+    scope = vars(lesson_at(path)) | {function: define(path, solution, function)}
+    scope["display"] = SimpleNamespace(train_yours=train_yours)
+    exec(next(c.source for c in code_cells(path) if "train_yours(" in c.source), scope)
+    assert outcomes == [True]
 
 
 def test_a_notebook_without_definitions_is_refused():

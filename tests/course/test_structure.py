@@ -1,20 +1,25 @@
 """The notebooks' shape, and each way in which nbval could pass while checking nothing."""
 
+import base64
 import configparser
+import io
 import re
 import subprocess
 import sys
 import tomllib
 
+import index
 import nbformat
-from maintenance import NOTEBOOKS, ROOT
+from maintenance import NOTEBOOKS, ROOT, path_of
+from PIL import Image
 from stamp import published_at
 
-from tests.course.support import cells, code_cells, each_lesson, each_notebook
+from autograd_clinic.course.catalogue import CATALOGUE
+from tests.course.support import cells, code_cells, each_entry, each_lesson, each_notebook
 
 PARTS = [
-    "1. The report", "2. Reproduce it", "3. Look at the graph", "4. Fixes that do not work",
-    "5. The fix", "6. Train it", "7. Your turn", "8. Take away",
+    "1. The report", "2. Reproduce it", "3. Look at the graph", "4. The fix",
+    "5. Fixes that do not work", "6. Train it", "7. Your turn", "8. Take away",
 ]  # fmt: skip
 
 
@@ -22,11 +27,40 @@ PARTS = [
 def test_a_lesson_has_the_eight_parts(path):
     text = "\n".join(cell.source for cell in cells(path))
     assert re.findall(r"^## (.*)", text, re.M) == PARTS
-    for needed in ("torchviz_graph(", "report.graph()", "explorer(", "**Predict.**", "*Source"):
-        assert needed in text
-    assert 'assert GOAL.is_met(training.median_score(runs["fixed"]))' in text
-    assert "gradient_table(variants, tiny_case)" in text, "the explorer needs a static figure"
-    assert all(cells(path, tag) for tag in ("reveal", "exercise", "hint", "solution"))
+    in_order = [
+        "*Source", "show_task(", "**Predict.**", "make_dot(", "report.graph()", "display.diff(",
+        "graph(beside=", 'GOAL.check(runs["fixed"])', "display.animate(", "exercises.check(",
+        f"(../examples/{path.stem}.py)",
+    ]  # fmt: skip
+    places = [text.index(needed) for needed in in_order]
+    assert places == sorted(places)
+    reproduction = text[text.index(PARTS[1]) : text.index(PARTS[2])]
+    assert "expect_error(" in reproduction or "The bug should reproduce." in reproduction
+    assert all(cells(path, tag) for tag in ("reveal", "exercise", "hint", "solution", "repair"))
+    prose = "\n".join(cell.source for cell in cells(path) if cell.cell_type == "markdown")
+    assert 1000 < len(re.sub(r"```.*?```", "", prose, flags=re.S).split()) < 2500
+
+
+@each_notebook
+def test_its_code_is_safe_to_copy(path):
+    solutions = [cell.source for cell in cells(path, "solution")]
+    for source in [cell.source for cell in code_cells(path)] + solutions:
+        assert not re.search(r"partial\(|validate_args|\* ~(?!terminated\n    with_float)", source)
+
+
+@each_lesson
+def test_its_animation_moves(path):
+    (cell,) = [cell for cell in code_cells(path) if "display.animate(" in cell.source]
+    animation = Image.open(io.BytesIO(base64.b64decode(cell.outputs[0].data["image/png"])))
+    assert animation.n_frames >= 7
+
+
+@each_entry
+def test_it_folds_in_its_scripts_repair_and_leads_on_along_the_route(entry):
+    (repair,) = cells(path_of(entry), "repair")
+    assert repair.source == index.folded_repair(entry), "Run scripts/index.py."
+    following = CATALOGUE[CATALOGUE.index(entry) + 1]
+    assert cells(path_of(entry))[-1].source.endswith(f"({following.file_name})")
 
 
 @each_notebook
@@ -65,16 +99,15 @@ def test_the_sanitizer_touches_only_expected_errors_and_findings():
         for output in cell.outputs:
             text = output.get("text") or output.data["text/plain"]
             if any(re.search(pattern, text) for pattern in patterns):
-                assert "expect_error(" in cell.source or re.match(
-                    r"Marked graph|1\. [\w-]+ \(", text
-                )
+                is_a_place = re.search(r"Marked graph|^1\. [\w-]+ \(|^Not yet.* at cell", text)
+                assert "expect_error(" in cell.source or is_a_place
 
 
 @each_notebook
 def test_it_reads_without_a_kernel_or_trust(path):
     notebook = nbformat.read(path, as_version=4)
     nbformat.validate(notebook)
-    assert "widgets" not in notebook.metadata and path.stat().st_size < 600_000
+    assert "widgets" not in notebook.metadata and path.stat().st_size < 700_000
     for output in (output for cell in code_cells(path) for output in cell.outputs):
         assert set(output.get("data", ())) <= {
             "text/plain",

@@ -8,12 +8,12 @@ import nbformat
 import pytest
 from maintenance import ROOT, select
 
-FIXED = """def forward(agent, batch):
-    policy = Categorical(logits=agent.actor(batch.obs)"""
+FIXED = """def update(agent, batch):
+    logits = agent.actor(batch.obs)"""
 SPOILERS = {
     "fix undone": ("01", FIXED, FIXED + ".detach()", "median missed the goal"),
     "error gone": ("01", "    with torch.no_grad():\n", "    if True:\n", "ran without one"),
-    "silent bug gone": ("07", "(batch.returns - value)", "(batch.returns - value.detach())", "assert surplus"),
+    "silent bug gone": ("07", "batch.returns - value\n", "batch.returns - value.detach()\n", "The bug should reproduce"),
     "output changed": ("00", "torch.tensor(3.0)", "torch.tensor(4.0)", "Cell outputs differ"),
 }  # fmt: skip
 

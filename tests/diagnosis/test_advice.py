@@ -1,5 +1,6 @@
 """Advice is tested by following it: the result must have the gradients of the correct twin."""
 
+import linecache
 import re
 import warnings
 from collections import Counter, defaultdict
@@ -102,3 +103,17 @@ def test_it_asks_for_a_clearing_only_where_an_old_gradient_waits(tmp_path):
         return diagnose_source(tmp_path, planted(twin, forms[index][2])[0]).findings[0].fix
 
     assert "zero_grad" in fix("turns", 0) and "zero_grad" not in fix("turns", 1)
+
+
+def test_it_starts_the_forward_pass_inside_the_function_that_holds_it(tmp_path):
+    source = """
+first, second = both(actor), both(critic)
+def learn(s, r):
+    loss = critic(torch.cat([actor(s), s[:, :1]], 1)).mean()
+    descend(second, F.mse_loss(critic(s)[:, 0], r))
+    descend(first, loss)
+learn(torch.randn(8, 4), torch.randn(8))
+"""
+    (finding,) = diagnose_source(tmp_path, source).findings
+    start = int(re.search(r"starting at \S+:(\d+)", finding.fix)[1])
+    assert "loss = critic(" in linecache.getline(finding.file, start)

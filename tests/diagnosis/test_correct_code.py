@@ -9,6 +9,16 @@ from autograd_clinic import Report, rules, watch
 from tests.diagnosis.support import assert_saw_everything, diagnose_source, split_forms
 
 FORMS = split_forms("""
+## torch.normal in a score-function loss
+opt = both(pi)
+for _ in range(3):
+    mean = pi(torch.randn(8, 4)); u = torch.normal(mean, 0.5)
+    descend(opt, -(Normal(mean, 0.5).log_prob(u).sum(1) * torch.randn(8)).mean())
+## a straight-through sample from an attached bernoulli
+opt = both(pi); qf.requires_grad_(False)
+for _ in range(3):
+    s = torch.randn(8, 4); p = pi(s).sigmoid()
+    descend(opt, -qf(torch.cat([s, torch.bernoulli(p) + p - p.detach()], 1)).mean())
 ## a straight-through sample
 decoder = mlp(3, 4)
 opt = both(actor, decoder)

@@ -329,6 +329,12 @@ for _ in range(3):
     u = d.sample()  # 1. sampling suspicion 11
     x = torch.cat([s, u.tanh()], 1)
     descend(opt, (0.2 * d.log_prob(u).sum(1, keepdim=True) - torch.min(qf(x), twin(x))).mean())
+## sampling: torch.normal, whose derivative is zero
+opt = both(pi); qf.requires_grad_(False)
+for _ in range(3):
+    s = torch.randn(8, 4); mean = pi(s)
+    u = torch.normal(mean, torch.ones(8, 2))  # 1. sampling suspicion 11
+    descend(opt, (0.2 * Normal(mean, 1.0).log_prob(u).sum(1, keepdim=True) - qf(torch.cat([s, u.tanh()], 1))).mean())
 ## sampling: sample is the only path
 actor_opt, critic_opt = both(pi), both(qf)
 for _ in range(3):

@@ -6,9 +6,9 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils.env_checker import check_env
 
 from helpers import training
-from helpers.envs import Assignment, CartPole, CueRecall, GridWorld, LaneDriving, Pendulum
+from helpers.envs import Assignment, CartPole, CueRecall, GridWorld, LaneDriving, Pendulum, Tips
 
-TASKS = [Assignment, CartPole, CueRecall, GridWorld, LaneDriving, Pendulum]
+TASKS = [Assignment, CartPole, CueRecall, GridWorld, LaneDriving, Pendulum, Tips]
 
 
 @pytest.mark.filterwarnings("ignore:.*(infinity|symmetric and normalized)")
@@ -137,3 +137,12 @@ def test_a_task_does_not_draw_the_numbers_of_torchs_own_generator(seed):
     start = CartPole(8, seed=seed).obs
     assert not torch.isin(start, torch.empty(8, 4).uniform_(-0.05, 0.05)).any()
     assert torch.equal(start, CartPole(8, seed=seed).obs)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_an_episode_goes_on_from_where_its_last_step_led(task):
+    env = task(4)
+    for _ in range(3):
+        step = env.step(torch.ones(4, *task.action_space.shape, dtype=torch.long))
+        goes_on = ~(step.terminated | step.truncated)
+        assert torch.equal(env.obs[goes_on], step.next_obs[goes_on])

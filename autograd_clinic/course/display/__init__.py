@@ -1,5 +1,7 @@
 """Pictures, plots and widgets. Each picture is a PNG with a description that has no score in it."""
 
+from autograd_clinic.course.display.animation import animate, show_task
+from autograd_clinic.course.display.backward import step_through_backward
 from autograd_clinic.course.display.behaviour import (
     plot_assignment,
     plot_driving,
@@ -8,16 +10,27 @@ from autograd_clinic.course.display.behaviour import (
     plot_memory,
     plot_swing,
 )
+from autograd_clinic.course.display.code import diff
 from autograd_clinic.course.display.curves import plot_runs, plot_speed
 from autograd_clinic.course.display.errors import expect_error
-from autograd_clinic.course.display.graphs import marked_graph, torchviz_graph
+from autograd_clinic.course.display.graphs import (
+    graphs_as_png,
+    marked_graph,
+    side_by_side,
+    torchviz_graph,
+)
+from autograd_clinic.course.display.live import sweep, train_all, train_and_plot, train_yours
+from autograd_clinic.course.display.switches import slider, switch_between
 from autograd_clinic.course.display.variants import gradient_table
-from autograd_clinic.course.display.widgets import explorer, train_all, train_yours
+from autograd_clinic.course.display.widgets import explorer
 
 __all__ = [
+    "animate",
+    "diff",
     "expect_error",
     "explorer",
     "gradient_table",
+    "graphs_as_png",
     "marked_graph",
     "plot_assignment",
     "plot_driving",
@@ -27,7 +40,14 @@ __all__ = [
     "plot_runs",
     "plot_speed",
     "plot_swing",
+    "show_task",
+    "side_by_side",
+    "slider",
+    "step_through_backward",
+    "sweep",
+    "switch_between",
     "torchviz_graph",
     "train_all",
+    "train_and_plot",
     "train_yours",
 ]

@@ -12,6 +12,7 @@ from autograd_clinic.course.display.figures import (
     LINE_STYLES,
     MARKERS,
     new_figure,
+    style_numbers,
     to_picture,
 )
 from autograd_clinic.drawing.picture import Picture
@@ -67,8 +68,9 @@ def plot_swing(policies: Mapping[str, Policy], device: Device) -> Picture:
 
 
 def plot_maze(values: Mapping[str, Tensor], gamma: float) -> Picture:
-    """Each cell's value, and the greedy move from it."""
-    figure, axes = new_figure(len(values), height=3.2)
+    """Each cell's value, and the greedy move from it. A move into a wall has a red frame."""
+    figure, axes = new_figure(len(values), height=3.6, width=min(9, 3.6 * len(values)))
+    figure.set_layout_engine("constrained", h_pad=0.12)
     env = GridWorld(1)
     for panel, (name, value) in zip(axes, values.items()):
         value = value.detach().cpu()
@@ -80,7 +82,11 @@ def plot_maze(values: Mapping[str, Tensor], gamma: float) -> Picture:
             row, column = divmod(cell, SIDE)
             arrow = dict(zip(range(len(MOVES)), "↑→↓←"))[int(moves[cell])]
             text = {"#": "", "G": "goal", ".": f"{value[cell]:.2f}\n{arrow}"}[kind]
+            if kind == "G" and name != "exact":  # it has no exact value, but a network gives it one
+                text += f"\n({value[cell]:.2f})"
             panel.text(column, row, text, ha="center", va="center")
+            if kind == "." and env.destinations[cell, moves[cell]] == cell:
+                panel.bar(column, 0.92, 0.92, row - 0.46, fill=False, ec="#b3261e", lw=3)
             if kind == "#":
                 panel.bar(column, 1, 1, row - 0.5, color=GREY)
         panel.set(
@@ -125,17 +131,17 @@ def plot_memory(networks: Mapping[str, torch.nn.Module], device: Device) -> Pict
     figure, (frames, gaps) = new_figure(2, height=2.8, width_ratios=(1, 1.3))
     strip = obs[:, 0, :-1].reshape(3, 3, env.side, env.side).cpu()
     strip = torch.nn.functional.pad(strip, (0, 1, 0, 1), value=torch.nan)
-    frames.imshow(strip.transpose(1, 2).flatten(0, 1).flatten(1), cmap="gray", vmin=0, vmax=1)
+    frames.imshow(strip.transpose(1, 2).flatten(0, 1).flatten(1), cmap="gray_r", vmin=-0.1, vmax=1)
     frames.set_title("The nine frames of one episode")
     frames.axis("off")
-    for (name, network), colour, style, marker in zip(
-        networks.items(), COLOURS, LINE_STYLES, MARKERS
-    ):
+    for name, number in style_numbers(networks).items():
+        network = networks[name]
         state, distances = None, []
         for frame in obs:
             _, state = network(frame, state)
             distances.append(float((state[0][upright].mean(0) - state[0][~upright].mean(0)).norm()))
-        gaps.plot(distances, style, marker=marker, color=colour, label=name)
+        look = {"ls": LINE_STYLES[number], "marker": MARKERS[number], "color": COLOURS[number]}
+        gaps.plot(distances, label=name, **look)
     gaps.set(title="Distance between the two cues' hidden states", xlabel="Step", ylim=(0, None))
     gaps.legend(frameon=False)
     return to_picture(

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator
 
 from autograd_clinic.course.display.figures import (
@@ -13,50 +15,74 @@ from autograd_clinic.course.display.figures import (
     LINE_STYLES,
     MARKERS,
     new_figure,
+    rounded,
+    style_numbers,
     to_picture,
 )
 from autograd_clinic.drawing.picture import Picture
 from helpers.training.device import device_name
 from helpers.training.runs import Goal, Run, weights_by_part
 
+Levels = Mapping[str, float]
+
 
 def plot_runs(
     results: Mapping[str, list[Run]],
     goal: Goal | None,
-    levels: Mapping[str, float] | None = None,
+    levels: Levels | None = None,
     curves: Sequence[str] | None = None,
-    curve_levels: Mapping[str, Mapping[str, float]] | None = None,
+    curve_levels: Mapping[str, Levels] | None = None,
 ) -> Picture:
     """One panel for each of `curves` (by default all), and with a goal, one for the final scores.
 
     `levels` are reference lines beside the scores, and `curve_levels` those of a curve's panel.
     """
+    return to_picture(*figure_of_runs(results, goal, levels, curves, curve_levels))
+
+
+def figure_of_runs(
+    results: Mapping[str, list[Run]],
+    goal: Goal | None,
+    levels: Levels | None,
+    curves: Sequence[str] | None,
+    curve_levels: Mapping[str, Levels] | None,
+    log_scale: bool = False,
+    height: float = 3.7,
+) -> tuple[Figure, str]:
+    """The figure and its description, which is the same however far the runs have come."""
     if not 0 < len(results) <= len(COLOURS):
         raise ValueError(f"plot_runs draws 1 to {len(COLOURS)} variants, not {len(results)}")
     first = next(iter(results.values()))
     labels = list(first[0].curves if curves is None else curves)
     if unknown := set(labels) - set(first[0].curves):
         raise ValueError(f"no curve called {sorted(unknown)}; there are {list(first[0].curves)}")
-    figure, axes = new_figure(len(labels) + (goal is not None), height=3.7)
+    figure, axes = new_figure(len(labels) + (goal is not None), height=height)
+    looks: dict[str, dict[str, Any]] = {
+        name: {"c": COLOURS[number], "ls": LINE_STYLES[number], "lw": 1.3 if number else 2}
+        for name, number in style_numbers(results).items()
+    }
     for panel, label in zip(axes, labels):
-        for (name, runs), colour, style in zip(results.items(), COLOURS, LINE_STYLES):
-            for run in runs:
-                legend = name if run is runs[0] and panel is axes[0] else None
-                panel.plot(run.iterations, run.curves[label], style, c=colour, lw=1.4, label=legend)
+        for name in looks:  # the fixed agent first, so that a line which covers it shows too
+            for run in results[name]:
+                panel.plot(run.iterations, run.curves[label], **looks[name])
+        panel.update_datalim([(0, 0), (first[0].length, 0)], updatey=False)
+        if log_scale:
+            panel.set_yscale("symlog", linthresh=1, linscale=0.4)
+            panel.yaxis.set_major_formatter("{x:g}")
         panel.set_xlabel("Training iteration")
         panel.set_title(textwrap.fill(label, 32), fontsize=11)
         _draw_levels(panel, (curve_levels or {}).get(label, {}))
     if goal is not None:
         _draw_scores(axes[-1], results, goal, levels or {})
-
     weights = next(iter(weights_by_part(first[0].agent).values()))
     seeds = ", ".join(str(run.seed) for run in first)
     title = f"Trained on {device_name(weights[0].device)}. One line or point for each seed: {seeds}"
     figure.suptitle(title, fontsize=10, color=GREY)
     if labels:
-        figure.legend(loc="outside lower center", ncols=len(results), frameon=False)
+        key = [Line2D([], [], label=name, **looks[name]) for name in results]
+        figure.legend(handles=key, loc="outside lower center", ncols=len(results), frameon=False)
     panels = "; ".join([*labels, *([f"{goal.label}, from the final weights"] if goal else [])])
-    return to_picture(figure, f"Training of {' against '.join(results)}, seed by seed: {panels}.")
+    return figure, f"Training of {' against '.join(results)}, seed by seed: {panels}."
 
 
 def plot_speed(speeds: Mapping[str, Mapping[int, float]]) -> Picture:
@@ -78,18 +104,21 @@ def plot_speed(speeds: Mapping[str, Mapping[int, float]]) -> Picture:
 def _draw_scores(
     panel: Any, results: Mapping[str, list[Run]], goal: Goal, levels: Mapping[str, float]
 ) -> None:
-    ticks = []
-    for x, ((name, runs), colour, marker) in enumerate(zip(results.items(), COLOURS, MARKERS)):
-        scores = [run.score for run in runs]
-        offsets = 0.14 * (np.arange(len(runs)) - (len(runs) - 1) / 2)
-        panel.scatter(x + offsets, scores, c=colour, marker=marker, s=50, zorder=3)
-        ticks.append(
-            f"{textwrap.fill(name, 12, break_long_words=False)}\n({np.median(scores):.4g})"
-        )
+    ticks, numbers = [], style_numbers(results)
+    for x, (name, runs) in enumerate(results.items()):
+        scores = [run.score for run in runs if not np.isnan(run.score)]
+        offsets = 0.14 * (np.arange(len(scores)) - (len(scores) - 1) / 2)
+        look = {"c": COLOURS[numbers[name]], "marker": MARKERS[numbers[name]]}
+        panel.scatter(x + offsets, scores, s=50, zorder=3, **look)
+        median = rounded(float(np.median(scores))) if scores else "..."
+        ticks.append(f"{textwrap.fill(name, 12, break_long_words=False)}\n({median})")
     panel.set_xticks(range(len(results)), ticks, fontsize=9)
     panel.set_xlabel("Medians in brackets", fontsize=9, color=GREY)
     panel.set_xlim(-0.5, len(results) - 0.5)
     panel.set_title(textwrap.fill(f"Final weights: {goal.label}", 32), fontsize=11)
+    if goal.higher_is_better and goal.threshold > 0:
+        panel.update_datalim([(0, 0)], updatex=False)
+    panel.margins(y=0.07)
     _draw_levels(panel, {**levels, "goal": goal.threshold})
 
 
@@ -97,15 +126,9 @@ def _draw_levels(panel: Any, levels: Mapping[str, float]) -> None:
     for level in levels.values():
         panel.axhline(level, color=GREY, lw=0.8, ls=":")
     low, high = panel.get_ylim()
-    height = -np.inf
+    is_linear, height = panel.get_yscale() == "linear", -np.inf
     for name, level in sorted(levels.items(), key=lambda item: item[1]):
-        height = max(level, height + 0.07 * (high - low))  # so that close labels do not overlap
-        panel.text(
-            1.01,
-            height,
-            f"{name} {level:.4g}",
-            transform=panel.get_yaxis_transform(),
-            va="center",
-            fontsize=9,
-            color=GREY,
-        )
+        height = max(level, height + 0.07 * (high - low) * is_linear)  # close labels would overlap
+        place = panel.get_yaxis_transform()
+        text = f"{name} {rounded(level)}"
+        panel.text(1.01, height, text, transform=place, va="center", fontsize=9, color=GREY)

@@ -1,22 +1,76 @@
 """Showing an error without stopping the notebook."""
 
-from collections.abc import Iterator
+import linecache
+import re
+import warnings
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import dropwhile
+from pathlib import Path
+from traceback import extract_tb
+
+from autograd_clinic.recorder.cells import cell_name, is_cell
+
+Frame = tuple[str, int, str]  # a file, a line and a function
 
 
 @contextmanager
-def expect_error(fragment: str) -> Iterator[None]:
-    """Print the error that the block raises. Fail if there is none, or it lacks `fragment`."""
+def expect_error(fragment: str, traceback: bool = False) -> Iterator[None]:
+    """Print the error that the block raises. Fail if there is none, or it lacks `fragment`.
+
+    With `traceback`, the calls that led to it come first, and so do anomaly mode's.
+    """
     if not fragment.strip():
         raise ValueError("expect_error needs a fragment of the message; an empty one matches all")
     try:
-        yield
+        with _printing_anomalies(traceback):
+            yield
     except (RuntimeError, ValueError) as error:
         if fragment not in str(error):
             raise
+        if traceback:
+            frames = [(f.filename, f.lineno or 0, f.name) for f in extract_tb(error.__traceback__)]
+            print("Traceback (most recent call last):", *_calls(frames), sep="\n")
         print(f"{type(error).__name__}: {str(error).splitlines()[0]}")
     else:
         raise AssertionError(
             f"Expected an error that says {fragment!r}, but the code ran without one. If you have "
             "just fixed the bug, well done: undo the fix to go on with the lesson."
         )
+
+
+@contextmanager
+def _printing_anomalies(is_wanted: bool) -> Iterator[None]:
+    """Anomaly mode gives its traceback as the text of a warning."""
+    if not is_wanted:
+        yield
+        return
+    with warnings.catch_warnings():
+        warnings.filterwarnings("always", "Error detected in")
+        show_other = warnings.showwarning
+
+        def show(message: Warning | str, *arguments: object, **options: object) -> None:
+            text = str(message)
+            if not text.startswith("Error detected in"):
+                return show_other(message, *arguments, **options)  # type: ignore[arg-type]
+            found = re.findall(r'File "(.+)", line (\d+), in (.+)', text)
+            calls = _calls((file, int(line), function) for file, line, function in found)
+            print(f"UserWarning: {text.splitlines()[0]}", *calls, "", sep="\n")
+
+        warnings.showwarning = show
+        yield
+
+
+def _calls(frames: Iterable[Frame]) -> Iterator[str]:
+    """From the reader's first cell on. Jupyter's own calls and this machine's paths are noise."""
+    frames = list(frames)
+    previous = ""
+    for file, line, function in list(dropwhile(lambda f: not is_cell(f[0]), frames)) or frames:
+        inside = "" if function == "<module>" else f", in {function}"
+        if is_cell(file):
+            source = linecache.getline(file, line).strip()
+            yield f"  {cell_name(file)}, line {line}{inside}\n    {source}"
+        elif Path(file).parts[-3:] != ("nn", "modules", "module.py"):  # it only passes calls on
+            short = re.sub(r".*/(?=(torch|helpers)/)", "", Path(file).as_posix())
+            if previous != (previous := f"  {short}{inside}"):
+                yield previous

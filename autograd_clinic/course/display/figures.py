@@ -1,6 +1,7 @@
 """What every plot has in common."""
 
 import io
+from collections.abc import Iterable
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -12,6 +13,18 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7")
 LINE_STYLES = ("-", "--", "-.", ":")
 MARKERS = ("o", "X", "s", "^")
 GREY = "#555555"
+
+
+def style_numbers(names: Iterable[str]) -> dict[str, int]:
+    """Each variant's place in the palette. The fixed agent has the first, wherever it stands."""
+    return {name: i for i, name in enumerate(sorted(names, key=lambda name: name != "fixed"))}
+
+
+def rounded(number: float) -> str:
+    """No more digits than a few seeds can earn."""
+    if abs(number) >= 10:
+        return f"{number:.0f}" if abs(number) < 1e5 else f"{number:.1e}"
+    return f"{round(float(number), 2) + 0:g}"
 
 
 def new_figure(

@@ -1,17 +1,23 @@
 """The two pictures of a graph: torchviz's own, and the marked one."""
 
-from collections.abc import Callable
+import io
+import re
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
+import graphviz
 import torch
+from IPython import get_ipython
+from PIL import Image, ImageDraw
 from torch import Tensor, nn
 from torchviz import make_dot
 
-from autograd_clinic.drawing.picture import Picture, run_dot
+from autograd_clinic.course.display.canvas import INK, font
+from autograd_clinic.drawing.picture import PIXELS_PER_POINT, Picture, run_dot
 from autograd_clinic.recorder.nodes import NEAREST_NODES, nodes_behind
 from autograd_clinic.report.watching import watch
 from helpers.envs import Batch
-from helpers.training.runs import Agent
+from helpers.training.runs import Agent, parts_of
 
 Update = Callable[[Agent, Batch], object]
 Case = Callable[[], tuple[Agent, Batch]]
@@ -19,11 +25,47 @@ Case = Callable[[], tuple[Agent, Batch]]
 MOST_TORCHVIZ_NODES = 120
 
 
+def graphs_as_png() -> None:
+    """Make this notebook show `make_dot(...)` as a PNG. JupyterLab hides an SVG until it is run."""
+    if shell := get_ipython():
+        shell.display_formatter.mimebundle_formatter.for_type(
+            graphviz.Digraph, lambda dot: _picture_of(dot)._repr_mimebundle_()
+        )
+
+
+def side_by_side(graphs: Mapping[str, graphviz.Digraph]) -> Picture:
+    """Results of `make_dot` in a row, each under its title, with their losses level."""
+    if not graphs:
+        raise ValueError("side_by_side needs at least one graph")
+    pictures = {title: _picture_of(dot) for title, dot in graphs.items()}
+    images = {title: Image.open(io.BytesIO(p.png)) for title, p in pictures.items()}
+    heading, gap, type_face = 32 * PIXELS_PER_POINT, 30 * PIXELS_PER_POINT, font(14, bold=True)
+    widths = [max(i.width, int(type_face.getlength(title))) + gap for title, i in images.items()]
+    height = heading + max(image.height for image in images.values())
+    row, left = Image.new("RGB", (sum(widths), height), "white"), 0
+    for (title, image), width in zip(images.items(), widths):
+        row.paste(image, (left + (width - image.width) // 2, height - image.height))
+        ImageDraw.Draw(row).text((left + width / 2, 8), title, INK, type_face, anchor="ma")
+        left += width
+    row.save(file := io.BytesIO(), "png")
+    sentences = (f"{title}: {picture.description}" for title, picture in pictures.items())
+    return Picture(file.getvalue(), "\n".join(sentences))
+
+
+def _picture_of(dot: graphviz.Digraph) -> Picture:
+    dot = dot.copy()
+    dot.graph_attr.update(size="12,12", bgcolor="white", ranksep="0.2", nodesep="0.15")
+    leaves = sorted(re.findall(r'label="([^"\n]*)\n[^"]*" fillcolor=lightblue', dot.source))
+    found = ", ".join(leaf or "one with no name" for leaf in leaves)
+    reach = f"Its leaves: {found}." if leaves else "It has no leaves."
+    return Picture(run_dot(dot.source), f"The graph as torchviz draws it. {reach}")
+
+
 def torchviz_graph(loss: Tensor, agent: Agent | None = None, **weights: Tensor) -> Picture:
     """`torchviz.make_dot(loss)` as a PNG, with the agent's weights and any others named."""
     if len(nodes_behind([loss])) > MOST_TORCHVIZ_NODES:
         return _too_large(loss)
-    for name, part in vars(agent).items() if agent else ():
+    for name, part in parts_of(agent).items() if agent else ():
         if isinstance(part, nn.Module):
             named = part.named_parameters(prefix=name)
             known = set(weights.values())

@@ -1,26 +1,24 @@
 """What each variant of an update does to the gradient."""
 
+import math
 import textwrap
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
+from torch import Tensor
 
 from autograd_clinic.course.display.figures import new_figure, to_picture
 from autograd_clinic.course.display.graphs import Case, Update
+from autograd_clinic.course.messages import short_form
 from autograd_clinic.drawing.picture import Picture
 from helpers.training.runs import flat, weights_by_part
 
-ERRORS = {
-    "does not require grad": "does not require grad",
-    "modified by an inplace operation": "modified by an inplace operation",
-    "a second time": "backward through the graph a second time",
-    "only for scalar outputs": "only for scalar outputs",
-    "invalid values": "found invalid values",
-}
 # Adam would magnify rounding error into a step, but it is no gradient to speak of.
 ROUNDING = 1e-6
 SHADES = {"gradient": "#dcebfb", "error": "#fde7e5", "nothing": "#eeeeee"}
+RIGHT, WRONG = SHADES["gradient"], "#fbe3c4"
+SAME = 1e-4  # as a share of the correct gradient's size
 
 
 @dataclass
@@ -28,6 +26,18 @@ class Effect:
     error: str | None
     gradients: dict[str, float | None]  # the norm of each part's `.grad`
     moved: dict[str, bool]
+    vectors: dict[str, Tensor] = field(default_factory=dict)  # with zeros for a missing `.grad`
+
+    def distance(self, correct: "Effect", part: str) -> float:
+        """How far the part's gradient is from the correct one, as a share of that one's size."""
+        if part not in self.vectors or part not in correct.vectors:
+            return 0.0 if (part in self.vectors) == (part in correct.vectors) else math.inf
+        gap = float((self.vectors[part] - correct.vectors[part]).norm())
+        size = float(correct.vectors[part].norm())
+        return gap / size if size else math.inf if gap else 0.0
+
+    def matches(self, correct: "Effect") -> bool:
+        return not self.error and all(self.distance(correct, p) <= SAME for p in correct.moved)
 
     def words(self, part: str) -> str:
         if part not in self.gradients:
@@ -54,8 +64,7 @@ def effect_of(update: Update, case: Case) -> Effect:
         try:
             update(agent, batch)
         except (RuntimeError, ValueError) as error:
-            known = [short for fragment, short in ERRORS.items() if fragment in str(error)]
-            return Effect(known[0] if known else textwrap.shorten(str(error), 70), {}, {})
+            return Effect(short_form(error) or textwrap.shorten(str(error), 70), {}, {})
     effect = Effect(None, {}, dict.fromkeys(before, False))
     # Read again, because a variant may have replaced a part.
     for name, weights in weights_by_part(agent).items():
@@ -63,36 +72,70 @@ def effect_of(update: Update, case: Case) -> Effect:
             continue
         grads = [w.grad.flatten() for w in weights if w.is_leaf and w.grad is not None]
         effect.gradients[name] = float(torch.cat(grads).norm()) if grads else None
+        effect.vectors[name] = flat(
+            [w.grad if w.is_leaf and w.grad is not None else torch.zeros_like(w) for w in weights]
+        )
         effect.moved[name] = not torch.equal(flat(weights), before[name])
     return effect
 
 
-def gradient_table(variants: Mapping[str, Update], case: Case) -> Picture:
-    """One row for each variant, run on a fresh `case()`, and one column for each network."""
+def gradient_table(
+    variants: Mapping[str, Update], case: Case, correct: Update | None = None
+) -> Picture:
+    """One row for each variant, run on a fresh `case()`, and one column for each network.
+
+    With `correct`, that update is the last row, and every gradient is held against its own.
+    """
     if not variants:
         raise ValueError("gradient_table needs at least one variant")
-    effects = {name: effect_of(update, case) for name, update in variants.items()}
+    rows = [(name, effect_of(update, case)) for name, update in variants.items()]
+    reference = effect_of(correct, case) if correct else None
+    if reference and reference.error:
+        raise ValueError(f"the correct update {reference}: repair it, and run this again")
+    rows += [("the fix", reference)] if reference else []
     parts = list(weights_by_part(case()[0]))
-    figure, (axes,) = new_figure(height=0.45 + 0.52 * len(effects))
+    headings = [*parts, *(["matches the correct\ngradient?"] if reference else [])]
+    figure, (axes,) = new_figure(height=0.6 + 0.52 * len(rows))
 
-    def cell(row: int, column: int, span: int, text: str, shade: str) -> None:
-        axes.barh(row, span, left=column, height=1, color=SHADES[shade], edgecolor="white", lw=3)
+    def cell(row: int, column: int, span: int, text: str, colour: str) -> None:
+        axes.barh(row, span, left=column, height=1, color=colour, edgecolor="white", lw=3)
         axes.text(column + span / 2, row, text, ha="center", va="center", parse_math=False)
 
-    for row, effect in enumerate(effects.values()):
+    lines = ["What each variant does to the gradient."]
+    for row, (name, effect) in enumerate(rows):
+        lines.append(f"{name} -> {effect}")
         if effect.error:
-            cell(row, 0, len(parts), str(effect), "error")
+            cell(row, 0, len(parts), str(effect), SHADES["error"])
         for column, part in enumerate(effect.moved):
-            text = effect.words(part)
-            shade = "error" if text.startswith("NaN") else "nothing"
-            if text.startswith("gradient"):
-                size = f"gradient of size {effect.gradients[part]:.3g}\n"
-                text, shade = text.replace("gradient, ", size), "gradient"
-            cell(row, column, 1, text, shade)
-    axes.set_xticks([c + 0.5 for c in range(len(parts))], parts, weight="bold", parse_math=False)
-    axes.set_yticks(range(len(effects)), list(effects), parse_math=False)
-    axes.set(xlim=(0, len(parts)), ylim=(len(effects) - 0.5, -0.5))
+            cell(row, column, 1, *_entry(effect, part, reference))
+        if reference:
+            is_right = effect.matches(reference)
+            cell(row, len(parts), 1, "✓ yes" if is_right else "✗ no", RIGHT if is_right else WRONG)
+            lines[-1] += " (correct)" if is_right else " (wrong)"
+    middles = [column + 0.5 for column in range(len(headings))]
+    axes.set_xticks(middles, headings, weight="bold", parse_math=False)
+    axes.set_yticks(range(len(rows)), [name for name, _ in rows], parse_math=False)
+    axes.set(xlim=(0, len(headings)), ylim=(len(rows) - 0.5, -0.5))
     axes.tick_params(length=0, labeltop=True, labelbottom=False, labelsize=11)
     axes.spines[:].set_visible(False)
-    rows = "\n".join(f"{name} -> {effect}" for name, effect in effects.items())
-    return to_picture(figure, f"What each variant does to the gradient.\n{rows}")
+    return to_picture(figure, "\n".join(lines))
+
+
+def _entry(effect: Effect, part: str, reference: Effect | None) -> tuple[str, str]:
+    """A cell's words and its colour."""
+    text = effect.words(part)
+    if text.startswith("NaN"):
+        return text, SHADES["error"]
+    has_gradient = text.startswith("gradient")
+    size = f"gradient of size {effect.gradients[part]:.2g}\n" if has_gradient else ""
+    if reference is None:
+        return text.replace("gradient, ", size), SHADES["gradient" if size else "nothing"]
+    distance = effect.distance(reference, part)
+    if distance <= SAME:
+        return (f"{size}correct" if size else text), RIGHT
+    if size:
+        share = (
+            "under 1%" if distance < 0.01 else "over 100%" if distance > 1 else f"{distance:.0%}"
+        )
+        text = size + ("should have none" if math.isinf(distance) else f"off by {share}")
+    return text, WRONG

@@ -1,18 +1,13 @@
-"""The explorer and the progress bar."""
+"""The explorer of the first release's notebooks. It needs a kernel, unlike `switches`."""
 
 import html
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import ipywidgets
-from IPython.display import display
 
-from autograd_clinic.course.display.curves import plot_runs
 from autograd_clinic.course.display.graphs import Case, Update, marked_graph
 from autograd_clinic.course.display.variants import effect_of
-from autograd_clinic.drawing.picture import Picture
-from helpers.training.runs import Agent, Goal, Run, Trainer, run_seed
-from helpers.training.runs import seeds as default_seeds
 
 
 class _Panel(ipywidgets.VBox):
@@ -57,42 +52,3 @@ def explorer(variants: Mapping[str, Update], case: Case) -> ipywidgets.VBox:
     show(choice.value)
     choice.observe(on_choice, names="value")
     return _Panel([choice, caption, image], "[Run this cell to switch between the variants.]")
-
-
-def train_all(
-    trainers: Mapping[str, Trainer],
-    score: Callable[[Agent], float],
-    seeds: Sequence[int] | None = None,
-) -> dict[str, list[Run]]:
-    """Train and score every trainer on the same seeds, behind a progress bar."""
-    seeds = default_seeds() if seeds is None else seeds
-    if not (trainers and seeds):
-        raise ValueError("train_all needs at least one trainer and one seed")
-    bar = ipywidgets.FloatProgress(max=len(trainers) * len(seeds))
-    label = ipywidgets.Label()
-    display(_Panel([bar, label], "[A progress bar shows here during training.]"))
-    results: dict[str, list[Run]] = {name: [] for name in trainers}
-
-    def advance(fraction: float) -> None:
-        bar.value = sum(map(len, results.values())) + fraction
-
-    try:
-        for name, trainer in trainers.items():
-            for seed in seeds:
-                label.value = f"Training {name}, seed {seed}"
-                results[name].append(run_seed(trainer, score, seed, advance))
-    except BaseException:
-        bar.bar_style, label.value = "danger", "Stopped. Run the cell again to start afresh."
-        raise
-    bar.bar_style, label.value = "success", "Done"
-    return results
-
-
-def train_yours(
-    verdict: object, trainer: Trainer, score: Callable[[Agent], float], goal: Goal
-) -> Picture | None:
-    """Train one seed with a learner's update, if it passed its check."""
-    if not verdict:
-        print("Nothing to train yet. Repair the update, run the check, then run this cell again.")
-        return None
-    return plot_runs(train_all({"yours": trainer}, score, default_seeds(1)), goal)

@@ -2,14 +2,22 @@
 
 from collections.abc import Callable
 
-from autograd_clinic.course.exercises import clinic, policy_gradient, soft_actor_critic, value_based
-from autograd_clinic.course.exercises.checking import Exercise, Verdict, seeded
+from autograd_clinic.course.exercises import (
+    clinic,
+    own_checks,
+    policy_gradient,
+    soft_actor_critic,
+    value_based,
+)
+from autograd_clinic.course.exercises.checking import Exercise
+from autograd_clinic.course.exercises.outcome import seeded
+from autograd_clinic.course.exercises.verdict import Verdict
 from helpers.envs import Batch
 from helpers.training.runs import Agent
 
 __all__ = ["case", "check"]
 
-_EXERCISES = {
+_EXERCISES: dict[str, Exercise | own_checks.OwnCheck] = {
     "01": policy_gradient.A2C,
     "02": value_based.TD,
     "03": value_based.DOUBLE_DQN,
@@ -17,18 +25,26 @@ _EXERCISES = {
     "05": policy_gradient.SHARED_ENCODER,
     "06": policy_gradient.A2C,
     "07": policy_gradient.A2C,
+    "07B": own_checks.TRAINS,
     "08": value_based.SOFT_UPDATE,
     "09": policy_gradient.EPOCHS,
     "10": policy_gradient.ENTROPY,
     "11": soft_actor_critic.ACTOR,
     "12": soft_actor_critic.TEMPERATURE,
+    "12B": own_checks.STUCK,
     **clinic.PATIENTS,
 }
+_checked_before: set[str] = set()
 
 
-def check(exercise: str, update: Callable[[Agent, Batch], object]) -> Verdict:
-    """Run `update` on a small agent, and name its mistake. A broken update does not raise."""
-    return _find(exercise).check(update)
+def check(exercise: str, update: Callable[..., object]) -> Verdict:
+    """Try the learner's function on a small agent. A broken one does not raise.
+
+    An exercise's first verdict is neutral, and later ones name the mistake.
+    """
+    verdict = _find(exercise).check(update, is_first=exercise not in _checked_before)
+    _checked_before.add(exercise)
+    return verdict
 
 
 def case(exercise: str) -> tuple[Agent, Batch]:
@@ -36,7 +52,7 @@ def case(exercise: str) -> tuple[Agent, Batch]:
     return seeded(_find(exercise).case)
 
 
-def _find(name: str) -> Exercise:
+def _find(name: str) -> Exercise | own_checks.OwnCheck:
     if name not in _EXERCISES:
         raise ValueError(f"there is no exercise {name!r}; there are {', '.join(_EXERCISES)}")
     return _EXERCISES[name]

@@ -1,48 +1,81 @@
-"""Small random agents and batches for the checks. Plain SGD makes a step show its gradient."""
+"""Small agents, and steps that the real tasks made. Plain SGD makes a step show its gradient."""
+
+from collections.abc import Iterator
+from functools import cache
 
 import torch
 from torch import Tensor, nn
 
-from helpers.envs import Batch
+from helpers.envs import Batch, CartPole, LaneDriving
+from helpers.envs.base import BatchedEnv
 from helpers.models import MLP
+from helpers.training.rollout import collect, lambda_returns
 from helpers.training.runs import Agent
 
 ROWS, GAMMA = 12, 0.9
 
 
-def sgd(*networks: nn.Module) -> torch.optim.SGD:
-    return torch.optim.SGD(nn.ModuleList(networks).parameters(), lr=0.1)
+class Patient(Agent):
+    """Its weights can be listed as a module's can, as the lessons teach."""
+
+    def named_parameters(self) -> Iterator[tuple[str, Tensor]]:
+        networks = {name: part for name, part in vars(self).items() if isinstance(part, nn.Module)}
+        yield from nn.ModuleDict(networks).named_parameters()
+        yield from ((name, part) for name, part in vars(self).items() if isinstance(part, Tensor))
+
+    def parameters(self) -> Iterator[Tensor]:
+        return (weight for _, weight in self.named_parameters())
 
 
-def descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
-    optimizer.zero_grad()
-    loss.backward()
-    optimizer.step()
+def sgd(*networks: nn.Module, rate: float = 0.1) -> torch.optim.SGD:
+    return torch.optim.SGD(nn.ModuleList(networks).parameters(), lr=rate)
 
 
-def transitions(features: int, actions: int) -> Batch:
-    row = torch.arange(ROWS)
-    return Batch(
-        obs=torch.randn(ROWS, features),
-        action=torch.randint(actions, (ROWS,)),
-        reward=torch.randn(ROWS),
-        next_obs=torch.randn(ROWS, features),
-        terminated=row % 3 == 0,
-        truncated=row % 3 == 1,
-        returns=torch.randn(ROWS),
-        advantage=torch.randn(ROWS),
-        log_prob=-0.5 - 0.4 * torch.rand(ROWS),
+def transitions(task: type[BatchedEnv]) -> Batch:
+    """Steps of random play: terminated, truncated and ordinary ones in turn, where they exist."""
+    return _transitions(task).map(Tensor.clone)
+
+
+@cache
+def _transitions(task: type[BatchedEnv]) -> Batch:
+    env = task(64)
+    env.time_limit = min(env.time_limit, 16 if task is CartPole else 4)
+
+    def act(obs: Tensor) -> Tensor:
+        if task.action_space.shape:
+            return env.uniform(-1.0, 1.0, *task.action_space.shape)
+        return env.integers(task.action_space.n)  # type: ignore[attr-defined]
+
+    rollout = collect(env, act, 2 * env.time_limit)
+    rollout.returns = lambda_returns(rollout, lambda obs: 0 * obs[..., 0], GAMMA, lam=1.0)
+    steps = rollout.flatten()
+    ordinary = ~(steps.terminated | steps.truncated)
+    sorts = [steps.terminated, steps.truncated & ~steps.terminated, ordinary]
+    pools = [(sort if sort.any() else ordinary).nonzero()[:, 0] for sort in sorts]
+    rows = [pools[row % 3][len(pools[row % 3]) * row // ROWS] for row in range(ROWS)]
+    return steps[torch.stack(rows)]
+
+
+@torch.no_grad()
+def as_just_played(agent: Agent, batch: Batch) -> None:
+    """Give the batch the log-probabilities and advantages of the agent as it is now."""
+    batch.log_prob = picked(agent.actor(batch.obs).log_softmax(1), batch.action)
+    batch.advantage = batch.returns - (
+        agent.critic(batch.obs)[:, 0] if hasattr(agent, "critic") else batch.returns.mean()
     )
 
 
 def actor_critic() -> tuple[Agent, Batch]:
     actor, critic = MLP(4, 8, 2), MLP(4, 8, 1)
-    return Agent(actor=actor, critic=critic, optimizer=sgd(actor, critic)), transitions(4, 2)
+    agent = Patient(actor=actor, critic=critic, optimizer=sgd(actor, critic))
+    as_just_played(agent, batch := transitions(CartPole))
+    return agent, batch
 
 
 def online_and_target() -> tuple[Agent, Batch]:
     online = MLP(5, 8, 4)
-    return Agent(online=online, target=MLP(5, 8, 4), optimizer=sgd(online)), transitions(5, 4)
+    agent = Patient(online=online, target=MLP(5, 8, 4), optimizer=sgd(online, rate=0.02))
+    return agent, transitions(LaneDriving)
 
 
 def picked(table: Tensor, action: Tensor) -> Tensor:

@@ -1,142 +1,144 @@
-"""Judges a learner's update by what it does to the weights."""
+"""Judges a learner's update, by finding a way to write the reference that does the same."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
 
 import torch
 from torch import Tensor
+from torch.nn.functional import smooth_l1_loss
 
+from autograd_clinic.course.exercises.outcome import ROUNDING, Case, Outcome, Update, outcome_of
+from autograd_clinic.course.exercises.verdict import LOOK_FIRST, Verdict, raised
 from helpers.envs import Batch
-from helpers.training.runs import Agent, flat, weights_by_part
+from helpers.training.runs import Agent
 
-# Two updates, so that a gradient which is never cleared shows.
-UPDATES = 2
-TOLERANCE = 1e-3
 REPLACED = "`{}` was replaced by other tensors. Change the numbers in place, and keep the tensors."
+NEVER_CLEARED = "The gradient is never cleared, so each step applies the earlier ones again. "
+NEVER_CLEARED += "Is `zero_grad()` still there?"
+LOSSES = ("", "huber")
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """True if the exercise is solved."""
+class Style:
+    """One way to write a reference: its mistakes and harmless choices, as flags."""
 
-    passed: bool
-    message: str
+    flags: frozenset[str]
+    epochs: int
+    weights: Mapping[str, float] = field(default_factory=dict)  # by the part that a loss trains
 
-    def __bool__(self) -> bool:
-        return self.passed
+    def __contains__(self, flag: str) -> bool:
+        return flag in self.flags
 
-    def __repr__(self) -> str:
-        return f"{'Passed' if self.passed else 'Not yet'}. {self.message}"
+    def regression(self, error: Tensor) -> Tensor:
+        if "huber" in self:
+            return smooth_l1_loss(error, torch.zeros_like(error))
+        return error.square().mean()
 
-    def _repr_markdown_(self) -> str:
-        return f"**{'Passed' if self.passed else 'Not yet'}.** {self.message}"
+    def descend(self, optimizer: torch.optim.Optimizer, **losses: Tensor) -> None:
+        if "never cleared" not in self:
+            optimizer.zero_grad()
+        weighted = [self.weights.get(part, 1.0) * loss for part, loss in losses.items()]
+        torch.stack(weighted).sum().backward()
+        optimizer.step()
 
 
 @dataclass(frozen=True)
 class Exercise:
-    """`reference(agent, batch, variant)` makes the mistake `variant`, and none for ""."""
+    """The flags within one group of `choices` or of `mistakes` exclude each other."""
 
-    case: Callable[[], tuple[Agent, Batch]]
-    reference: Callable[[Agent, Batch, str], None]
-    mistakes: Mapping[str, str]
+    case: Case
+    reference: Callable[[Agent, Batch, Style], None]
+    choices: Sequence[Sequence[str]] = ()
+    mistakes: Sequence[Mapping[str, str]] = ()
     errors: Mapping[str, str] = field(default_factory=dict)  # by a fragment of PyTorch's message
-    also_right: tuple[str, ...] = ()
+    refresh: Update | None = None
+    is_in_the_clinic: bool = False  # where a verdict says only which network is wrong
 
-    def check(self, update: Callable[[Agent, Batch], object]) -> Verdict:
+    def check(self, update: Update, is_first: bool = False) -> Verdict:
         try:
-            outcome = _run(update, self.case)
+            outcome = outcome_of(update, self.case, self.refresh)
         except Exception as error:
-            return Verdict(False, self._explain(error))
-        expected = self._outcome("")
+            known = [message for part, message in self.errors.items() if part in str(error)]
+            more = [LOOK_FIRST] if known and is_first else known[:1]
+            return Verdict(False, " ".join([f"Your update {raised(error, update)}", *more]))
+        is_sound = not outcome.replaced and all(
+            c.isfinite().all() for c in outcome.changes.values()
+        )
+        if is_sound and any(self._does_the_same(outcome, s) for s in self._styles(outcome, ())):
+            return Verdict(True, "Your update moves the weights as it should.")
+        if self.is_in_the_clinic:
+            return Verdict(False, self._wrong_parts(outcome))
+        if is_first:
+            return Verdict(False, f"Your update runs, but does not do what is asked. {LOOK_FIRST}")
+        return Verdict(False, self._explain(outcome))
+
+    def _styles(self, outcome: Outcome, mistakes: Sequence[str]) -> Iterator[Style]:
+        for chosen in product(*self.choices):
+            yield Style(frozenset([*chosen, *mistakes]), epochs=max(2, outcome.steps))
+
+    def _outcome(self, style: Style) -> Outcome:
+        return outcome_of(lambda a, b: self.reference(a, b, style), self.case, self.refresh)
+
+    def _does_the_same(self, outcome: Outcome, style: Style) -> bool:
+        """With whatever positive weights on the losses fit the learner's first gradients."""
+        for _ in range(4):  # a weight can change the gradient that the next is read from
+            ours = self._outcome(style)
+            if outcome.waste != ours.waste - outcome.frozen:
+                return False
+            if set(ours.first_gradients) - set(outcome.first_gradients):
+                return False
+            # Later steps depend on a learner's own optimizer or encoder, which we cannot know.
+            is_unknown = outcome.has_own_optimizer or "separate encoders" in style
+            is_all_stepped = ours.moved == outcome.moved <= set(ours.first_gradients)
+            if is_unknown and is_all_stepped and not outcome.starting_unlike(ours):
+                return True
+            if not outcome.moving_unlike(ours):
+                return True
+            # A shared encoder's gradient turns with the weights. No other one turns far.
+            if set(outcome.starting_unlike(ours, 0.3)) - {"encoder"}:
+                return False
+            weights = {
+                part: style.weights.get(part, 1.0) * float(theirs.norm() / gradient.norm())
+                for part, gradient in ours.first_gradients.items()
+                if (theirs := outcome.first_gradients.get(part)) is not None
+                and min(theirs.norm(), gradient.norm()) > ROUNDING
+            }
+            if all(abs(w / style.weights.get(part, 1.0) - 1) < 1e-5 for part, w in weights.items()):
+                return False
+            style = replace(style, weights=weights)
+        return False
+
+    def _explain(self, outcome: Outcome) -> str:
         if outcome.replaced:
-            return Verdict(False, REPLACED.format(outcome.replaced[0]))
+            return REPLACED.format(outcome.replaced[0])
         for part, change in outcome.changes.items():
             if not change.isfinite().all():
-                return Verdict(
-                    False, f"The weights of `{part}` are no longer finite: a NaN reached the step."
+                return f"The weights of `{part}` are no longer finite: a NaN reached the step."
+        groups = [*self.mistakes, {"never cleared": NEVER_CLEARED}]
+        messages = {flag: message for group in groups for flag, message in group.items()}
+        combinations = [[f for f in flags if f] for flags in product(*(["", *g] for g in groups))]
+        for mistakes in sorted(combinations, key=len)[1:]:
+            if any(self._does_the_same(outcome, s) for s in self._styles(outcome, mistakes)):
+                return " Also: ".join(messages[flag] for flag in mistakes)
+        expected = self._outcome(next(self._styles(outcome, ())))
+        for part, change in expected.changes.items():
+            if change.any() and not outcome.changes[part].any():
+                if part not in expected.with_gradient:
+                    return f"`{part}` should move, and does not."
+                if part in outcome.with_gradient:
+                    return f"`{part}` gets a gradient but does not move. Does its optimizer step?"
+                return (
+                    f"No gradient reaches `{part}`: the graph is cut between it and the loss. "
+                    "Turning `requires_grad` on after the cut does not join it again."
                 )
-        rights = [expected, *map(self._outcome, self.also_right)]
-        if any(outcome.moves_like(right) and outcome.waste <= right.waste for right in rights):
-            return Verdict(True, "Your update moves every weight exactly as it should.")
-        for variant, message in self.mistakes.items():
-            wrong = self._outcome(variant)
-            if outcome.moves_like(wrong) and outcome.waste == wrong.waste:
-                return Verdict(False, message)
-        return Verdict(False, _compare(outcome, expected))
+        return self._wrong_parts(outcome)
 
-    def _outcome(self, variant: str) -> "_Outcome":
-        return _run(lambda agent, batch: self.reference(agent, batch, variant), self.case)
-
-    def _explain(self, error: Exception) -> str:
-        for fragment, message in self.errors.items():
-            if fragment in str(error):
-                return message
-        text = (str(error).splitlines() or [""])[0].replace("`", "'")
-        return f"Your update raised `{type(error).__name__}: {text}`"
-
-
-@dataclass
-class _Outcome:
-    changes: dict[str, Tensor]
-    first_changes: dict[str, Tensor]
-    with_gradient: set[str]
-    replaced: list[str]
-
-    @property
-    def waste(self) -> set[str]:
-        """The parts that hold a gradient and stay still."""
-        return {part for part in self.with_gradient if not self.changes[part].any()}
-
-    def moves_like(self, other: "_Outcome") -> bool:
-        return not _differing(self.changes, other.changes)
-
-
-def seeded(case: Callable[[], tuple[Agent, Batch]]) -> tuple[Agent, Batch]:
-    torch.default_generator.manual_seed(0)
-    return case()
-
-
-def _run(
-    update: Callable[[Agent, Batch], object], case: Callable[[], tuple[Agent, Batch]]
-) -> _Outcome:
-    with torch.random.fork_rng(devices=[]), torch.enable_grad():
-        agent, batch = seeded(case)
-        parts = weights_by_part(agent)
-        before = {part: flat(weights) for part, weights in parts.items()}
-        history = []
-        for _ in range(UPDATES):
-            update(agent, batch.map(Tensor.clone))
-            history.append({part: flat(weights) - before[part] for part, weights in parts.items()})
-    with_gradient = {
-        part for part, weights in parts.items() if any(w.grad is not None for w in weights)
-    }
-    now = weights_by_part(agent)
-    replaced = [part for part in parts if set(parts[part]) != set(now.get(part, ()))]
-    return _Outcome(history[-1], history[0], with_gradient, replaced)
-
-
-def _differing(actual: dict[str, Tensor], expected: dict[str, Tensor]) -> list[str]:
-    return [
-        part
-        for part, change in expected.items()
-        if not (actual[part] - change).norm() <= TOLERANCE * change.norm() + 1e-7
-    ]
-
-
-def _compare(outcome: _Outcome, expected: _Outcome) -> str:
-    for part, change in expected.changes.items():
-        if change.any() and not outcome.changes[part].any():
-            if part not in expected.with_gradient:
-                return f"`{part}` should move, and does not."
-            if part in outcome.with_gradient:
-                return f"`{part}` gets a gradient but does not move. Does its optimizer step?"
-            return (
-                f"No gradient reaches `{part}`: the graph is cut between it and the loss. "
-                "Turning `requires_grad` on after the cut does not join it again."
-            )
-    if wrong := _differing(outcome.first_changes, expected.first_changes):
-        return f"The weights of `{'` and `'.join(wrong)}` move, but not as the task asks."
-    if _differing(outcome.changes, expected.changes):
-        return "The first update is right and the second is not. Is `zero_grad()` still there?"
-    wasted = sorted(outcome.waste - expected.waste)
-    return f"`{'`, `'.join(wasted)}` collects a gradient that nothing uses."
+    def _wrong_parts(self, outcome: Outcome) -> str:
+        rights = [self._outcome(style) for style in self._styles(outcome, ())]
+        nearest = min(rights, key=lambda right: len(outcome.starting_unlike(right)))
+        wrong = {*outcome.starting_unlike(nearest), *outcome.replaced}
+        wrong |= outcome.waste - nearest.waste
+        if not wrong:
+            return "The first step's gradient is right, and something after it is not."
+        return f"Something is still wrong with `{'` and `'.join(sorted(wrong))}`."

@@ -1,152 +1,195 @@
 """The exercises on A2C and PPO."""
 
+from copy import deepcopy
+
 import torch
 from torch import Tensor
 
 from autograd_clinic.course.exercises.cases import (
     ROWS,
+    Patient,
     actor_critic,
+    as_just_played,
     clipped_surrogate,
-    descend,
     picked,
     sgd,
     standardised,
-    transitions,
 )
-from autograd_clinic.course.exercises.checking import Exercise
+from autograd_clinic.course.exercises.checking import LOSSES, Exercise, Style
 from helpers.envs import Assignment, Batch
 from helpers.models import MLP, EncoderCritic, TransformerActor
+from helpers.training.rollout import collect, sampling
 from helpers.training.runs import Agent
 
-ATTACHED = "The advantage is attached, so the policy loss also trains the critic. Detach it."
+SCALINGS = ("", "standardised")
 
 
-def _a2c(agent: Agent, batch: Batch, variant: str) -> None:
+def _scaled(advantage: Tensor, style: Style) -> Tensor:
+    return standardised(advantage) if "standardised" in style else advantage
+
+
+def a2c(agent: Agent, batch: Batch, style: Style) -> None:
     logits, value = agent.actor(batch.obs), agent.critic(batch.obs)[:, 0]
-    log_prob = picked(logits.log_softmax(0 if variant == "softmax" else 1), batch.action)
-    advantage = standardised(batch.returns - (value if variant == "attached" else value.detach()))
-    log_prob = log_prob.unsqueeze(1) if "policy column" in variant else log_prob
-    value = value.unsqueeze(1) if "value column" in variant else value
-    value_loss = (value - batch.returns).square().mean()
-    descend(agent.optimizer, value_loss - (log_prob * advantage).mean())
+    log_prob = picked(logits.log_softmax(0 if "softmax" in style else 1), batch.action)
+    baseline = value if "attached advantage" in style else value.detach()
+    baseline = baseline.unsqueeze(1) if "baseline column" in style else baseline
+    log_prob = log_prob.unsqueeze(1) if "policy column" in style else log_prob
+    value = value.unsqueeze(1) if "value column" in style else value
+    policy_loss = -(log_prob * _scaled(batch.returns - baseline, style)).mean()
+    style.descend(
+        agent.optimizer, actor=policy_loss, critic=style.regression(value - batch.returns)
+    )
 
 
 A2C = Exercise(
     actor_critic,
-    _a2c,
-    {
-        "softmax": "The actor has a gradient, but a wrong one: the softmax runs over the batch.",
-        "attached": ATTACHED,
-        "policy column": "The policy loss broadcasts: each action meets every sample's advantage.",
-        "value column": "The value loss broadcasts: each value is pulled towards every return.",
-        "policy column, value column": "The policy loss and the value loss both broadcast.",
-    },
+    a2c,
+    (LOSSES, SCALINGS),
+    (
+        {"softmax": "The actor has a gradient, but a wrong one: the softmax runs over the batch."},
+        {"attached advantage": "The advantage is attached, so the policy loss trains the critic."},
+        {
+            "policy column": "The policy loss broadcasts: each action meets every advantage.",
+            "baseline column": "The advantage broadcasts: each return meets every value.",
+        },
+        {"value column": "The value loss broadcasts: each value is pulled towards every return."},
+    ),
     {"does not require grad": "The loss has no graph at all: both networks are cut off."},
 )
 
 
+def _masked(logits: Tensor, obs: Tensor) -> Tensor:
+    return logits.masked_fill(~Assignment.action_mask(obs), -1e8)
+
+
+@torch.no_grad()
 def _shared_case() -> tuple[Agent, Batch]:
-    encoder, batch = MLP(7, 4, 4), transitions(7, 7)
+    encoder = MLP(7, 8, 4)
     actor, critic = TransformerActor(encoder, 7, 4), EncoderCritic(encoder, 7, 4)
-    batch.obs, batch.action = torch.zeros(ROWS, 7, 7), torch.randint(4, 7, (ROWS,))
-    batch.obs[torch.arange(ROWS), 0, torch.randint(4, (ROWS,))] = 1.0
-    batch.log_prob = batch.log_prob - 1.1
-    return Agent(encoder=encoder, actor=actor, critic=critic, optimizer=sgd(actor, critic)), batch
+    rollout = collect(Assignment(2), sampling(lambda obs: _masked(actor(obs), obs)), steps=7)
+    rollout.returns = rollout.reward.flip(0).cumsum(0).flip(0) / 100
+    batch = rollout.flatten()
+    batch.log_prob = picked(_masked(actor(batch.obs), batch.obs).log_softmax(1), batch.action)
+    batch.advantage = standardised(batch.returns - critic(batch.obs))
+    optimizer = sgd(actor, critic, rate=0.03)
+    return Patient(encoder=encoder, actor=actor, critic=critic, optimizer=optimizer), batch
 
 
-def _shared(agent: Agent, batch: Batch, variant: str) -> None:
-    def policy_loss() -> Tensor:
+def _shared(agent: Agent, batch: Batch, style: Style) -> None:
+    def loss_of(part: str) -> Tensor:
+        if part == "critic":
+            return style.regression(agent.critic(batch.obs) - batch.returns)
         logits = agent.actor(batch.obs)
-        if variant != "no mask":
-            logits = logits.masked_fill(~Assignment.action_mask(batch.obs), -1e8)
-        ratio = (picked(logits.log_softmax(1), batch.action) - batch.log_prob).exp()
-        return clipped_surrogate(ratio, batch.advantage)
+        logits = logits if "no mask" in style else _masked(logits, batch.obs)
+        log_prob = picked(logits.log_softmax(1), batch.action)
+        return clipped_surrogate((log_prob - batch.log_prob).exp(), batch.advantage)
 
-    def value_loss() -> Tensor:
-        return (agent.critic(batch.obs) - batch.returns).square().mean()
-
-    one_by_one = {
-        "critic first": (value_loss, policy_loss),
-        "actor first": (policy_loss, value_loss),
-        "erased": (policy_loss,),
-    }
-    for loss in one_by_one.get(variant, (lambda: policy_loss() + value_loss(),)):
-        descend(agent.optimizer, loss())
+    if "separate encoders" in style:
+        agent.critic.encoder = deepcopy(agent.encoder)
+    turns = [["actor", "critic"]]
+    if "erased" in style:
+        turns = [["actor"]]
+    elif "actor first" in style or "critic first" in style:
+        turns = sorted([["actor"], ["critic"]], reverse="critic first" in style)
+    for parts in turns:
+        style.descend(agent.optimizer, **{part: loss_of(part) for part in parts})
 
 
 SHARED_ENCODER = Exercise(
     _shared_case,
     _shared,
+    (LOSSES, ("", "actor first", "critic first", "separate encoders")),
+    (
+        {"erased": "A `zero_grad()` erases the critic's gradient before a step uses it."},
+        {"no mask": "The update scores the actions without the mask that they were drawn with."},
+    ),
     {
-        "erased": "The second `zero_grad()` erases the critic's gradient before the step uses it.",
-        "no mask": "The update scores the actions without the mask that they were drawn with.",
+        "inplace operation": "Something changes a saved tensor between the forward pass and the "
+        "backward pass: an optimizer's step, or a write such as `x[mask] = 0`. "
+        "`retain_graph=True` does not change that."
     },
-    {
-        "inplace operation": "A step still changes the shared encoder between a forward pass "
-        "and its backward pass. Cloning and `retain_graph=True` do not change that."
-    },
-    also_right=("critic first", "actor first"),
 )
 
 
-def _epochs(agent: Agent, batch: Batch, variant: str) -> None:
+def _epochs(agent: Agent, batch: Batch, style: Style) -> None:
     def log_prob() -> Tensor:
         return picked(agent.actor(batch.obs).log_softmax(1), batch.action)
 
     def errors() -> Tensor:
         return batch.returns - agent.critic(batch.obs)[:, 0]
 
-    old, advantage = log_prob().detach(), standardised(errors().detach())
-    for _ in range(5):
-        if "old policy" in variant:
+    old, advantage = batch.log_prob, _scaled(errors().detach(), style)
+    for _ in range(1 if "one epoch" in style else style.epochs):
+        if "old policy" in style:
             old = log_prob().detach()
-        if "advantage" in variant:
-            advantage = standardised(errors().detach())
+        if "old policy attached" in style:
+            old = log_prob()
+        if "advantage" in style:
+            advantage = _scaled(errors().detach(), style)
         policy_loss = clipped_surrogate((log_prob() - old).exp(), advantage)
-        descend(agent.optimizer, policy_loss + errors().square().mean())
+        style.descend(agent.optimizer, actor=policy_loss, critic=style.regression(errors()))
 
 
-_ALWAYS_ONE = "The old policy is recomputed in each epoch, so the ratio is always 1."
+_ALWAYS_ONE = "The old policy is recomputed in each epoch, so the ratio is always 1"
 EPOCHS = Exercise(
     actor_critic,
     _epochs,
-    {
-        "old policy": _ALWAYS_ONE,
-        "old policy, advantage": _ALWAYS_ONE,
-        "advantage": "The advantage changes from epoch to epoch. Compute it once, before the loop.",
-    },
+    (LOSSES, SCALINGS),
+    (
+        {
+            "old policy": f"{_ALWAYS_ONE}.",
+            "old policy attached": f"{_ALWAYS_ONE}, and the actor's gradient cancels to 0.",
+            "one epoch": "It takes a single step. PPO learns from a rollout for several epochs.",
+        },
+        {"advantage": "The advantage changes from epoch to epoch. Compute it before the loop."},
+    ),
     {
         "a second time": "A tensor from before the loop has a graph, which the first epoch frees.",
         "inplace operation": "`retain_graph=True` keeps a graph from before the loop, and a step "
         "has changed its weights since.",
     },
+    refresh=as_just_played,
 )
 
 
+@torch.no_grad()
 def _confident_case() -> tuple[Agent, Batch]:
     agent, batch = actor_critic()
-    with torch.no_grad():
-        # One unit fires for the first sample alone, so strongly that a probability rounds to 0.
-        first, _, last = agent.actor.layers
-        batch.obs[:, 0] = torch.arange(ROWS) == 0
-        first.weight[0], first.bias[0] = torch.tensor([30.0, 0.0, 0.0, 0.0]), -10.0
-        last.weight[:, 0] = torch.tensor([5.0, -5.0])
-        batch.action[0] = 0
-        batch.log_prob = picked(agent.actor(batch.obs).log_softmax(1), batch.action)
+    # One unit fires for the first sample alone, so strongly that a probability rounds to 0.
+    first, _, last = agent.actor.layers
+    batch.obs[:, 0] = torch.arange(ROWS) == 0
+    first.weight[0], first.bias[0] = torch.tensor([30.0, 0.0, 0.0, 0.0]), -10.0
+    last.weight[:, 0] = torch.tensor([5.0, -5.0])
+    last.bias[0] += 1.0  # away from even odds, where the entropy has no slope
+    batch.action[0] = 0
+    as_just_played(agent, batch)
     return agent, batch
 
 
-def _entropy_bonus(agent: Agent, batch: Batch, variant: str) -> None:
+def _entropy_bonus(agent: Agent, batch: Batch, style: Style) -> None:
     log_p = agent.actor(batch.obs).log_softmax(1)
     ratio = (picked(log_p, batch.action) - batch.log_prob).exp()
-    entropy = -(log_p.exp() * log_p).sum(1).mean() * (variant != "no bonus")
-    value_loss = (agent.critic(batch.obs)[:, 0] - batch.returns).square().mean()
-    policy_loss = clipped_surrogate(ratio, standardised(batch.advantage))
-    descend(agent.optimizer, policy_loss + value_loss - 0.01 * entropy)
+    sign = 0 if "no bonus" in style else -1 if "penalty" in style else 1
+    entropy = -(log_p.exp() * log_p).sum(1).mean()
+    advantage = _scaled(batch.advantage, style)
+    if "no correction" in style:
+        advantage = (batch.advantage - batch.advantage.mean()) / batch.advantage.std(correction=0)
+    style.descend(
+        agent.optimizer,
+        actor=clipped_surrogate(ratio, advantage) - 0.01 * sign * entropy,
+        critic=style.regression(agent.critic(batch.obs)[:, 0] - batch.returns),
+    )
 
 
 ENTROPY = Exercise(
     _confident_case,
     _entropy_bonus,
-    {"no bonus": "The NaN is gone, but so is the entropy's gradient. Keep the bonus attached."},
+    (LOSSES, (*SCALINGS, "no correction")),
+    (
+        {
+            "no bonus": "The NaN is gone, but so is the entropy's gradient. Keep the bonus.",
+            "penalty": "The entropy has the wrong sign: the loss should fall when it rises.",
+        },
+    ),
+    {"invalid values": "A NaN reached the weights in an earlier step."},
 )

@@ -1,104 +1,121 @@
 """The exercises on TD learning and DQN."""
 
 import torch
-from torch.nn.functional import smooth_l1_loss
+from torch import Tensor
 
 from autograd_clinic.course.exercises.cases import (
     GAMMA,
-    descend,
+    Patient,
     online_and_target,
     picked,
     sgd,
     transitions,
 )
-from autograd_clinic.course.exercises.checking import Exercise
-from helpers.envs import Batch
+from autograd_clinic.course.exercises.checking import LOSSES, Exercise, Style
+from helpers.envs import Batch, CueRecall, GridWorld
 from helpers.models import MLP, RecurrentQNet
+from helpers.training.rollout import collect
 from helpers.training.runs import Agent
 
-NO_MASK = "The target goes on past the end of an episode: multiply by `~batch.terminated`."
-TRUNCATED = "Only a termination ends the target. After a time limit, the future still counts."
+MASKS = {
+    "no mask": "The target goes on past the end of an episode: multiply the next value by "
+    "`(1.0 - batch.terminated.float())`.",
+    "truncated": "Only a termination ends the target. After a time limit, the future still counts.",
+    "inverted mask": "The mask is the wrong way round: it should be 0 where the episode ended.",
+}
 
 
-def _continues(batch: Batch, variant: str) -> torch.Tensor:
-    if variant == "no mask":
-        return torch.ones_like(batch.terminated)
-    return ~(batch.terminated | batch.truncated) if variant == "truncated" else ~batch.terminated
+def _target(batch: Batch, next_value: Tensor, style: Style) -> Tensor:
+    ends = batch.terminated | batch.truncated if "truncated" in style else batch.terminated
+    goes_on = ends if "inverted mask" in style else ~ends | ("no mask" in style)
+    return batch.reward + GAMMA * next_value * goes_on
 
 
 def _td_case() -> tuple[Agent, Batch]:
     value = MLP(25, 8, 1)
-    return Agent(value=value, optimizer=sgd(value)), transitions(25, 4)
+    return Patient(value=value, optimizer=sgd(value)), transitions(GridWorld)
 
 
-def _td(agent: Agent, batch: Batch, variant: str) -> None:
-    now, then = agent.value(batch.obs)[:, 0], agent.value(batch.next_obs)[:, 0]
-    now = now.detach() if variant == "wrong side" else now
-    then = then if variant in ("wrong side", "both attached") else then.detach()
-    target = batch.reward + GAMMA * then * _continues(batch, variant)
-    descend(agent.optimizer, (now - target).square().mean())
+def _td(agent: Agent, batch: Batch, style: Style) -> None:
+    now, then = agent.value(batch.obs), agent.value(batch.next_obs)
+    now = now if "value column" in style or "two columns" in style else now[:, 0]
+    then = then if "next column" in style or "two columns" in style else then[:, 0]
+    now = now.detach() if "wrong side" in style else now
+    then = then if "wrong side" in style or "both attached" in style else then.detach()
+    style.descend(agent.optimizer, value=style.regression(now - _target(batch, then, style)))
 
 
+_BROADCASTS = "A `[B, 1]` value meets a `[B]` reward, and broadcasts. Keep the `squeeze(-1)`."
 TD = Exercise(
     _td_case,
     _td,
+    (LOSSES,),
+    (
+        {
+            "wrong side": "The prediction is cut and the target is attached. Swap them.",
+            "both attached": "The target is attached, so it is trained too. Detach it.",
+        },
+        MASKS,
+        dict.fromkeys(("value column", "next column", "two columns"), _BROADCASTS),
+    ),
     {
-        "wrong side": "The prediction is cut and the target is attached. Swap them.",
-        "both attached": "The target is attached, so it is trained too. Detach it.",
-        "no mask": NO_MASK,
-        "truncated": TRUNCATED,
+        "does not require grad": "The loss has no graph: the prediction is still cut off.",
+        "numpy()": "NumPy cannot hold a graph. Stay in PyTorch from the network to the loss.",
     },
-    {"does not require grad": "The loss has no graph: the prediction is still cut off."},
 )
 
 
-def _double_dqn(agent: Agent, batch: Batch, variant: str) -> None:
-    with torch.set_grad_enabled("attached" in variant):
-        then = picked(agent.target(batch.next_obs), agent.online(batch.next_obs).argmax(1))
+def _double_dqn(agent: Agent, batch: Batch, style: Style) -> None:
+    with torch.set_grad_enabled("attached" in style):
+        chooser = agent.target if "not double" in style else agent.online
+        then = picked(agent.target(batch.next_obs), chooser(batch.next_obs).argmax(1))
     q = agent.online(batch.obs)
-    now = q.amax(1) if "no gather" in variant else picked(q, batch.action)
-    target = batch.reward + GAMMA * then * _continues(batch, variant)
-    descend(agent.optimizer, smooth_l1_loss(now, target))
+    now = q.amax(1) if "no gather" in style else picked(q, batch.action)
+    now = now.unsqueeze(1) if "column" in style else now
+    style.descend(agent.optimizer, online=style.regression(now - _target(batch, then, style)))
 
 
-_ATTACHED = (
-    "The target is attached: gradients pile up in `agent.target`. `.eval()` does not stop that."
-)
 DOUBLE_DQN = Exercise(
     online_and_target,
     _double_dqn,
-    {
-        "attached": _ATTACHED,
-        "attached, no gather": _ATTACHED + " There is a second mistake too, in the prediction.",
-        "no gather": "The loss trains the best action's value, not the action that was taken.",
-        "no mask": NO_MASK,
-        "truncated": TRUNCATED,
-    },
+    (LOSSES,),
+    (
+        {
+            "attached": "The target is attached: gradients pile up in `agent.target`. `.eval()` "
+            "does not stop that."
+        },
+        {
+            "no gather": "The loss trains the best action's value, not the action that was taken.",
+            "column": "`gather` returns a `[B, 1]` column, which broadcasts against the target.",
+        },
+        {"not double": "In double DQN, the online network chooses the next action."},
+        MASKS,
+    ),
     {"does not require grad": "The loss has no graph: you cut the prediction too."},
 )
 
 
 def _episodes_case() -> tuple[Agent, Batch]:
-    net = RecurrentQNet(side=6, actions=2, hidden=8)
-    steps = Batch.stack([transitions(37, 2) for _ in range(4)], dim=1)
-    return Agent(net=net, optimizer=sgd(net)), steps
+    net, env = RecurrentQNet(side=6, actions=2, hidden=8), CueRecall(12)
+    rollout = collect(env, lambda obs: env.integers(2), env.time_limit)
+    episodes = rollout.map(lambda tensor: tensor.transpose(0, 1).contiguous())
+    return Patient(net=net, optimizer=sgd(net)), episodes
 
 
-def _recurrent(agent: Agent, batch: Batch, variant: str) -> None:
-    state, total = None, torch.zeros(())
-    steps = batch.obs.shape[1]
-    for t in range(steps):
-        q, state = agent.net(batch.obs[:, t], state)
-        then = agent.net(batch.next_obs[:, t], state)[0].amax(1).detach()
-        target = batch.reward[:, t] + GAMMA * then * ~batch.terminated[:, t]
-        loss = smooth_l1_loss(picked(q, batch.action[:, t]), target)
-        if variant.startswith("detached"):
+def _recurrent(agent: Agent, episodes: Batch, style: Style) -> None:
+    state, losses = None, []
+    for t in range(episodes.obs.shape[1]):
+        step = episodes[:, t]
+        q, state = agent.net(step.obs, state)
+        then = agent.net(step.next_obs, state)[0].amax(1).detach()
+        losses.append(style.regression(picked(q, step.action) - _target(step, then, style)))
+        if "detached" in style or "stepping" in style:
             state = state[0].detach(), state[1].detach()
-        if variant == "detached, stepping":
-            descend(agent.optimizer, loss)
-        total = loss if variant == "last only" else total + loss
-    if variant != "detached, stepping":
-        descend(agent.optimizer, total / steps if variant.endswith("mean") else total)
+        if "stepping" in style:
+            style.descend(agent.optimizer, net=losses[-1])
+    if "stepping" not in style:
+        total = losses[-1] if "last only" in style else torch.stack(losses).sum()
+        style.descend(agent.optimizer, net=total)
 
 
 _FORGETS = (
@@ -108,17 +125,16 @@ _FORGETS = (
 RECURRENT = Exercise(
     _episodes_case,
     _recurrent,
-    {
-        "detached": _FORGETS,
-        "detached, mean": _FORGETS,
-        "detached, stepping": _FORGETS,
-        "last only": "Only the last step's loss is trained. Add up the losses of all the steps.",
-    },
+    (LOSSES,),
+    (
+        dict.fromkeys(("detached", "stepping"), _FORGETS),
+        {"last only": "Only the last step's loss is trained. Add up the losses of all the steps."},
+        {"no mask": MASKS["no mask"]},
+    ),
     {
         "a second time": "The state carries a graph into the next step, after it was freed.",
         "inplace operation": "`retain_graph=True` keeps a graph whose weights have changed.",
     },
-    also_right=("mean",),
 )
 
 
@@ -128,31 +144,41 @@ def _soft_update_case() -> tuple[Agent, Batch]:
     return agent, batch
 
 
-def _soft_update(agent: Agent, batch: Batch, variant: str) -> None:
+def _soft_update(agent: Agent, batch: Batch, style: Style) -> None:
+    if "average first" in style:
+        _average(agent, style)
     with torch.no_grad():
-        then = picked(agent.target(batch.next_obs), agent.online(batch.next_obs).argmax(1))
+        chooser = agent.online if "double" in style else agent.target
+        then = picked(agent.target(batch.next_obs), chooser(batch.next_obs).argmax(1))
     error = picked(agent.online(batch.obs), batch.action) - batch.reward - batch.discount * then
-    descend(agent.optimizer, error.square().mean())
+    style.descend(agent.optimizer, online=style.regression(error))
+    if "average first" not in style:
+        _average(agent, style)
+
+
+def _average(agent: Agent, style: Style) -> None:
     for slow, fast in zip(agent.target.parameters(), agent.online.parameters()):
-        if variant.startswith("pulled back"):
+        if "pulled back" in style:
             fast.data.lerp_(slow.data, 0.95)
-        if variant.endswith("shared"):
+        if "shared" in style:
             slow.data = fast.data
         else:
-            share = {"": 0.05, "swapped": 0.95}.get(variant, 1.0)
-            slow.data.lerp_(fast.data, share)
+            is_hard = "hard" in style or "pulled back" in style
+            slow.data.lerp_(fast.data, 1.0 if is_hard else 0.95 if "swapped" in style else 0.05)
 
 
-_SHARED = "After one update the two networks share memory, so the target moves with every step."
 SOFT_UPDATE = Exercise(
     _soft_update_case,
     _soft_update,
-    {
-        "pulled back, shared": _SHARED,
-        "shared": _SHARED,
-        "pulled back": "The online network is pulled back towards the target. Leave it alone.",
-        "swapped": "The target moves 95% of the way. It should move 5%.",
-        "hard": "The target jumps all the way to the online network. It should move 5%.",
-    },
+    (LOSSES, ("", "double"), ("", "average first")),
+    (
+        {
+            "shared": "After one update the two networks share memory, so the target moves with "
+            "every step.",
+            "swapped": "The target moves 95% of the way. It should move 5%.",
+            "hard": "The target jumps all the way to the online network. It should move 5%.",
+        },
+        {"pulled back": "The online network is pulled back towards the target. Leave it alone."},
+    ),
     {"leaf Variable": "Write to the target's weights under `torch.no_grad()`."},
 )

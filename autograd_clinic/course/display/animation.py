@@ -1,0 +1,122 @@
+"""A task's portrait, and agents that play it side by side."""
+
+import io
+import textwrap
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+from PIL import Image, ImageColor
+from torch import Tensor
+
+from autograd_clinic.course.display.canvas import GREEN, GREY, INK, PALE, RED, Canvas
+from autograd_clinic.course.display.figures import COLOURS, style_numbers
+from autograd_clinic.course.display.scenes import HEIGHT, SCENES, WIDTH, Scene
+from autograd_clinic.drawing.picture import Picture
+from helpers.envs import Batch, CueRecall
+from helpers.envs.base import BatchedEnv, Device
+from helpers.models import RecurrentQNet
+from helpers.training.rollout import Policy, collect
+
+MOST_FRAMES, PAUSE_MILLISECONDS = 70, 2000
+
+
+@dataclass(frozen=True)
+class Animation(Picture):
+    """An animated PNG. It needs no kernel or trust, and its first frame shows how things end."""
+
+    def __post_init__(self) -> None:
+        """It has its palette already, and saving it again would keep only one frame."""
+
+
+def show_task(task: type[BatchedEnv]) -> Picture:
+    """A typical moment of one of the course's tasks, beside its rules."""
+    scene = _scene_of(task)
+    env = scene.start("cpu") if scene.in_turn else task(4 if task is CueRecall else 1, seed=2)
+    shape = (env.num_envs, *(env.action_space.shape or ()))
+    steps = Batch.stack([env.step(torch.full(shape, action)) for action in scene.portrait])
+    canvas = Canvas(WIDTH + 400, HEIGHT - 20)
+    scene.draw(canvas, [steps[:, copy] for copy in range(env.num_envs)], COLOURS[0])
+    canvas.text((WIDTH / 2, 14), task.__name__, size=14, bold=True)
+    rules = dict(zip(("Sees", "Does", "Earns"), scene.rules))
+    for row, (verb, rule) in enumerate(rules.items()):
+        canvas.text((WIDTH + 20, 44 + 50 * row), verb, size=13, bold=True, anchor="la")
+        canvas.text((WIDTH + 76, 44 + 50 * row), textwrap.fill(rule, 46), size=13, anchor="la")
+    canvas.image.save(file := io.BytesIO(), "png")
+    words = " ".join(f"{verb}: {rule}." for verb, rule in rules.items())
+    return Picture(file.getvalue(), f"The task {task.__name__}. {words}")
+
+
+def animate(
+    task: type[BatchedEnv], policies: Mapping[str, Policy | RecurrentQNet], device: Device = "cpu"
+) -> Picture:
+    """Each policy plays from the same start. A recurrent network plays its best actions."""
+    if not 0 < len(policies) <= len(COLOURS):
+        raise ValueError(f"animate shows 1 to {len(COLOURS)} policies, not {len(policies)}")
+    scene = _scene_of(task)
+    played = {name: _episodes(scene.start(device), policy) for name, policy in policies.items()}
+    longest = max(_length(scene, episodes) for episodes in played.values())
+    # The first moments decide most episodes, so a long one speeds up as it goes.
+    spacing = torch.logspace(0, 1, MOST_FRAMES - 10, base=10) - 1
+    later = (10 + (longest - 10) * spacing / 9).round().long().tolist()
+    times = list(range(1, longest + 1)) if longest <= MOST_FRAMES else [*range(1, 10), *later]
+    frames = [_frame(scene, played, time) for time in [longest, *sorted(set(times))[:-1]]]
+    palette = _palette()
+    first, *rest = (f.quantize(palette=palette, dither=Image.Dither.NONE) for f in frames)
+    durations = [PAUSE_MILLISECONDS, *[max(scene.milliseconds, 80)] * len(rest)]
+    file = io.BytesIO()
+    first.save(file, "png", save_all=True, append_images=rest, duration=durations, loop=0)
+    return Animation(
+        file.getvalue(), f"An animation of {' beside '.join(policies)}, playing {task.__name__}."
+    )
+
+
+def _scene_of(task: type[BatchedEnv]) -> Scene:
+    if task not in SCENES:
+        known = ", ".join(known.__name__ for known in SCENES)
+        raise ValueError(f"there is no picture of {task!r}; give one of the classes {known}")
+    return SCENES[task]
+
+
+def _episodes(env: BatchedEnv, policy: Policy | RecurrentQNet) -> list[Batch]:
+    """Each copy's first episode."""
+    state = None
+
+    def act(obs: Tensor) -> Tensor:
+        nonlocal state
+        if not isinstance(policy, RecurrentQNet):
+            return policy(obs)
+        q, state = policy(obs, state)
+        return q.argmax(dim=1)
+
+    steps = collect(env, act, env.time_limit).map(Tensor.cpu)
+    ends = (steps.terminated | steps.truncated).long().argmax(dim=0)
+    return [steps[: end + 1, copy] for copy, end in enumerate(ends.tolist())]
+
+
+def _length(scene: Scene, episodes: list[Batch]) -> int:
+    return len(episodes) if scene.in_turn else max(map(len, episodes))
+
+
+def _frame(scene: Scene, played: Mapping[str, list[Batch]], time: int) -> Image.Image:
+    frame, numbers = Canvas(WIDTH * len(played), HEIGHT).image, style_numbers(played)
+    for column, (name, episodes) in enumerate(played.items()):
+        canvas, colour = Canvas(WIDTH, HEIGHT), COLOURS[numbers[name]]
+        so_far = episodes[:time] if scene.in_turn else [steps[:time] for steps in episodes]
+        scene.draw(canvas, so_far, colour)
+        canvas.text((WIDTH / 2, 14), name, colour, 14, bold=True)
+        if time >= _length(scene, episodes):
+            canvas.text((WIDTH / 2, HEIGHT - 13), scene.outcome(episodes), size=13)
+        else:
+            canvas.text((WIDTH / 2, HEIGHT - 13), f"step {time}", GREY, 13)
+        frame.paste(canvas.image, (column * canvas.image.width, 0))
+    return frame
+
+
+def _palette() -> Image.Image:
+    """Sixteen colours, so that a pixel takes half a byte. The greys smooth the letters."""
+    greys = ["#ffffff", "#d0d4d9", "#b0b6bd", "#6e7781", "#4a5058", "#34393f"]
+    colours = [*COLOURS, INK, GREY, PALE, RED, GREEN, *greys]
+    image = Image.new("P", (1, 1))
+    image.putpalette([channel for colour in colours for channel in ImageColor.getrgb(colour)])
+    return image

@@ -1,0 +1,142 @@
+"""Training while the reader watches. The outputs are updated in place, and end as plain ones."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from IPython.display import display
+
+from autograd_clinic.course.display.curves import Levels, figure_of_runs
+from autograd_clinic.course.display.figures import rounded, to_picture
+from autograd_clinic.course.display.switches import Page, Setting, slider
+from helpers.training.runs import Agent, Goal, Run, Trainer, run_seed
+from helpers.training.runs import seeds as default_seeds
+
+Results = dict[str, list[Run]]
+Score = Callable[[Agent], float]
+DRAWING_SHARE = 0.1  # of the time that a cell takes
+
+
+def train_and_plot(
+    trainers: Mapping[str, Trainer],
+    score: Score,
+    goal: Goal | None,
+    *,
+    levels: Levels | None = None,
+    curve_levels: Mapping[str, Levels] | None = None,
+    log_scale: bool = False,
+    seeds: Sequence[int] | None = None,
+) -> Results:
+    """Train and score every trainer on the same seeds, while the picture of `plot_runs` grows."""
+    output: Any = None
+    due = 0.0
+
+    def draw(so_far: Results) -> None:
+        nonlocal output, due
+        if (start := time.monotonic()) < due:
+            return
+        picture = to_picture(*figure_of_runs(so_far, goal, levels, None, curve_levels, log_scale))
+        if output is None:
+            output = display(picture, display_id=True)
+        else:
+            output.update(picture)
+        # Outside a notebook nothing can be updated, so only the last picture is drawn.
+        pause = (time.monotonic() - start) / DRAWING_SHARE if output else float("inf")
+        due = start + pause
+
+    results = _train(trainers, score, default_seeds() if seeds is None else seeds, draw)
+    due = 0.0
+    draw(results)
+    return results
+
+
+def sweep(
+    name: str,
+    values: Iterable[Setting],
+    trainers_for: Callable[[Setting], Mapping[str, Trainer]],
+    score: Score,
+    goal: Goal | None,
+    *,
+    curve_levels: Mapping[str, Levels] | None = None,
+    log_scale: bool = False,
+) -> Page:
+    """Train one seed for each value of a setting, and put the plots on a slider, on one scale."""
+    trained: dict[Setting, Results] = {}
+    with _status() as say:
+        for value in values:
+            say(f"Training with {name} {value} ...")
+            results = _train(trainers_for(value), score, default_seeds(1), lambda so_far: None)
+            trained[value] = results
+    figures = {
+        value: figure_of_runs(results, goal, None, None, curve_levels, log_scale, height=3.2)
+        for value, results in trained.items()
+    }
+    for panels in zip(*(figure.axes for figure, _ in figures.values())):
+        lows, highs = zip(*(panel.get_ylim() for panel in panels))
+        for panel in panels:
+            panel.set_ylim(min(lows), max(highs))
+    return slider(name, figures, lambda value: to_picture(*figures[value]))
+
+
+def train_all(
+    trainers: Mapping[str, Trainer], score: Score, seeds: Sequence[int] | None = None
+) -> Results:
+    """Train and score every trainer on the same seeds, behind a line that says how far it is."""
+    seeds = default_seeds() if seeds is None else seeds
+    with _status() as say:
+
+        def report(so_far: Results) -> None:
+            done = sum(run.iterations[-1] / run.length for runs in so_far.values() for run in runs)
+            say(f"Training: {done / (len(trainers) * len(seeds)):.0%}")
+
+        return _train(trainers, score, seeds, report)
+
+
+def train_yours(verdict: object, trainer: Trainer, score: Score, goal: Goal) -> None:
+    """Train one seed with a learner's update, if it passed its check."""
+    if not verdict:
+        print("Nothing to train yet: the update does not pass its check.")
+        return
+    ((run,),) = train_and_plot({"yours": trainer}, score, goal, seeds=default_seeds(1)).values()
+    if goal.is_met(run.score):
+        print(f"Your agent scored {rounded(run.score)}. The goal is met: {goal.in_words()}.")
+    else:
+        print(
+            f"Your agent scored {rounded(run.score)}, and the goal is that {goal.in_words()}. One "
+            "seed can be unlucky: run `%env CLINIC_SEED=1`, and train again."
+        )
+
+
+def _train(
+    trainers: Mapping[str, Trainer],
+    score: Score,
+    seeds: Sequence[int],
+    on_progress: Callable[[Results], None],
+) -> Results:
+    if not (trainers and seeds):
+        raise ValueError("training needs at least one trainer and one seed")
+    results: Results = {name: [] for name in trainers}
+    for seed in seeds:  # seed by seed, so that the contrast shows early
+        for name, trainer in trainers.items():
+
+            def with_this(run: Run, name: str = name) -> None:
+                on_progress(results | {name: [*results[name], run]})
+
+            results[name].append(run_seed(trainer, score, seed, with_this))
+    return results
+
+
+@contextmanager
+def _status() -> Iterator[Callable[[str], None]]:
+    """A line of text that is empty again afterwards, whatever happens."""
+    output = display({"text/plain": ""}, raw=True, display_id=True)
+
+    def say(text: str) -> None:
+        if output:
+            output.update({"text/plain": text}, raw=True)
+
+    try:
+        yield say
+    finally:
+        say("")

@@ -1,0 +1,96 @@
+"""What an update does to a small agent's weights."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim.optimizer import register_optimizer_step_pre_hook
+
+from helpers.envs import Batch
+from helpers.training.runs import Agent, flat, weights_by_part
+
+Case = Callable[[], tuple[Agent, Batch]]
+Update = Callable[[Agent, Batch], object]
+
+# Two updates, so that a gradient which is never cleared shows.
+UPDATES = 2
+TOLERANCE = 1e-3
+ROUNDING = 1e-6
+
+
+@dataclass
+class Outcome:
+    changes: dict[str, Tensor] = field(default_factory=dict)
+    first_gradients: dict[str, Tensor] = field(default_factory=dict)  # as a step found them
+    with_gradient: set[str] = field(default_factory=set)
+    frozen: set[str] = field(default_factory=set)
+    replaced: list[str] = field(default_factory=list)
+    steps: int = 0  # in the first update
+    has_own_optimizer: bool = False
+
+    @property
+    def moved(self) -> set[str]:
+        return {part for part, change in self.changes.items() if change.any()}
+
+    @property
+    def waste(self) -> set[str]:
+        """The parts that hold a gradient and stay still."""
+        return self.with_gradient - self.moved
+
+    def moving_unlike(self, other: "Outcome") -> list[str]:
+        return [
+            part
+            for part, change in other.changes.items()
+            if not (self.changes[part] - change).norm() <= TOLERANCE * change.norm() + ROUNDING
+        ]
+
+    def starting_unlike(self, other: "Outcome", tolerance: float = TOLERANCE) -> list[str]:
+        """The parts whose first gradient points another way, whatever its size."""
+
+        def direction(outcome: Outcome, part: str) -> Tensor:
+            gradient = outcome.first_gradients.get(part, torch.zeros(()))
+            return gradient / gradient.norm() if gradient.norm() > ROUNDING else 0 * gradient
+
+        gaps = {part: direction(self, part) - direction(other, part) for part in other.changes}
+        return [part for part, gap in gaps.items() if not gap.norm() <= tolerance]
+
+
+def seeded(case: Case) -> tuple[Agent, Batch]:
+    torch.default_generator.manual_seed(0)
+    return case()
+
+
+def outcome_of(update: Update, case: Case, refresh: Update | None = None) -> Outcome:
+    """`refresh` makes the batch that of a new rollout, before each update."""
+    outcome = Outcome()
+
+    def before_a_step(optimizer: torch.optim.Optimizer, *_: Any) -> None:
+        outcome.steps += turn == 0
+        outcome.has_own_optimizer |= not any(optimizer is part for part in given)
+        held = {weight for group in optimizer.param_groups for weight in group["params"]}
+        for part, weights in parts.items():
+            if any(weight in held and weight.grad is not None for weight in weights):
+                gradients = [torch.zeros_like(w) if w.grad is None else w.grad for w in weights]
+                outcome.first_gradients.setdefault(part, flat(gradients))
+
+    with torch.random.fork_rng(devices=[]), torch.enable_grad():
+        agent, batch = seeded(case)
+        parts, given = weights_by_part(agent), list(vars(agent).values())
+        before = {part: flat(weights) for part, weights in parts.items()}
+        with register_optimizer_step_pre_hook(before_a_step):
+            for turn in range(UPDATES):  # noqa: B007 (the hook reads it)
+                if refresh:
+                    refresh(agent, batch)
+                update(agent, batch.map(Tensor.clone))
+    now = weights_by_part(agent)
+    for part, weights in parts.items():
+        outcome.changes[part] = flat(weights) - before[part]
+        if any(weight.grad is not None for weight in weights):
+            outcome.with_gradient.add(part)
+        if not any(weight.requires_grad for weight in weights):
+            outcome.frozen.add(part)
+        if not set(weights) <= set(now.get(part, ())):
+            outcome.replaced.append(part)
+    return outcome
