@@ -143,7 +143,7 @@ class Sketch:
         """In a pair, a line that is the same on both sides keeps quiet."""
         site, mark = self._site(box), self._marks.get(box)
         if self.half and box in self.half.changed:
-            self.key["yellow: a line that differs"] = None
+            self.key["yellow: the change at the mark"] = None
             rows = self.code(site, bgcolor=YELLOW)
         else:
             rows = self.code(site, most=3 if self.half and mark is None else 4)

@@ -17,6 +17,8 @@ _SETITEM, _DETACH, _DATA = named("setitem"), named("detach"), named("data")
 _WITH_A_NUMBER = (*ADDING, Op.MULTIPLY, Op.DIVIDE, Op.MAGNITUDE, Op.COMPARE, Op.CONSTANT)
 Arguments = tuple[tuple, dict[str, Any]]
 
+SHORT_ARRAY = 32
+
 
 class ForwardLog:
     def __init__(self, tracker: Tracker, syncs: SyncLog) -> None:
@@ -193,9 +195,12 @@ class ForwardLog:
         if not (source.learned and source.is_float and has_numbers(tensor)):
             return
         value = tracker.escapes[site] = tracker.make(tensor, op, site, via, (source,), False)
-        first = result if isinstance(result, float) else tensor.detach().reshape(-1)[0].item()
-        if first * 1024 % 1:  # round numbers turn up everywhere, and would link by chance
-            remember(tracker.escaped_numbers, first, value)
+        # Any entry of a short array may be picked and brought back, as a Q-value is.
+        count = SHORT_ARRAY if tensor.numel() <= SHORT_ARRAY else 1
+        is_number = isinstance(result, float)
+        for number in [result] if is_number else tensor.detach().reshape(-1)[:count].tolist():
+            if number * 1024 % 1:  # round numbers turn up everywhere, and would link by chance
+                remember(tracker.escaped_numbers, number, value)
 
 
 def _judge_slot(value: Value) -> None:

@@ -187,7 +187,7 @@ SPLIT_THE_DRAW = Advice(
 )
 
 # non-finite
-_NO_CURE = " Replacing it further on, with `nan_to_num`, does not cure it."
+_NO_CURE = " `nan_to_num` on the loss does not cure it."
 SKIP_ONE_SAMPLE = Advice(
     NAN, "The standard deviation of one sample is NaN: skip or merge such a batch." + _NO_CURE
 )

@@ -79,6 +79,8 @@ def observe_cut(
     site, what, fix = _explain(cut)
     if is_draw(cut) and cut.is_float:
         form, fix = replace(form, kind="sampling"), advice_for_a_cut_draw(seen, cut)
+    if cut.is_a(Op.DETACH) and any(use.is_a(Op.ESCAPE) for use in seen.children.get(cut, ())):
+        fix = advice.KEEP_THE_TENSOR  # without the cut, `.numpy()` would only raise
     details |= {"what": what, "spelled": _spelled(cut)}
     return observe(
         form, fix, site, during=seen.backward, at=cut, write=None, weights=weights, **details

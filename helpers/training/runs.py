@@ -111,7 +111,10 @@ def run_seed(
     for snapshot in trainer(seed):
         run = run or Run(seed, snapshot.agent, length=snapshot.iterations)
         done = snapshot.iteration + 1
-        if done % max(1, snapshot.iterations // POINTS_PER_CURVE) and done < snapshot.iterations:
+        if (
+            done % max(1, snapshot.iterations // POINTS_PER_CURVE)
+            and 1 < done < snapshot.iterations
+        ):
             continue
         run.iterations.append(done)
         with torch.no_grad():

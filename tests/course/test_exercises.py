@@ -19,10 +19,10 @@ STANDARDISED = "(advantage - advantage.mean()) / advantage.std(correction=0)"
 # Wrong fixes that learners try: in which text to make which changes, and what the check must say.
 WRONG_FIXES = [
     ("01", "starter", {"@torch.no_grad()\n": ""}, ["softmax runs over the batch"]),
-    ("01", "starter", {"    value =": "    log_prob.requires_grad_()\n    value ="}, ["No gradient reaches `actor`"]),
+    ("01", "starter", {"    value =": "    log_prob.requires_grad_()\n    value ="}, ["No gradient reaches `agent.actor`"]),
     ("01", "solution", {"    agent.optimizer.zero_grad()\n": ""}, ["zero_grad"]),
     ("01", "solution", {STEP: ""}, ["does not move"]),
-    ("01", "solution", {"    loss.backward()": "    (-loss).backward()"}, ["`actor` and `critic`"]),
+    ("01", "solution", {"    loss.backward()": "    (-loss).backward()"}, ["`agent.actor` and `agent.critic`"]),
     ("02", "solution", {MASK: ""}, ["past the end"]),
     ("02", "solution", {"(1.0 - batch.terminated.float())": "batch.terminated"}, ["wrong way round"]),
     ("02", "solution", {"batch.terminated": "(batch.terminated | batch.truncated)"}, ["time limit"]),
@@ -38,7 +38,7 @@ WRONG_FIXES = [
     ("04", "solution", {NEXT_STATE: "        state = [s.detach() for s in state]\n" + NEXT_STATE}, ["what to remember"]),
     ("05", "starter", {"backward()": "backward(retain_graph=True)"}, ["retain_graph"]),
     ("05", "solution", {" * Assignment.action_mask(batch.obs)": ""}, ["without the mask"]),
-    ("05", "solution", {SUMMED: "    critic_loss.backward()\n    agent.optimizer.zero_grad()\n    actor_loss.backward()\n" + STEP}, ["erases"]),
+    ("05", "solution", {SUMMED: "    critic_loss.backward()\n    agent.optimizer.zero_grad()\n    actor_loss.backward()\n" + STEP}, ["cleared too early"]),
     ("06", "starter", {}, ["The policy loss broadcasts", "The value loss broadcasts"]),
     ("06", "solution", {".squeeze(1)": ""}, ["The policy loss broadcasts"]),
     ("06", "starter", {"unsqueeze(1))": "unsqueeze(1))[:, 0]"}, ["The value loss broadcasts"]),
@@ -47,14 +47,14 @@ WRONG_FIXES = [
     ("07B", "starter", {}, ["changes `.grad`"]),
     ("07B", "solution", {"any(": "all("}, ["only the critic's last layer"]),
     ("07B", "solution", {", retain_graph=True": ""}, ["frees the graph"]),
-    ("07B", "solution", {"allow_unused=True, ": ""}, ["raised", "line 2"]),
+    ("07B", "solution", {"allow_unused=True, ": ""}, ["raised", "line 5"]),
     ("08", "starter", {"0.95)": "0.95).clone()"}, ["pulled back"]),
     ("08", "solution", {"0.05": "0.95"}, ["moves 95%"]),
     ("08", "solution", {"slow.lerp_(fast, 0.05)": "slow.data = fast.data"}, ["share memory"]),
     ("08", "solution", {"no_grad": "enable_grad"}, ["no_grad"]),
     ("09", "starter", {}, ["first epoch frees"]),
     ("09", "starter", {"backward()": "backward(retain_graph=True)"}, ["a step has changed"]),
-    ("09", "starter", {"mse_loss(value": "mse_loss(value.detach()"}, ["No gradient reaches `critic`"]),
+    ("09", "starter", {"mse_loss(value": "mse_loss(value.detach()"}, ["No gradient reaches `agent.critic`"]),
     ("09", "solution", {OLD: "log_prob.detach()"}, ["always 1"]),
     ("09", "solution", {OLD: RECOMPUTED}, ["always 1"]),
     ("09", "solution", {"range(EPOCHS)": "range(1)"}, ["single step"]),
@@ -68,13 +68,33 @@ WRONG_FIXES = [
     ("12", "solution", {"no_grad": "enable_grad"}, ["no_grad"]),
     ("12B", "starter", {}, ["every weight learns"]),
     ("12B", "solution", {"torch.equal(weight, before[name])": "weight.grad is None"}, ["lacks the first layer"]),
-    ("13B", "solution", {".detach()": ""}, ["`target`"]),
-    ("13B", "solution", {".squeeze(1)": ""}, ["`online`"]),
-    ("13C", "solution", {".detach()": ""}, ["`critic`"]),
+    ("01", "solution", {"    agent.optimizer.zero_grad()\n": "", STEP: "    agent.optimizer.zero_grad()\n" + STEP}, ["cleared too early"]),
+    ("02", "solution", {"batch.reward +": "batch.reward" + MASK + " +"}, ["Mask only the next value"]),
+    ("03", "solution", {MASK: ""}, ["past the end"]),
+    ("03", "solution", {"no_grad": "enable_grad", STEP: STEP + "; agent.target.zero_grad()"}, ["target is attached"]),
+    ("03", "solution", {"agent.target(": "agent.online("}, ["the target values it"]),
+    ("04", "solution", {"agent.net(step.obs, state)": "agent.net(step.obs, (step.h, step.c))"}, ["stored state"]),
+    ("04", "solution", {NEXT_STATE: "        state = state[0].detach(), state[1]\n" + NEXT_STATE}, ["`h` is detached"]),
+    ("05", "solution", {" * Assignment.action_mask(batch.obs)": "", "(batch.obs).softmax": "(batch.obs).mul(Assignment.action_mask(batch.obs)).softmax"}, ["A logit of 0"]),
+    ("07B", "solution", {"any(gradient is not None for gradient in gradients)": "gradients[-1] is not None"}, ["first layer"]),
+    ("07B", "solution", {"loss.requires_grad and ": ""}, ["no graph", "raised"]),
+    ("08", "solution", {"slow.lerp_(fast, 0.05)": "slow.copy_(fast)"}, ["all the way"]),
+    ("08", "solution", {"0.05": "0.5"}, ["`agent.target`"]),
+    ("08", "solution", {"    update(agent, batch)\n": ""}, ["Does `backward()` run?"]),
+    ("09", "solution", {"mse_loss(agent.critic(batch.obs).squeeze(-1), batch.returns)": "mse_loss(agent.critic(batch.obs) - batch.returns, torch.zeros(12, 12))"}, ["broadcasts"]),
+    ("11", "solution", {"    raw =": "    agent.critic.requires_grad_(False)\n    raw ="}, ["stays frozen"]),
+    ("12", "solution", {"clamp_": "clamp", "    loss =": "    agent.log_alpha.data.clamp_(max=0)\n    loss ="}, ["Clamp after the step"]),
+    ("12", "solution", {"clamp_": "clamp", "log_alpha * ": "log_alpha.clamp(max=0) * "}, ["exactly zero"]),
+    ("12B", "solution", {"torch.equal(weight, before[name])": "(weight == before[name]).any()"}, ["only some"]),
+    ("12B", "solution", {"if torch.equal": "if weight.requires_grad and torch.equal"}, ["frozen"]),
+    ("12B", "solution", {"    take_step()": "    take_step(); take_step()"}, ["it takes 2"]),
+    ("13B", "solution", {".detach()": ""}, ["`agent.target`"]),
+    ("13B", "solution", {".squeeze(1)": ""}, ["`agent.online`"]),
+    ("13C", "solution", {".detach()": ""}, ["`agent.critic`"]),
     ("13E", "solution", {OLD: "log_prob.detach()"}, ["something after it"]),
     ("13E", "solution", {"torch.min(ratio * batch.advantage, ": "("}, ["something after it"]),
-    ("13F", "solution", {"amin": "amax"}, ["`actor`"]),
-    ("13F", "solution", {"rsample": "sample"}, ["`actor`"]),
+    ("13F", "solution", {"amin": "amax"}, ["`agent.actor`"]),
+    ("13F", "solution", {"rsample": "sample"}, ["`agent.actor`"]),
 ]  # fmt: skip
 
 OTHER_RIGHT_ANSWERS = [
@@ -99,7 +119,10 @@ OTHER_RIGHT_ANSWERS = [
     ("10", {"-(log_p.exp() * log_p).sum(dim=-1)": "Categorical(logits=log_p).entropy()"}),
     ("10", {"std()": "std(correction=0)"}),
     ("11", {"mean + std * torch.randn_like(mean)": "Normal(mean, std).rsample()"}),
-    ("11", {"    raw =": "    agent.critic.requires_grad_(False)\n    raw ="}),
+    ("11", {"    raw =": "    agent.critic.requires_grad_(False)\n    raw =", "step()\n": "step()\n    agent.critic.requires_grad_(True)\n"}),
+    ("11", {"step()\n": "step()\n    agent.critic.zero_grad()\n"}),
+    ("13F", {"backward()": "backward(inputs=list(agent.actor.parameters()))"}),
+    ("06", {"batch.returns": "batch.reward"}),
     ("12", {"log_alpha.clamp_(max=0)": "log_alpha.data = agent.log_alpha.clamp(max=0)"}),
     ("13A", {"+ F.mse_loss": "+ 0.5 * F.mse_loss"}),
     ("13D", {"mse_loss": "smooth_l1_loss"}),
@@ -159,7 +182,7 @@ def test_a_checks_data_obeys_what_real_data_obeys(name):
         policy = torch.distributions.Categorical(logits=agent.actor(batch.obs))
         assert torch.allclose(policy.log_prob(batch.action), batch.log_prob)
     else:
-        assert torch.equal(batch.reward == {"02": 1, "03": -10}[name], batch.terminated)
+        assert torch.equal(batch.reward == {"02": 1, "03": -0.5}[name], batch.terminated)
 
 
 @pytest.mark.parametrize("update", [lambda agent, batch: 1 / 0, lambda: None, None])

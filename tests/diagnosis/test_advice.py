@@ -117,3 +117,15 @@ learn(torch.randn(8, 4), torch.randn(8))
     (finding,) = diagnose_source(tmp_path, source).findings
     start = int(re.search(r"starting at \S+:(\d+)", finding.fix)[1])
     assert "loss = critic(" in linecache.getline(finding.file, start)
+
+
+def test_of_two_ways_through_numpy_it_names_the_predictions(tmp_path):
+    source = """
+opt = both(actor)
+def q_values(s): return actor(s).data.numpy()
+q = q_values(torch.randn(4))
+target = 1 + 0.9 * q_values(torch.randn(4)).max()
+descend(opt, F.mse_loss(torch.tensor(q[2], requires_grad=True), torch.tensor(target).float()))
+"""
+    finding = diagnose_source(tmp_path, source).findings[0]
+    assert finding.quotes[1].source.startswith("q = ") and "Keep it as a tensor" in finding.fix

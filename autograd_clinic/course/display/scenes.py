@@ -219,7 +219,8 @@ SCENES: dict[type[BatchedEnv], Scene] = {
         lambda device: LaneDriving(1, device), _road, _road_outcome,
         ("its lane, the distance to the next parked cars, and which lanes they block",
          "steers left, goes straight, steers right or brakes",
-         "1 for each move, for up to 40 steps; a crash earns -10 and ends the episode"),
+         "1 a move and 0 for braking, for 40 steps; hitting a car or leaving the road "
+         "earns -10 and ends the episode"),
         220, (1,),
     ),
     CueRecall: Scene(

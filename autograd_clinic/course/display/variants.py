@@ -127,7 +127,7 @@ def _entry(effect: Effect, part: str, reference: Effect | None) -> tuple[str, st
     if text.startswith("NaN"):
         return text, SHADES["error"]
     has_gradient = text.startswith("gradient")
-    size = f"gradient of size {effect.gradients[part]:.2g}\n" if has_gradient else ""
+    size = f"gradient of norm {effect.gradients[part]:.2g}\n" if has_gradient else ""
     if reference is None:
         return text.replace("gradient, ", size), SHADES["gradient" if size else "nothing"]
     distance = effect.distance(reference, part)

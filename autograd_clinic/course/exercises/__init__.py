@@ -11,11 +11,12 @@ from autograd_clinic.course.exercises import (
 )
 from autograd_clinic.course.exercises.checking import Exercise
 from autograd_clinic.course.exercises.outcome import seeded
+from autograd_clinic.course.exercises.value_based import mystery_loss
 from autograd_clinic.course.exercises.verdict import Verdict
 from helpers.envs import Batch
 from helpers.training.runs import Agent
 
-__all__ = ["case", "check"]
+__all__ = ["case", "check", "mystery_loss"]
 
 _EXERCISES: dict[str, Exercise | own_checks.OwnCheck] = {
     "01": policy_gradient.A2C,
@@ -23,7 +24,7 @@ _EXERCISES: dict[str, Exercise | own_checks.OwnCheck] = {
     "03": value_based.DOUBLE_DQN,
     "04": value_based.RECURRENT,
     "05": policy_gradient.SHARED_ENCODER,
-    "06": policy_gradient.A2C,
+    "06": policy_gradient.BROADCAST,
     "07": policy_gradient.A2C,
     "07B": own_checks.TRAINS,
     "08": value_based.SOFT_UPDATE,

@@ -51,7 +51,7 @@ def _transitions(task: type[BatchedEnv]) -> Batch:
     steps = rollout.flatten()
     ordinary = ~(steps.terminated | steps.truncated)
     sorts = [steps.terminated, steps.truncated & ~steps.terminated, ordinary]
-    pools = [(sort if sort.any() else ordinary).nonzero()[:, 0] for sort in sorts]
+    pools = [(sort | ~sort.any()).nonzero()[:, 0] for sort in sorts]
     rows = [pools[row % 3][len(pools[row % 3]) * row // ROWS] for row in range(ROWS)]
     return steps[torch.stack(rows)]
 
@@ -74,8 +74,10 @@ def actor_critic() -> tuple[Agent, Batch]:
 
 def online_and_target() -> tuple[Agent, Batch]:
     online = MLP(5, 8, 4)
-    agent = Patient(online=online, target=MLP(5, 8, 4), optimizer=sgd(online, rate=0.02))
-    return agent, transitions(LaneDriving)
+    agent = Patient(online=online, target=MLP(5, 8, 4), optimizer=sgd(online))
+    batch = transitions(LaneDriving)
+    batch.reward *= 0.05  # or a Huber loss would have the same slope for every crash, masked or not
+    return agent, batch
 
 
 def picked(table: Tensor, action: Tensor) -> Tensor:

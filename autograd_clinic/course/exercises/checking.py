@@ -13,7 +13,8 @@ from autograd_clinic.course.exercises.verdict import LOOK_FIRST, Verdict, raised
 from helpers.envs import Batch
 from helpers.training.runs import Agent
 
-REPLACED = "`{}` was replaced by other tensors. Change the numbers in place, and keep the tensors."
+REPLACED = "`agent.{}` was replaced. Change its numbers in place, and keep the tensors."
+LEFT_FROZEN = "The step is right, but `agent.{}` stays frozen, so its own step would fail."
 NEVER_CLEARED = "The gradient is never cleared, so each step applies the earlier ones again. "
 NEVER_CLEARED += "Is `zero_grad()` still there?"
 LOSSES = ("", "huber")
@@ -53,6 +54,7 @@ class Exercise:
     mistakes: Sequence[Mapping[str, str]] = ()
     errors: Mapping[str, str] = field(default_factory=dict)  # by a fragment of PyTorch's message
     refresh: Update | None = None
+    trained_elsewhere: str = ""  # a part that another step trains, so it must not be left frozen
     is_in_the_clinic: bool = False  # where a verdict says only which network is wrong
 
     def check(self, update: Update, is_first: bool = False) -> Verdict:
@@ -66,12 +68,22 @@ class Exercise:
             c.isfinite().all() for c in outcome.changes.values()
         )
         if is_sound and any(self._does_the_same(outcome, s) for s in self._styles(outcome, ())):
+            if self.trained_elsewhere in outcome.frozen:
+                return Verdict(False, LEFT_FROZEN.format(self.trained_elsewhere))
             return Verdict(True, "Your update moves the weights as it should.")
         if self.is_in_the_clinic:
             return Verdict(False, self._wrong_parts(outcome))
         if is_first:
             return Verdict(False, f"Your update runs, but does not do what is asked. {LOOK_FIRST}")
         return Verdict(False, self._explain(outcome))
+
+    @property
+    def _groups(self) -> list[Mapping[str, str]]:
+        return [*self.mistakes, {"never cleared": NEVER_CLEARED}]
+
+    @property
+    def _messages(self) -> dict[str, str]:
+        return {flag: message for group in self._groups for flag, message in group.items()}
 
     def _styles(self, outcome: Outcome, mistakes: Sequence[str]) -> Iterator[Style]:
         for chosen in product(*self.choices):
@@ -84,7 +96,11 @@ class Exercise:
         """With whatever positive weights on the losses fit the learner's first gradients."""
         for _ in range(4):  # a weight can change the gradient that the next is read from
             ours = self._outcome(style)
-            if outcome.waste != ours.waste - outcome.frozen:
+            # A repair may spare gradients that no step uses. A mistake is told by them too.
+            spared = ours.waste - outcome.frozen - outcome.waste
+            if outcome.waste - ours.waste or (spared and style.flags & set(self._messages)):
+                return False
+            if outcome.shares_memory != ours.shares_memory:
                 return False
             if set(ours.first_gradients) - set(outcome.first_gradients):
                 return False
@@ -114,24 +130,19 @@ class Exercise:
             return REPLACED.format(outcome.replaced[0])
         for part, change in outcome.changes.items():
             if not change.isfinite().all():
-                return f"The weights of `{part}` are no longer finite: a NaN reached the step."
-        groups = [*self.mistakes, {"never cleared": NEVER_CLEARED}]
-        messages = {flag: message for group in groups for flag, message in group.items()}
-        combinations = [[f for f in flags if f] for flags in product(*(["", *g] for g in groups))]
-        for mistakes in sorted(combinations, key=len)[1:]:
-            if any(self._does_the_same(outcome, s) for s in self._styles(outcome, mistakes)):
-                return " Also: ".join(messages[flag] for flag in mistakes)
-        expected = self._outcome(next(self._styles(outcome, ())))
-        for part, change in expected.changes.items():
-            if change.any() and not outcome.changes[part].any():
-                if part not in expected.with_gradient:
-                    return f"`{part}` should move, and does not."
-                if part in outcome.with_gradient:
-                    return f"`{part}` gets a gradient but does not move. Does its optimizer step?"
                 return (
-                    f"No gradient reaches `{part}`: the graph is cut between it and the loss. "
-                    "Turning `requires_grad` on after the cut does not join it again."
+                    f"The weights of `agent.{part}` are no longer finite: a NaN reached the step."
                 )
+        choices = product(*(["", *group] for group in self._groups))
+        for mistakes in sorted(([flag for flag in flags if flag] for flags in choices), key=len)[
+            1:
+        ]:
+            if any(self._does_the_same(outcome, s) for s in self._styles(outcome, mistakes)):
+                return " Also: ".join(self._messages[flag] for flag in mistakes)
+        expected = self._outcome(next(self._styles(outcome, ())))
+        for part in expected.first_gradients:
+            if part not in outcome.moved:
+                return _why_it_stays(part, outcome)
         return self._wrong_parts(outcome)
 
     def _wrong_parts(self, outcome: Outcome) -> str:
@@ -139,6 +150,21 @@ class Exercise:
         nearest = min(rights, key=lambda right: len(outcome.starting_unlike(right)))
         wrong = {*outcome.starting_unlike(nearest), *outcome.replaced}
         wrong |= outcome.waste - nearest.waste
+        # What moves without a step, as a target network does, has no gradient to compare.
+        wrong = wrong or set(outcome.moving_unlike(nearest)) - set(nearest.first_gradients)
         if not wrong:
             return "The first step's gradient is right, and something after it is not."
-        return f"Something is still wrong with `{'` and `'.join(sorted(wrong))}`."
+        names = " and ".join(f"`agent.{part}`" for part in sorted(wrong))
+        return f"Something is still wrong with {names}."
+
+
+def _why_it_stays(part: str, outcome: Outcome) -> str:
+    if part in outcome.first_gradients:
+        return f"The gradient of `agent.{part}` is exactly zero, so the step changes nothing."
+    if part not in outcome.with_gradient and not outcome.steps:
+        return f"`agent.{part}` gets neither a gradient nor a step. Does `backward()` run?"
+    if part not in outcome.with_gradient:
+        return f"No gradient reaches `agent.{part}`: the graph is cut between it and the loss."
+    if outcome.steps:
+        return f"`agent.{part}` gets a gradient, but no step finds it. Is it cleared too early?"
+    return f"`agent.{part}` gets a gradient but does not move. Does its optimizer step?"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,8 +15,8 @@ from helpers.training.runs import Agent, flat, weights_by_part
 Case = Callable[[], tuple[Agent, Batch]]
 Update = Callable[[Agent, Batch], object]
 
-# Two updates, so that a gradient which is never cleared shows.
-UPDATES = 2
+# Several, so that a gradient which is never cleared shows, and looks like no other mistake.
+UPDATES = 3
 TOLERANCE = 1e-3
 ROUNDING = 1e-6
 
@@ -24,11 +25,12 @@ ROUNDING = 1e-6
 class Outcome:
     changes: dict[str, Tensor] = field(default_factory=dict)
     first_gradients: dict[str, Tensor] = field(default_factory=dict)  # as a step found them
-    with_gradient: set[str] = field(default_factory=set)
+    with_gradient: set[str] = field(default_factory=set)  # at any time, though it was cleared
     frozen: set[str] = field(default_factory=set)
     replaced: list[str] = field(default_factory=list)
     steps: int = 0  # in the first update
     has_own_optimizer: bool = False
+    shares_memory: bool = False
 
     @property
     def moved(self) -> set[str]:
@@ -36,7 +38,7 @@ class Outcome:
 
     @property
     def waste(self) -> set[str]:
-        """The parts that hold a gradient and stay still."""
+        """The parts that get a gradient and stay still."""
         return self.with_gradient - self.moved
 
     def moving_unlike(self, other: "Outcome") -> list[str]:
@@ -66,6 +68,9 @@ def outcome_of(update: Update, case: Case, refresh: Update | None = None) -> Out
     """`refresh` makes the batch that of a new rollout, before each update."""
     outcome = Outcome()
 
+    def note_gradient(part: str, _: Tensor) -> None:
+        outcome.with_gradient.add(part)
+
     def before_a_step(optimizer: torch.optim.Optimizer, *_: Any) -> None:
         outcome.steps += turn == 0
         outcome.has_own_optimizer |= not any(optimizer is part for part in given)
@@ -79,16 +84,19 @@ def outcome_of(update: Update, case: Case, refresh: Update | None = None) -> Out
         agent, batch = seeded(case)
         parts, given = weights_by_part(agent), list(vars(agent).values())
         before = {part: flat(weights) for part, weights in parts.items()}
+        for part, weights in parts.items():
+            for weight in weights:
+                weight.register_post_accumulate_grad_hook(partial(note_gradient, part))
         with register_optimizer_step_pre_hook(before_a_step):
             for turn in range(UPDATES):  # noqa: B007 (the hook reads it)
                 if refresh:
                     refresh(agent, batch)
                 update(agent, batch.map(Tensor.clone))
     now = weights_by_part(agent)
+    addresses = [weight.data_ptr() for weights in parts.values() for weight in weights]
+    outcome.shares_memory = len(set(addresses)) < len(addresses)
     for part, weights in parts.items():
         outcome.changes[part] = flat(weights) - before[part]
-        if any(weight.grad is not None for weight in weights):
-            outcome.with_gradient.add(part)
         if not any(weight.requires_grad for weight in weights):
             outcome.frozen.add(part)
         if not set(weights) <= set(now.get(part, ())):

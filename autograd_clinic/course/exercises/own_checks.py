@@ -1,17 +1,22 @@
 """Exercises in which the learner writes a check, which is then tried on known cases."""
 
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
+from unittest.mock import Mock
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from autograd_clinic.course.exercises.cases import actor_critic, picked
 from autograd_clinic.course.exercises.outcome import Case, seeded
 from autograd_clinic.course.exercises.verdict import LOOK_FIRST, Verdict, raised
+from helpers.envs import Batch
+from helpers.training.runs import Agent
 
 Check = Callable[..., Any]
+OLD_GRADIENT = "the value loss, and an actor with a `.grad` left from an earlier update"
 
 
 @dataclass(frozen=True)
@@ -30,35 +35,44 @@ class OwnCheck:
         return Verdict(False, f"Your check can be fooled. {LOOK_FIRST}" if is_first else complaint)
 
 
-def _try_trains(trains: Check) -> Iterator[str]:
-    questions = {
-        "a policy loss with an attached advantage, and the critic": True,
-        "a policy loss with a detached advantage, and the critic": False,
-        "the value loss, and the actor": False,
-        "a loss that reaches only the critic's last layer": True,
-        "the value loss, and an actor with a `.grad` left from an earlier update": False,
+def _losses(agent: Agent, batch: Batch) -> dict[str, tuple[Tensor, nn.Module, bool]]:
+    """For each question, its loss, its network and the right answer."""
+    actor, critic = agent.actor, agent.critic
+    log_prob = picked(actor(batch.obs).log_softmax(1), batch.action)
+    error = batch.returns - critic(batch.obs)[:, 0]
+    hidden = critic.layers[:-1](batch.obs)
+    attached, detached = (-(log_prob * advantage).mean() for advantage in (error, error.detach()))
+    last_layer, frozen = critic.layers[-1](hidden.detach()), deepcopy(critic).requires_grad_(False)
+    return {
+        "a policy loss with an attached advantage, and the critic": (attached, critic, True),
+        "a policy loss with a detached advantage, and the critic": (detached, critic, False),
+        "a loss that reaches only the critic's last layer": (last_layer.mean(), critic, True),
+        "a loss that reaches only the critic's first layer": (hidden.mean(), critic, True),
+        OLD_GRADIENT: (error.square().mean(), actor, False),
+        "a loss with no graph": (attached.detach(), critic, False),
+        "a frozen network": (attached, frozen, False),
     }
-    for number, (question, answer) in enumerate(questions.items()):
+
+
+def _try_trains(trains: Check) -> Iterator[str]:
+    for question in _losses(*seeded(actor_critic)):
         agent, batch = seeded(actor_critic)
-        log_prob = picked(agent.actor(batch.obs).log_softmax(1), batch.action)
-        error = batch.returns - agent.critic(batch.obs)[:, 0]
-        head = agent.critic.layers[-1](agent.critic.layers[:-1](batch.obs).detach())
-        loss, network = [
-            (-(log_prob * error).mean(), agent.critic),
-            (-(log_prob * error.detach()).mean(), agent.critic),
-            (error.square().mean(), agent.actor),
-            (head.square().mean(), agent.critic),
-            (error.square().mean(), agent.actor),
-        ][number]
-        if number == 4:
+        loss, network, answer = _losses(agent, batch)[question]
+        if question == OLD_GRADIENT:
             agent.actor(batch.obs).sum().backward()
         before = _gradients(agent)
-        if bool(trains(loss, network)) is not answer:
+        try:
+            said = bool(trains(loss, network))
+        except RuntimeError as error:
+            yield f"It should say {answer} for {question}, and it {raised(error, trains)}"
+            return
+        if said is not answer:
             yield f"It should say {answer} for {question}."
         if _gradients(agent) != before:
             yield "It changes `.grad`, so the next step would apply what it left there."
         try:
-            loss.backward()
+            if loss.requires_grad:
+                loss.backward()
         except RuntimeError:
             yield "It frees the graph, so the update's own `backward()` fails afterwards."
 
@@ -74,10 +88,16 @@ def _try_stuck(stuck: Check) -> Iterator[str]:
         "every weight learns": [],
         "the optimizer lacks the first layer, which still gets a gradient": first_layer,
         "the graph is cut after the first layer": first_layer,
+        "the first layer is frozen": first_layer,
+        "one input is always 0, so only some of a weight's numbers move": [],
         "the optimizer holds a copy of the network": everything,
     }.items():
         torch.default_generator.manual_seed(0)
-        said = stuck(*_network_where(fault))
+        network, take_step = _network_where(fault)
+        counted = Mock(side_effect=take_step)
+        said = stuck(network, counted)
+        if counted.call_count != 1:
+            yield f"It should take one step, and it takes {counted.call_count}."
         if not isinstance(said, (list, tuple, set)) or sorted(said) != answer:
             yield f"When {fault}, it should return `{answer}`, and it returns `{said}`."
 
@@ -86,6 +106,8 @@ def _network_where(fault: str) -> tuple[nn.Module, Callable[[], None]]:
     network, other = (nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 1)) for _ in "ab")
     held = other if "copy" in fault else network[2] if "lacks" in fault else network
     optimizer, obs = torch.optim.SGD(held.parameters(), lr=0.1), torch.randn(8, 3)
+    obs[:, 0] *= "always 0" not in fault
+    network[0].requires_grad_("frozen" not in fault)
 
     def take_step() -> None:
         hidden = network[:2](obs)

@@ -1,6 +1,7 @@
 """The exercises on A2C and PPO."""
 
 from copy import deepcopy
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -14,9 +15,10 @@ from autograd_clinic.course.exercises.cases import (
     picked,
     sgd,
     standardised,
+    transitions,
 )
 from autograd_clinic.course.exercises.checking import LOSSES, Exercise, Style
-from helpers.envs import Assignment, Batch
+from helpers.envs import Assignment, Batch, Tips
 from helpers.models import MLP, EncoderCritic, TransformerActor
 from helpers.training.rollout import collect, sampling
 from helpers.training.runs import Agent
@@ -58,6 +60,16 @@ A2C = Exercise(
 )
 
 
+def _tips_case() -> tuple[Agent, Batch]:
+    actor, critic = MLP(12, 8, 4), MLP(12, 8, 1)
+    agent = Patient(actor=actor, critic=critic, optimizer=sgd(actor, critic, rate=0.01))
+    as_just_played(agent, batch := transitions(Tips))
+    return agent, batch
+
+
+BROADCAST = replace(A2C, case=_tips_case)
+
+
 def _masked(logits: Tensor, obs: Tensor) -> Tensor:
     return logits.masked_fill(~Assignment.action_mask(obs), -1e8)
 
@@ -80,16 +92,17 @@ def _shared(agent: Agent, batch: Batch, style: Style) -> None:
         if part == "critic":
             return style.regression(agent.critic(batch.obs) - batch.returns)
         logits = agent.actor(batch.obs)
-        logits = logits if "no mask" in style else _masked(logits, batch.obs)
+        if "zero logits" in style:
+            logits = logits * Assignment.action_mask(batch.obs)
+        elif "no mask" not in style:
+            logits = _masked(logits, batch.obs)
         log_prob = picked(logits.log_softmax(1), batch.action)
         return clipped_surrogate((log_prob - batch.log_prob).exp(), batch.advantage)
 
     if "separate encoders" in style:
         agent.critic.encoder = deepcopy(agent.encoder)
     turns = [["actor", "critic"]]
-    if "erased" in style:
-        turns = [["actor"]]
-    elif "actor first" in style or "critic first" in style:
+    if "actor first" in style or "critic first" in style:
         turns = sorted([["actor"], ["critic"]], reverse="critic first" in style)
     for parts in turns:
         style.descend(agent.optimizer, **{part: loss_of(part) for part in parts})
@@ -100,8 +113,10 @@ SHARED_ENCODER = Exercise(
     _shared,
     (LOSSES, ("", "actor first", "critic first", "separate encoders")),
     (
-        {"erased": "A `zero_grad()` erases the critic's gradient before a step uses it."},
-        {"no mask": "The update scores the actions without the mask that they were drawn with."},
+        {
+            "no mask": "The update scores the actions without the mask that they were drawn with.",
+            "zero logits": "A logit of 0 is no probability of 0: taken sites can still be chosen.",
+        },
     ),
     {
         "inplace operation": "Something changes a saved tensor between the forward pass and the "
@@ -127,7 +142,8 @@ def _epochs(agent: Agent, batch: Batch, style: Style) -> None:
         if "advantage" in style:
             advantage = _scaled(errors().detach(), style)
         policy_loss = clipped_surrogate((log_prob() - old).exp(), advantage)
-        style.descend(agent.optimizer, actor=policy_loss, critic=style.regression(errors()))
+        error = batch.returns - agent.critic(batch.obs) if "value column" in style else errors()
+        style.descend(agent.optimizer, actor=policy_loss, critic=style.regression(error))
 
 
 _ALWAYS_ONE = "The old policy is recomputed in each epoch, so the ratio is always 1"
@@ -142,6 +158,7 @@ EPOCHS = Exercise(
             "one epoch": "It takes a single step. PPO learns from a rollout for several epochs.",
         },
         {"advantage": "The advantage changes from epoch to epoch. Compute it before the loop."},
+        {"value column": "The value loss broadcasts: the critic's output is a `[B, 1]` column."},
     ),
     {
         "a second time": "A tensor from before the loop has a graph, which the first epoch frees.",

@@ -32,6 +32,7 @@ ACTOR = Exercise(
         {"action": "The action is detached, so no gradient comes back through it."},
         {"value": "The critic's value is detached, so no reward has any effect on the actor."},
     ),
+    trained_elsewhere="critic",
 )
 
 
@@ -43,9 +44,11 @@ def _temperature_case() -> tuple[Agent, Batch]:
 
 
 def _temperature(agent: Agent, batch: Batch, style: Style) -> None:
+    if "limit first" in style:
+        agent.log_alpha.data.clamp_(max=0)
     weight = agent.log_alpha.exp() if "alpha itself" in style else agent.log_alpha
     style.descend(agent.alpha_optimizer, log_alpha=weight * (1 - batch.log_prob.mean()))
-    if "no limit" not in style:
+    if "no limit" not in style and "limit first" not in style:
         agent.log_alpha.data.clamp_(max=0)
 
 
@@ -53,6 +56,11 @@ TEMPERATURE = Exercise(
     _temperature_case,
     _temperature,
     (("", "alpha itself"),),
-    ({"no limit": "The temperature learns, but nothing keeps it at or below 1 any more."},),
+    (
+        {
+            "no limit": "The temperature learns, but nothing keeps it at or below 1 any more.",
+            "limit first": "Clamp after the step, which could otherwise take it above 1 again.",
+        },
+    ),
     {"leaf Variable": "A leaf is used in an in-place operation. Clamp it under `torch.no_grad()`."},
 )

@@ -1,7 +1,7 @@
 """The exercises on TD learning and DQN."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from autograd_clinic.course.exercises.cases import (
     GAMMA,
@@ -12,7 +12,7 @@ from autograd_clinic.course.exercises.cases import (
     transitions,
 )
 from autograd_clinic.course.exercises.checking import LOSSES, Exercise, Style
-from helpers.envs import Batch, CueRecall, GridWorld
+from helpers.envs import Batch, CueRecall, GridWorld, LaneDriving
 from helpers.models import MLP, RecurrentQNet
 from helpers.training.rollout import collect
 from helpers.training.runs import Agent
@@ -22,13 +22,16 @@ MASKS = {
     "`(1.0 - batch.terminated.float())`.",
     "truncated": "Only a termination ends the target. After a time limit, the future still counts.",
     "inverted mask": "The mask is the wrong way round: it should be 0 where the episode ended.",
+    "masked reward": "The last step's reward is real. Mask only the next value.",
 }
 
 
 def _target(batch: Batch, next_value: Tensor, style: Style) -> Tensor:
     ends = batch.terminated | batch.truncated if "truncated" in style else batch.terminated
     goes_on = ends if "inverted mask" in style else ~ends | ("no mask" in style)
-    return batch.reward + GAMMA * next_value * goes_on
+    return (
+        batch.reward * (goes_on if "masked reward" in style else 1) + GAMMA * next_value * goes_on
+    )
 
 
 def _td_case() -> tuple[Agent, Batch]:
@@ -67,8 +70,9 @@ TD = Exercise(
 
 def _double_dqn(agent: Agent, batch: Batch, style: Style) -> None:
     with torch.set_grad_enabled("attached" in style):
-        chooser = agent.target if "not double" in style else agent.online
-        then = picked(agent.target(batch.next_obs), chooser(batch.next_obs).argmax(1))
+        chooser = agent.target if "not double" in style or "swapped" in style else agent.online
+        judge = agent.online if "online values" in style or "swapped" in style else agent.target
+        then = picked(judge(batch.next_obs), chooser(batch.next_obs).argmax(1))
     q = agent.online(batch.obs)
     now = q.amax(1) if "no gather" in style else picked(q, batch.action)
     now = now.unsqueeze(1) if "column" in style else now
@@ -88,18 +92,38 @@ DOUBLE_DQN = Exercise(
             "no gather": "The loss trains the best action's value, not the action that was taken.",
             "column": "`gather` returns a `[B, 1]` column, which broadcasts against the target.",
         },
-        {"not double": "In double DQN, the online network chooses the next action."},
+        dict.fromkeys(
+            ("not double", "online values", "swapped"),
+            "In double DQN, the online network chooses the next action, and the target values it.",
+        ),
         MASKS,
     ),
     {"does not require grad": "The loss has no graph: you cut the prediction too."},
 )
 
 
+def mystery_loss() -> tuple[Tensor, Agent]:
+    """A DQN loss with a fault, and its agent, for a reader who sees only the graph."""
+    agent, batch = Patient(online=nn.Linear(5, 4), target=nn.Linear(5, 4)), transitions(LaneDriving)
+    q = picked(agent.online(batch.obs), batch.action).detach()
+    target = batch.reward + GAMMA * agent.target(batch.next_obs).amax(1) * ~batch.terminated
+    return nn.functional.smooth_l1_loss(q, target), agent
+
+
 def _episodes_case() -> tuple[Agent, Batch]:
     net, env = RecurrentQNet(side=6, actions=2, hidden=8), CueRecall(12)
     rollout = collect(env, lambda obs: env.integers(2), env.time_limit)
     episodes = rollout.map(lambda tensor: tensor.transpose(0, 1).contiguous())
-    return Patient(net=net, optimizer=sgd(net)), episodes
+    _store_states(agent := Patient(net=net, optimizer=sgd(net)), episodes)
+    return agent, episodes
+
+
+@torch.no_grad()
+def _store_states(agent: Agent, episodes: Batch) -> None:
+    states = [agent.net.initial_state(len(episodes))]
+    for obs in episodes.obs.unbind(1)[:-1]:
+        states.append(agent.net(obs, states[-1])[1])
+    episodes.h, episodes.c = (torch.stack(half, dim=1) for half in zip(*states))
 
 
 def _recurrent(agent: Agent, episodes: Batch, style: Style) -> None:
@@ -111,6 +135,8 @@ def _recurrent(agent: Agent, episodes: Batch, style: Style) -> None:
         losses.append(style.regression(picked(q, step.action) - _target(step, then, style)))
         if "detached" in style or "stepping" in style:
             state = state[0].detach(), state[1].detach()
+        if "half detached" in style:
+            state = state[0].detach(), state[1]
         if "stepping" in style:
             style.descend(agent.optimizer, net=losses[-1])
     if "stepping" not in style:
@@ -119,15 +145,16 @@ def _recurrent(agent: Agent, episodes: Batch, style: Style) -> None:
 
 
 _FORGETS = (
-    "The state is detached at every step. That stops the error, but no gradient travels back in "
-    "time, so the network cannot learn what to remember."
+    "Each step starts from a detached or stored state. That stops the error, but no gradient "
+    "travels back in time, so the network cannot learn what to remember."
 )
 RECURRENT = Exercise(
     _episodes_case,
     _recurrent,
     (LOSSES,),
     (
-        dict.fromkeys(("detached", "stepping"), _FORGETS),
+        dict.fromkeys(("detached", "stepping"), _FORGETS)
+        | {"half detached": "`h` is detached, so part of the gradient cannot go back in time."},
         {"last only": "Only the last step's loss is trained. Add up the losses of all the steps."},
         {"no mask": MASKS["no mask"]},
     ),
@@ -135,6 +162,7 @@ RECURRENT = Exercise(
         "a second time": "The state carries a graph into the next step, after it was freed.",
         "inplace operation": "`retain_graph=True` keeps a graph whose weights have changed.",
     },
+    refresh=_store_states,
 )
 
 
