@@ -67,7 +67,7 @@ def test_running_an_edited_cell_is_enough_to_train_it(path):
     (training_cell,) = [
         c.source for c in code_cells(path) if "runs = display.train_and" in c.source
     ]
-    assert "train_and_plot(trainers, score, GOAL" in training_cell
+    assert "train_and_plot(trainers,score,GOAL" in "".join(training_cell.split())
     scope, sources, edited_and_ran = {}, [cell.source for cell in cells(path, "definition")], 0
     for number, source in enumerate(sources):
         exec(compile(source, f"old {number}", "exec"), scope)

@@ -60,9 +60,11 @@ def animate(
     spacing = torch.logspace(0, 1, MOST_FRAMES - 10, base=10) - 1
     later = (10 + (longest - 10) * spacing / 9).round().long().tolist()
     times = list(range(1, longest + 1)) if longest <= MOST_FRAMES else [*range(1, 10), *later]
-    frames = [_frame(scene, played, time) for time in [longest, *sorted(set(times))[:-1]]]
-    palette = _palette()
-    first, *rest = (f.quantize(palette=palette, dither=Image.Dither.NONE) for f in frames)
+    # Each frame is reduced as it is drawn. In full colour, all of them would take 200 MB.
+    first, *rest = (
+        _frame(scene, played, time).quantize(palette=_palette(), dither=Image.Dither.NONE)
+        for time in [longest, *sorted(set(times))[:-1]]
+    )
     durations = [PAUSE_MILLISECONDS, *[max(scene.milliseconds, 80)] * len(rest)]
     file = io.BytesIO()
     first.save(file, "png", save_all=True, append_images=rest, duration=durations, loop=0)

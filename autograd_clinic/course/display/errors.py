@@ -66,7 +66,8 @@ def _calls(frames: Iterable[Frame]) -> Iterator[str]:
     frames = list(frames)
     previous = ""
     for file, line, function in list(dropwhile(lambda f: not is_cell(f[0]), frames)) or frames:
-        inside = "" if function == "<module>" else f", in {function}"
+        is_top_level = function.startswith(("<module>", "<cell line"))  # the second in IPython 7
+        inside = "" if is_top_level else f", in {function}"
         if is_cell(file):
             source = linecache.getline(file, line).strip()
             yield f"  {cell_name(file)}, line {line}{inside}\n    {source}"
