@@ -54,15 +54,18 @@ def animate(
     if not 0 < len(policies) <= len(COLOURS):
         raise ValueError(f"animate shows 1 to {len(COLOURS)} policies, not {len(policies)}")
     scene = _scene_of(task)
-    played = {name: _episodes(scene.start(device), policy) for name, policy in policies.items()}
+    played = {
+        name: first_episodes(scene.start(device), policy) for name, policy in policies.items()
+    }
     longest = max(_length(scene, episodes) for episodes in played.values())
     # The first moments decide most episodes, so a long one speeds up as it goes.
     spacing = torch.logspace(0, 1, MOST_FRAMES - 10, base=10) - 1
     later = (10 + (longest - 10) * spacing / 9).round().long().tolist()
     times = list(range(1, longest + 1)) if longest <= MOST_FRAMES else [*range(1, 10), *later]
+    palette = _palette()
     # Each frame is reduced as it is drawn. In full colour, all of them would take 200 MB.
     first, *rest = (
-        _frame(scene, played, time).quantize(palette=_palette(), dither=Image.Dither.NONE)
+        _frame(scene, played, time).quantize(palette=palette, dither=Image.Dither.NONE)
         for time in [longest, *sorted(set(times))[:-1]]
     )
     durations = [PAUSE_MILLISECONDS, *[max(scene.milliseconds, 80)] * len(rest)]
@@ -80,7 +83,7 @@ def _scene_of(task: type[BatchedEnv]) -> Scene:
     return SCENES[task]
 
 
-def _episodes(env: BatchedEnv, policy: Policy | RecurrentQNet) -> list[Batch]:
+def first_episodes(env: BatchedEnv, policy: Policy | RecurrentQNet) -> list[Batch]:
     """Each copy's first episode."""
     state = None
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 import torch
 from torch import Tensor
 
+from autograd_clinic.course.display.animation import first_episodes
 from autograd_clinic.course.display.figures import (
     COLOURS,
     GREY,
@@ -16,22 +17,17 @@ from autograd_clinic.course.display.figures import (
     to_picture,
 )
 from autograd_clinic.drawing.picture import Picture
-from helpers.envs import Assignment, Batch, CartPole, CueRecall, GridWorld, LaneDriving, Pendulum
-from helpers.envs.base import BatchedEnv, Device
+from helpers.envs import Assignment, CartPole, CueRecall, GridWorld, LaneDriving, Pendulum
+from helpers.envs.base import Device
 from helpers.envs.grid_world import CELLS, MOVES, SIDE
 from helpers.training.rollout import Policy, collect
-
-
-def _one_episode(env: BatchedEnv, policy: Policy) -> Batch:
-    steps = collect(env, policy, env.time_limit)[:, 0].map(Tensor.cpu)
-    return steps[: int((steps.terminated | steps.truncated).nonzero()[0]) + 1]
 
 
 def plot_episode(policies: Mapping[str, Policy], device: Device) -> Picture:
     """One CartPole episode for each policy, from the same start."""
     figure, (angle, position) = new_figure(2, height=2.8)
     for (name, policy), colour, style in zip(policies.items(), COLOURS, LINE_STYLES):
-        obs = _one_episode(CartPole(1, device), policy).next_obs
+        obs = first_episodes(CartPole(1, device), policy)[0].next_obs
         label = f"{name}: {len(obs)} steps"
         angle.plot(obs[:, 2] * 180 / math.pi, style, color=colour, label=label)
         position.plot(obs[:, 0], style, color=colour)
@@ -56,7 +52,7 @@ def plot_swing(policies: Mapping[str, Policy], device: Device) -> Picture:
         env = Pendulum(1, device)
         env.state = torch.tensor([[math.pi, 0.0]], device=device)
         env.obs = env.observe(env.state)
-        steps = _one_episode(env, policy)
+        steps = first_episodes(env, policy)[0]
         label = f"{name}: return {steps.reward.sum():.0f}"
         height.plot(steps.obs[:, 0], style, color=colour, label=label)
         torque.plot(steps.action[:, 0], style, color=colour)
@@ -100,7 +96,7 @@ def plot_driving(policies: Mapping[str, Policy], device: Device) -> Picture:
     """Each policy's path along the same road."""
     figure, (road,) = new_figure(height=2.2)
     for (name, policy), colour, style in zip(policies.items(), COLOURS, LINE_STYLES):
-        steps = _one_episode(LaneDriving(1, device), policy)
+        steps = first_episodes(LaneDriving(1, device), policy)[0]
         travelled = (steps.reward != 0).cumsum(0)
         label = f"{name}: return {steps.reward.sum():g}"
         road.plot(
@@ -156,7 +152,7 @@ def plot_assignment(policies: Mapping[str, Callable[[Tensor], Tensor]], device: 
     figure, axes = new_figure(len(policies), height=3.3)
     problem = Assignment(1)
     for panel, (name, policy) in zip(axes, policies.items()):
-        steps = _one_episode(Assignment(1, device), policy)
+        steps = first_episodes(Assignment(1, device), policy)[0]
         places = problem.sites[steps.action]
         for a, b in problem.flows[: len(places), : len(places)].triu().nonzero().tolist():
             panel.plot(

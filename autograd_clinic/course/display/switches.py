@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from autograd_clinic.course.display.graphs import Case, Update, marked_graph
-from autograd_clinic.course.display.variants import effect_of
+from autograd_clinic.course.display.graphs import Case, Update
+from autograd_clinic.course.display.variants import effect_and_graph
 from autograd_clinic.drawing.picture import Picture
 
 Setting = TypeVar("Setting")
@@ -66,14 +66,7 @@ def switch_between(variants: Mapping[str, Update], case: Case) -> Page:
         raise ValueError("switch_between needs at least one variant")
     folds, words = {}, []
     for name, update in variants.items():
-        effect = effect_of(update, case)
-        graph: Picture | str
-        try:
-            graph = marked_graph(update, case)
-        except (RuntimeError, ValueError):
-            if not effect.error:
-                raise
-            graph = "It fails before any backward pass: there is no graph."
+        effect, graph = effect_and_graph(update, case)
         folds[name] = f"<p>{html.escape(str(effect))}</p>{_markup(graph)}"
         words.append(f"{name}. {_words(graph)}")
     buttons = "".join(

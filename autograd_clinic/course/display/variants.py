@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from autograd_clinic.course.display.figures import new_figure, to_picture
-from autograd_clinic.course.display.graphs import Case, Update
+from autograd_clinic.course.display.graphs import Case, Update, marked_graph
 from autograd_clinic.course.messages import short_form
 from autograd_clinic.drawing.picture import Picture
 from helpers.training.runs import flat, weights_by_part
@@ -77,6 +77,17 @@ def effect_of(update: Update, case: Case) -> Effect:
         )
         effect.moved[name] = not torch.equal(flat(weights), before[name])
     return effect
+
+
+def effect_and_graph(update: Update, case: Case) -> tuple[Effect, Picture | str]:
+    """With a sentence in place of the marked graph, if the update fails before there is one."""
+    effect = effect_of(update, case)
+    try:
+        return effect, marked_graph(update, case)
+    except (RuntimeError, ValueError):
+        if not effect.error:
+            raise
+        return effect, "It fails before any backward pass: there is no graph."
 
 
 def gradient_table(

@@ -6,8 +6,8 @@ from typing import Any
 
 import ipywidgets
 
-from autograd_clinic.course.display.graphs import Case, Update, marked_graph
-from autograd_clinic.course.display.variants import effect_of
+from autograd_clinic.course.display.graphs import Case, Update
+from autograd_clinic.course.display.variants import effect_and_graph
 
 
 class _Panel(ipywidgets.VBox):
@@ -30,15 +30,11 @@ def explorer(variants: Mapping[str, Update], case: Case) -> ipywidgets.VBox:
     image = ipywidgets.Image(format="png", layout={"max_width": "100%", "height": "auto"})
 
     def show(name: str) -> None:
-        effect = effect_of(variants[name], case)
-        try:
-            picture = marked_graph(variants[name], case)
-        except (RuntimeError, ValueError):
-            if not effect.error:
-                raise
-            image.value, description = b"", "It fails before any backward pass: there is no graph."
+        effect, graph = effect_and_graph(variants[name], case)
+        if isinstance(graph, str):
+            image.value, description = b"", graph
         else:
-            image.value, image.width, description = picture.png, picture.width, picture.description
+            image.value, image.width, description = graph.png, graph.width, graph.description
         image.layout.display = None if image.value else "none"
         caption.value = f"<b>{html.escape(str(effect))}</b><br>{html.escape(description)}"
 

@@ -133,10 +133,9 @@ class Exercise:
                 return (
                     f"The weights of `agent.{part}` are no longer finite: a NaN reached the step."
                 )
-        choices = product(*(["", *group] for group in self._groups))
-        for mistakes in sorted(([flag for flag in flags if flag] for flags in choices), key=len)[
-            1:
-        ]:
+        picks = product(*(["", *group] for group in self._groups))
+        _, *combinations = sorted(([flag for flag in flags if flag] for flags in picks), key=len)
+        for mistakes in combinations:  # the fewest first, after the one with none
             if any(self._does_the_same(outcome, s) for s in self._styles(outcome, mistakes)):
                 return " Also: ".join(self._messages[flag] for flag in mistakes)
         expected = self._outcome(next(self._styles(outcome, ())))
