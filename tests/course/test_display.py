@@ -81,7 +81,8 @@ def test_the_curve_grows_under_one_description(monkeypatch):
 @pytest.mark.parametrize(("score", "words"), [(2.0, "The goal is met"), (0.5, "the goal is that")])
 def test_train_yours_says_whether_the_goal_was_met(score, words, monkeypatch, capsys):
     monkeypatch.setattr(live, "display", Output().update)
-    display.train_yours(True, counting, lambda agent: score, training.Goal("score", 1))
+    picture = display.train_yours(True, counting, lambda agent: score, training.Goal("score", 1))
+    assert picture.png.startswith(b"\x89PNG")  # as the first release returned
     assert words in capsys.readouterr().out
 
 

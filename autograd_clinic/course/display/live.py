@@ -7,9 +7,10 @@ from typing import Any
 
 from IPython.display import display
 
-from autograd_clinic.course.display.curves import Levels, figure_of_runs
+from autograd_clinic.course.display.curves import Levels, figure_of_runs, plot_runs
 from autograd_clinic.course.display.figures import rounded, to_picture
 from autograd_clinic.course.display.switches import Page, Setting, slider
+from autograd_clinic.drawing.picture import Picture
 from helpers.training.runs import Agent, Goal, Run, Trainer, run_seed
 from helpers.training.runs import seeds as default_seeds
 
@@ -93,12 +94,13 @@ def train_all(
         return _train(trainers, score, seeds, report)
 
 
-def train_yours(verdict: object, trainer: Trainer, score: Score, goal: Goal) -> None:
+def train_yours(verdict: object, trainer: Trainer, score: Score, goal: Goal) -> Picture | None:
     """Train one seed with a learner's update, if it passed its check."""
     if not verdict:
         print("Nothing to train yet: the update does not pass its check.")
-        return
-    ((run,),) = train_and_plot({"yours": trainer}, score, goal, seeds=default_seeds(1)).values()
+        return None
+    results = train_all({"yours": trainer}, score, default_seeds(1))
+    (run,), picture = results["yours"], plot_runs(results, goal)
     if goal.is_met(run.score):
         print(f"Your agent scored {rounded(run.score)}. The goal is met: {goal.in_words()}.")
     else:
@@ -106,6 +108,7 @@ def train_yours(verdict: object, trainer: Trainer, score: Score, goal: Goal) -> 
             f"Your agent scored {rounded(run.score)}, and the goal is that {goal.in_words()}. One "
             "seed can be unlucky: run `%env CLINIC_SEED=1`, and train again."
         )
+    return picture
 
 
 def _train(
