@@ -24,14 +24,18 @@ def collector(
         return partial(collect, env, policy, steps)
     if env.device.type != "cuda" or env.generator is None:
         raise ValueError(f"a CUDA graph needs an environment on CUDA, not on {env.device}")
-    with torch.no_grad():
-        policy(env.obs)  # libraries set themselves up on first use, which a capture cannot do
+    # Libraries set themselves up on first use, once for each stream, which a capture cannot do.
+    stream = torch.cuda.Stream(env.device)
+    stream.wait_stream(torch.cuda.current_stream(env.device))
+    with torch.cuda.stream(stream), torch.no_grad():
+        policy(env.obs)
+    torch.cuda.current_stream(env.device).wait_stream(stream)
     # A replay reads and writes fixed addresses, so each rollout must end where the next begins.
     homes = {name: getattr(env, name).clone() for name in _CHANGING}
     vars(env).update(homes)
     graph = torch.cuda.CUDAGraph()
     graph.register_generator_state(env.generator)
-    with torch.cuda.graph(graph):
+    with torch.cuda.device(env.device), torch.cuda.graph(graph, stream=stream):
         rollout = collect(env, policy, steps)
         for name, home in homes.items():
             home.copy_(getattr(env, name))

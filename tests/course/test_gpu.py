@@ -20,11 +20,14 @@ from tests.course.support import assert_reproduces, each_entry, each_lesson, eac
 pytestmark = pytest.mark.gpu
 
 
-@pytest.fixture(scope="module")
+TIMINGS = {}
+
+
+@pytest.fixture
 def timings(request):
-    results = {}
-    yield results
-    save(results, request.config.getoption("--timings"))
+    """Saved after each test, so that a run which is cut short keeps what it measured."""
+    yield TIMINGS
+    save(TIMINGS, request.config.getoption("--timings"))
 
 
 @pytest.fixture(autouse=True)
