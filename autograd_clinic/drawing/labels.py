@@ -94,3 +94,15 @@ def grid(shape: tuple[int, ...], colour: str) -> list[str]:
     square = cell("", bgcolor=colour, width=6, height=6, fixedsize="true")
     size = {"fixedsize": "true", "width": 7 * columns + 1, "height": 7 * rows + 1}
     return [cell(table([square * columns] * rows, 1, 0, size))]
+
+
+def evidence(rows: tuple[tuple[str, ...], ...], ink: str, heading: str) -> list[str]:
+    """A few rows of numbers on white, under their headings."""
+    lines = [
+        "".join(
+            cell(font(text, ink if number else heading, not number, size=10), align="right")
+            for text in texts
+        )
+        for number, texts in enumerate(rows)
+    ]
+    return [cell(table(lines, padding=3, look={"bgcolor": "white"}))] * bool(rows)

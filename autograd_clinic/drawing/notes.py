@@ -30,7 +30,7 @@ BACKWARDS = "red arrow that points up: the way that a harmful gradient takes"
 
 
 def plain(pen: Pen) -> None:
-    pen.note(pen.mark.title)
+    pen.note(pen.mark.title, more=labels.evidence(pen.mark.rows, INK, RED))
     pen.point_at()
 
 

@@ -29,3 +29,4 @@ class Mark:
     write: Write | None = None
     weights: frozenset[Weight] = frozenset()  # what to point at, when no value is to blame
     names: tuple[str, ...] = ()  # of an alias
+    rows: tuple[tuple[str, ...], ...] = ()  # the numbers that prove it, under their headings

@@ -21,6 +21,7 @@ from collections import Counter, deque
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from autograd_clinic.facts.numbers import Array, Look, Numbers
 from autograd_clinic.facts.operations import Op, Operation
 from autograd_clinic.facts.sites import Site
 
@@ -118,6 +119,11 @@ class Value:
     first_pass: "Backward | None" = None
     name: str = ""
     kept: bool = False
+    # These three are set only while numbers are being copied.
+    numbers: Array | None = None
+    look: Look | None = None  # if each row of this value comes from the same row of that look
+    layer: Weight | None = None  # of the last layer that it came through
+    checkpoint: Site | None = None  # the reentrant checkpoint that ran it without a graph
 
     def is_a(self, *families: Op) -> bool:
         return self.op.family in families
@@ -185,6 +191,7 @@ class Backward:
     next_optimizer: Optimizer | None = None
     # Values whose saved tensors were written to between their forward pass and this one.
     overwritten: list[tuple[Value, Write]] = field(default_factory=list)
+    gradient_norm: float | None = None  # of its weights' `.grad`, just after it
     non_finite_gradient: bool = False
     non_finite_gradient_from: Value | None = None
     spoiled: set[Weight] = field(default_factory=set)  # their gradient is not finite after it
@@ -264,6 +271,8 @@ class Recording:
     started_processes: bool = False
     crash: str = ""  # the type of the exception that ended the recording
     is_over: bool = False
+    ran_to_its_end: bool = False  # with no exception, limit or interrupt
+    numbers: Numbers = field(default_factory=Numbers)
     _seen: Counter[object] = field(default_factory=Counter)
 
     @property
@@ -284,7 +293,10 @@ class Recording:
             self.failures,
             self.non_finite_writes,
         )
-        return *map(len, lists), len(self.left_out), min(self.passes_in_threads, 1)
+        examined = len(self.numbers.passes).bit_length()
+        has_played = self.ran_to_its_end and bool(self.optimizers and self.numbers.env_steps)
+        threads = min(self.passes_in_threads, 1)
+        return *map(len, lists), len(self.left_out), threads, examined, has_played
 
     def should_keep(self, key: object) -> bool:
         """Sample the first few events of each sort and two later ones, so memory stays flat."""

@@ -17,6 +17,7 @@ from autograd_clinic.facts.sites import Site
 from autograd_clinic.facts.walks import graph_of, weights_in
 from autograd_clinic.recorder.networks import NetworkLog
 from autograd_clinic.recorder.nodes import DEEPEST_WHOLE_GRAPH, leaves_of, nodes_behind
+from autograd_clinic.recorder.numbers import NumberLog
 from autograd_clinic.recorder.sampling import MOST_PASSES, PassSampler
 from autograd_clinic.recorder.tracker import Tracker, has_numbers, single_number, tensors_in
 
@@ -28,20 +29,26 @@ _STEEP = (
 MOST_PENDING, MOST_OVERWRITTEN = 64, 16
 
 
-def all_finite(tensors: list[Tensor]) -> bool:
-    tensors = [tensor.detach() for tensor in tensors if has_numbers(tensor)]
-    if not tensors:
-        return True
-    if len({tensor.device for tensor in tensors}) == 1:
-        total = torch.stack(torch_internals.norms(tensors)).sum().item()
-        if math.isfinite(total):
-            return True
+def total_norm(tensors: list[Tensor]) -> float | None:
+    """Of tensors that can be read. None if there are none, or they are on several devices."""
+    if len({tensor.device for tensor in tensors}) != 1:
+        return None
+    norms = torch_internals.norms([tensor.detach() for tensor in tensors])
+    return math.hypot(*torch.stack(norms).tolist())
+
+
+def all_finite(tensors: list[Tensor], norm: float | None = None) -> bool:
+    if norm is None:
+        tensors = [tensor for tensor in tensors if has_numbers(tensor)]
+        norm = total_norm(tensors)
     # A norm can overflow although every number is finite.
-    return all(bool(tensor.isfinite().all()) for tensor in tensors)
+    is_small = norm is not None and math.isfinite(norm)
+    return is_small or all(bool(tensor.isfinite().all()) for tensor in tensors)
 
 
 class BackwardLog:
-    def __init__(self, tracker: Tracker, networks: NetworkLog) -> None:
+    def __init__(self, tracker: Tracker, networks: NetworkLog, numbers: NumberLog) -> None:
+        self.numbers = numbers
         self.tracker = tracker
         self.networks = networks
         self.since_last_step: list[Backward] = []
@@ -105,6 +112,10 @@ class BackwardLog:
             for node in nodes
             if type(node).__name__.startswith(_STEEP)
         ]
+        numbers = self.numbers
+        if fills_grad and numbers.window.begin_pass():
+            hooks += numbers.attempt(numbers.looks.examine, backward, values, nodes) or []
+        numbers.attempt(numbers.moves.find_stale_casts, backward, nodes)
         return partial(self._end, backward, hooks, find_overwritten)
 
     def _link_to_previous(self, backward: Backward) -> None:
@@ -134,6 +145,9 @@ class BackwardLog:
         for tensor in filter(has_numbers, tensors):
             if weight := self._gradient_owners.get(tensor.data_ptr()):
                 self.clear(weight, self.tracker.locator.here())
+
+    def holds_a_gradient(self, tensors: list[Tensor]) -> bool:
+        return any(has_numbers(t) and t.data_ptr() in self._gradient_owners for t in tensors[:1])
 
     def _notice_silent_clearing(self) -> None:
         for tensor, weight in self.tracker.live_weights():
@@ -223,7 +237,9 @@ class BackwardLog:
         readable = {w: grad for w, grad in grads.items() if grad is not None and has_numbers(grad)}
         self._gradient_owners = {grad.data_ptr(): weight for weight, grad in readable.items()}
         new = {weight: grad for weight, grad in readable.items() if weight in backward.reached}
-        backward.non_finite_gradient = not all_finite(list(new.values()))
+        norm = backward.gradient_norm = total_norm(list(new.values()))
+        backward.non_finite_gradient = not all_finite(list(new.values()), norm)
+        self.numbers.moves.after_pass(backward)
         if backward.non_finite_gradient and self.tracker.recording.should_keep("spoiled"):
             backward.spoiled = {weight for weight, grad in new.items() if not all_finite([grad])}
 

@@ -10,6 +10,8 @@ from autograd_clinic.facts.operations import ADDING, SHARING_MEMORY, Op, Operati
 from autograd_clinic.facts.recording import Failure, Value, Write
 from autograd_clinic.facts.sites import Site
 from autograd_clinic.recorder.calls import Effect, Function
+from autograd_clinic.recorder.moves import COARSE
+from autograd_clinic.recorder.numbers import NumberLog
 from autograd_clinic.recorder.syncs import SyncLog
 from autograd_clinic.recorder.tracker import Tracker, has_numbers, remember, tensors_in
 
@@ -21,8 +23,8 @@ SHORT_ARRAY = 32
 
 
 class ForwardLog:
-    def __init__(self, tracker: Tracker, syncs: SyncLog) -> None:
-        self.tracker, self.syncs = tracker, syncs
+    def __init__(self, tracker: Tracker, syncs: SyncLog, numbers: NumberLog) -> None:
+        self.tracker, self.syncs, self.numbers = tracker, syncs, numbers
         self.switched_off_at: Site | None = None
         self._about_to_change: tuple[int, Value] | None = None
 
@@ -44,7 +46,10 @@ class ForwardLog:
             parents = self._read(op, inputs, site)
             for output, parent, other in zip(result, parents, parents[::-1]):
                 if tracker.known(output) is None:
-                    self._result(output, op, site, via, (parent,)).broadcast_with = other
+                    value = self._result(output, op, site, via, (parent,))
+                    value.broadcast_with = other
+                    if self.numbers.window.is_copying:
+                        self.numbers.note(value, output, [], ((), {}))
         elif effect is Effect.WRITES_LISTS:
             lists = [tensors for tensors in args if isinstance(tensors, (list, tuple))]
             for row in zip(*lists):
@@ -52,6 +57,8 @@ class ForwardLog:
         elif effect is Effect.SETS_DATA:
             if not via.startswith("Module."):  # Module.to reassigns every weight to itself
                 self._write(named("assign"), args[0], inputs, site, via, None)
+            elif args[0].dtype in COARSE:
+                tracker.recording.numbers.lowered_at = tracker.recording.numbers.lowered_at or site
         elif effect is Effect.SETS_REQUIRES_GRAD:
             before = tracker.known(args[0])
             value = tracker.value_of(args[0], site)
@@ -91,6 +98,8 @@ class ForwardLog:
             value = self._result(output, op, site, via, parents)
             value.number = number
             _note_options(value, arguments)
+            if not self.numbers.window.is_closed:
+                self.numbers.note(value, output, inputs, arguments)
 
     def record_failure(self, args: tuple, kwargs: dict[str, Any]) -> None:
         tracker = self.tracker
@@ -126,6 +135,8 @@ class ForwardLog:
             self._measure(tensor, value)
         if not grad_enabled:
             value.switched_off_at = self.switched_off_at
+            if self.switched_off_at is None and torch_internals.is_in_custom_function():
+                value.checkpoint = tracker.locator.locate_checkpoint()
         if tensor.requires_grad and not value.attached and (grad_enabled or not parents):
             tracker.settle(tensor, value)
         else:
@@ -183,6 +194,8 @@ class ForwardLog:
             self.syncs.written(target, inputs[-1], write)
             return
         tracker.bind(target, value)
+        if self.numbers.window.is_copying:
+            self.numbers.note(value, target, inputs, arguments)
         base = torch_internals.view_base(target)
         if base is not None and (whole := tracker.known(base)) and whole.weight is None:
             changed = tracker.make(base, _SETITEM, site, via, (whole, value), base.requires_grad)

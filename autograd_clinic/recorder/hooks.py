@@ -25,6 +25,7 @@ from autograd_clinic.recorder.backward import BackwardLog
 from autograd_clinic.recorder.calls import Effect, Function, identify
 from autograd_clinic.recorder.forward import ForwardLog
 from autograd_clinic.recorder.networks import NetworkLog
+from autograd_clinic.recorder.numbers import NumberLog
 from autograd_clinic.recorder.stand_ins import StandIns, drop_own_frames, drop_stand_in
 from autograd_clinic.recorder.steps import StepLog
 from autograd_clinic.recorder.syncs import SyncLog
@@ -52,8 +53,9 @@ class Recorder(TorchFunctionMode):
         self._after_step, self._at_safe_point = after_step, at_safe_point
         self._tracker = Tracker(self.recording)
         self._networks = NetworkLog(self._tracker)
-        self._forward = ForwardLog(self._tracker, SyncLog(self._tracker))
-        self._passes = BackwardLog(self._tracker, self._networks)
+        self._numbers = NumberLog(self._tracker, self._is_watching)
+        self._forward = ForwardLog(self._tracker, SyncLog(self._tracker), self._numbers)
+        self._passes = BackwardLog(self._tracker, self._networks, self._numbers)
         self._steps = StepLog(self._tracker, self._networks, self._passes)
         self._functions: dict[Any, Function | None] = {}
         self._stand_ins = StandIns()
@@ -69,6 +71,7 @@ class Recorder(TorchFunctionMode):
             with ExitStack() as undo:
                 self._connect(undo)
                 yield
+            self.recording.ran_to_its_end = not self.recording.crash
         except Exception as error:
             self._guarded(self._note_crash, error)
             raise
@@ -105,6 +108,7 @@ class Recorder(TorchFunctionMode):
         undo.enter_context(patches.wrapped(*engine, self._on_pass_elsewhere, self._is_elsewhere))
         undo.enter_context(patches.swappable_despite(Entry))
         undo.enter_context(patches.fewer_full_collections())
+        self._numbers.connect(undo)
         undo.enter_context(self)
 
     def __torch_function__(
@@ -145,12 +149,19 @@ class Recorder(TorchFunctionMode):
                 if effect is Effect.SETS_GRAD:
                     self._passes.set_grad(*args)
                     return result
-                if effect is not Effect.COMPUTES and _writes_zeros(function, args):
-                    self._passes.zeroed(tensors_in(args[:1]))
+                if effect is not Effect.COMPUTES:
+                    self._note_write_to_gradients(function, args)
                 self._forward.record(function, args, kwargs, result, sequence)
             except Exception as error:
                 self._note_blind_spot(error)
         return result
+
+    def _note_write_to_gradients(self, function: Function, args: tuple) -> None:
+        if _writes_zeros(function, args):
+            self._passes.zeroed(tensors_in(args[:1]))
+        elif function.op.family in (Op.MULTIPLY, Op.CLAMP):
+            if self._passes.holds_a_gradient(tensors_in(args[:1])):
+                self._numbers.moves.gradients_written()
 
     def _begin_pass(
         self, fills_grad: bool, args: tuple, kwargs: dict[str, Any]

@@ -9,6 +9,7 @@ from types import CodeType, FrameType
 
 import numpy
 import torch
+from torch.utils.checkpoint import CheckpointFunction
 
 from autograd_clinic.facts.sites import UNKNOWN, Site
 from autograd_clinic.facts.torch_internals import decorated_code
@@ -23,6 +24,7 @@ OWN_PACKAGE = _folder(os.path.dirname(__file__))
 _PLUMBING = (_folder(torch.__file__), _folder(numpy.__file__), OWN_PACKAGE, "<frozen ")
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 _DISTRIBUTIONS = _folder(torch.distributions.__file__)
+_CHECKPOINT = CheckpointFunction.forward.__code__
 _INSTALLED = re.compile(r"[\\/](site|dist)-packages[\\/]")
 # Marks a frame that only poses as the user's; see `stand_ins`.
 STAND_IN_ARGUMENT = "_clinic_function"
@@ -51,7 +53,8 @@ class _Code:
 class Locator:
     """It is asked at every tensor operation, so it caches everything."""
 
-    def __init__(self) -> None:
+    def __init__(self, own_files: dict[str, Site]) -> None:
+        self._own_files = own_files
         self._codes: dict[int, _Code] = {}  # by id, because hashing a code object is slow
         self._sites: dict[tuple[str, int, Site | None], Site] = {}
 
@@ -81,6 +84,15 @@ class Locator:
             frame = frame.f_back
         return self.here()
 
+    def locate_checkpoint(self) -> Site | None:
+        """The line that called the reentrant checkpoint which is running."""
+        frame: FrameType | None = sys._getframe(1)
+        while frame is not None and frame.f_code is not _CHECKPOINT:
+            frame = frame.f_back
+        while frame is not None and (known := self._learn(frame.f_code)).via is not None:
+            frame = frame.f_back
+        return frame and self._running(known, frame, self._caller(frame))
+
     def site(self, file: str, line: int, function: str, caller: Site | None = None) -> Site:
         key = file, line, caller
         if key not in self._sites:
@@ -89,6 +101,8 @@ class Locator:
                 names = names[0].rstrip(".").rpartition("<locals>.")
             cell = cell_name(file)
             self._sites[key] = Site(file, line, names[2], caller, is_installed(file), cell)
+            if not is_installed(file):
+                self._own_files.setdefault(file, self._sites[key])
         return self._sites[key]
 
     def _caller(self, frame: FrameType) -> Site | None:

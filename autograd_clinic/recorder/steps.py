@@ -39,6 +39,8 @@ class StepLog:
 
     def before_step(self, optimizer: torch.optim.Optimizer) -> None:
         self._versions = {id(t): torch_internals.version(t) for t in _tensors_of(optimizer)}
+        numbers = self.passes.numbers
+        numbers.attempt(numbers.moves.before_step, optimizer)
 
     def notice_step_by_hand(self) -> bool:
         """Count a step if, since the last pass, the code itself has moved that pass's weights."""
@@ -65,6 +67,8 @@ class StepLog:
             kind = type(optimizer).__name__
             facts.built_at = facts.built_at or optimizer_line(tracker.locator, facts.name, kind)
         facts.steps += 1
+        numbers = self.passes.numbers
+        numbers.attempt(numbers.moves.stepped, optimizer, facts, site)
 
         step = Step(site, facts, {}, {}, [])
         sequence, moved = torch_internals.next_sequence_number(), []

@@ -73,7 +73,7 @@ def remember(table: OrderedDict, key: object, item: object) -> None:
 class Tracker:
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
-        self.locator = Locator()
+        self.locator = Locator(recording.numbers.files)
         self.call: Call | None = None
         # Numbers that left PyTorch, so that a tensor made from them can be traced back.
         self.escaped_numbers: OrderedDict[float, Value] = OrderedDict()
@@ -194,10 +194,12 @@ class Tracker:
             if not write.is_checked:
                 self.last_unchecked_write = write
 
-    def keep(self, *values: Value) -> None:
-        """Save these values' history for the rules."""
-        for value in walk(values, lambda v: () if v.kept else v.parents):
+    def keep(self, *values: Value) -> int:
+        """Save these values' history for the rules, and say how many values that took."""
+        history = walk(values, lambda v: () if v.kept else v.parents)
+        for value in history:
             value.kept = True
+        return len(history)
 
     def leave_out(self, sentence: str) -> None:
         """Say at once that a limit was passed."""

@@ -6,8 +6,9 @@ from pathlib import PurePath
 
 from autograd_clinic.rules.findings import Finding
 from autograd_clinic.rules.kinds import FORMS
+from autograd_clinic.rules.numbers import kinds as number_kinds
 
-KINDS = sorted({form.kind for form in FORMS})
+KINDS = sorted({form.kind for form in (*FORMS, *number_kinds.FORMS)})
 _PLACE = re.compile(r"(?P<file>.+?)(:cell ?(?P<cell>\d+))?:(?P<line>\d+)")
 _COMMENT = re.compile(r"#\s*clinic:\s*accept\b(?P<kinds>[\w\s,-]*)")
 

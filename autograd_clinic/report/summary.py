@@ -24,6 +24,9 @@ class Summary:
     unseen: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
     failed_rules: list[str] = field(default_factory=list)
+    checked: list[str] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+    vital_signs: dict[str, str] = field(default_factory=dict)
 
     @staticmethod
     def from_data(data: dict[str, Any]) -> "Summary":
@@ -35,12 +38,16 @@ class Summary:
 
     def as_text(self) -> str:
         blocks = [_finding_as_text(n, finding) for n, finding in enumerate(self.findings, 1)]
-        return "\n\n".join([*(blocks or [self._verdict()]), "\n".join(self._coverage())])
+        lists = ["\n- ".join([f"{title}:", *items]) for title, items in self._lists().items()]
+        return "\n\n".join([*(blocks or [self._verdict()]), "\n".join(self._coverage()), *lists])
 
-    def as_html(self) -> str:
+    def as_html(self, is_whole: bool = False) -> str:
         items = "".join(map(_finding_as_html, self.findings))
         body = f"<ol>{items}</ol>" if items else f"<p><b>{_html(self._verdict())}</b></p>"
-        return f"{body}<p>{'<br>'.join(map(_html, self._coverage()))}</p>"
+        return f"{body}<p>{'<br>'.join(map(_html, self._coverage()))}</p>" + "".join(
+            f"<p><b>{title}</b></p><ul>{''.join(f'<li>{_html(item)}</li>' for item in items)}</ul>"
+            for title, items in self._lists(is_whole).items()
+        )
 
     def as_json(self) -> dict[str, Any]:
         is_judged = bool(self.findings) or not self.obstacle
@@ -49,7 +56,20 @@ class Summary:
             "accepted": list(map(_finding_as_json, self.accepted)),
             "could_not_judge": None if is_judged else self.obstacle,
             "judged_updates": self.judged_updates,
+            "checked": self.checked,
+            "unchecked": self.unchecked,
+            "vital_signs": self.vital_signs,
         }
+
+    def _lists(self, is_whole: bool = False) -> dict[str, list[str]]:
+        """A reader with a finding has enough to do, and sees these only on the whole page."""
+        lists = {
+            "Checked, and it held": self.checked,
+            "Could not check": self.unchecked,
+            "Vital signs, early in the run": [f"{k}: {v}" for k, v in self.vital_signs.items()],
+        }
+        is_wanted = is_whole or not self.findings
+        return {title: items for title, items in lists.items() if items and is_wanted}
 
     def _verdict(self) -> str:
         if self.obstacle:
@@ -86,10 +106,12 @@ def merge(summaries: list[Summary]) -> Summary:
 
     if len(summaries) == 1:
         return summaries[0]
-    lists = ("findings", "accepted", "unseen", "left_out", "failed_rules")
+    lists = ("findings", "accepted", "unseen", "left_out", "failed_rules", "checked")
     counts = ("passes", "steps", "judged", "judged_updates")
     fields: dict[str, Any] = {name: distinct(name) for name in lists}
     fields |= {name: sum(getattr(summary, name) for summary in summaries) for name in counts}
+    learner = max(summaries, key=lambda summary: summary.judged)
+    fields |= {"unchecked": learner.unchecked, "vital_signs": learner.vital_signs}
     return Summary(obstacle=next((s.obstacle for s in summaries if s.obstacle), ""), **fields)
 
 
@@ -97,6 +119,7 @@ def _finding_from(data: dict[str, Any]) -> Finding:
     inner: dict[str, Any] = {
         "consequences": tuple(map(_finding_from, data["consequences"])),
         "quotes": tuple(Quote(*quote) for quote in data["quotes"]),
+        "rows": tuple(map(tuple, data["rows"])),
     }
     return Finding(**data | inner)
 
@@ -117,7 +140,11 @@ def _finding_as_text(number: int, finding: Finding) -> str:
     lines = [f"{number}. {finding.kind} ({finding.level})"]
     for quote in finding.quotes:
         lines += [f"   {quote.lead}{quote.where}", *[f"       {quote.source}"] * bool(quote.source)]
-    for paragraph in _paragraphs(finding):
+    *explanation, fix = _paragraphs(finding)
+    for paragraph in (*explanation, fix):
+        if paragraph is fix:
+            widths = [max(map(len, column)) for column in zip(*finding.rows)]
+            lines += ["       " + "   ".join(map(str.rjust, row, widths)) for row in finding.rows]
         # A path or a name that is broken over two lines can be neither opened nor searched for.
         wrapped = textwrap.wrap(paragraph, 93, break_on_hyphens=False, break_long_words=False)
         lines += [f"   {line}" for line in wrapped]
@@ -130,11 +157,18 @@ def _finding_as_html(finding: Finding) -> str:
         code = f": <code>{_escaped(quote.source)}</code>" * bool(quote.source)
         rows.append(_escaped(quote.lead + quote.where) + code)
     rows += map(_html, _paragraphs(finding))
+    rows[-2] += _table_as_html(finding.rows)
     link = html.escape(lesson_link(finding.lesson))
     # A browser does not follow a link from a page to a local file, so that one is spelled out.
     shown = link if link.startswith("file:") else finding.lesson
     rows.append(f'Lesson: <a href="{link}">{shown}</a>')
     return f"<li>{'<br>'.join(rows)}</li>"
+
+
+def _table_as_html(rows: tuple[tuple[str, ...], ...]) -> str:
+    tags = ["th", *["td"] * len(rows)]
+    lines = ["".join(f"<{t}>{_escaped(text)}</{t}>" for text in row) for t, row in zip(tags, rows)]
+    return f"<table><tr>{'</tr><tr>'.join(lines)}</tr></table>" * bool(rows)
 
 
 def _finding_as_json(finding: Finding) -> dict[str, Any]:

@@ -84,7 +84,8 @@ class Report:
             recording.is_over,
         )
         if moment != self._judged_at:
-            observed, failed = apply_rules(recording)
+            checkup = apply_rules(recording)
+            observed, failed = checkup.found, checkup.failed
             findings = [(found, found.finding()) for found in observed]
             summary = Summary(
                 findings=[finding for _, finding in findings if finding not in self._accepted],
@@ -97,6 +98,9 @@ class Report:
                 unseen=sorted(recording.blind_spots),
                 left_out=list(recording.left_out),
                 failed_rules=failed,
+                checked=checkup.held,
+                unchecked=checkup.unchecked,
+                vital_signs=checkup.vital_signs,
             )
             counted = [found for found, finding in findings if finding not in self._accepted]
             self._judged_at, self._verdict = moment, (counted, summary)

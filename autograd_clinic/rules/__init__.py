@@ -1,8 +1,10 @@
-"""Each rule is a function from a run to observations. None reads a name or source text.
+"""Each rule is a function from a run to observations. None finds a fault by a name or source text.
 
 A predicate named `_excused_...` is a special case: correct code that looks like the fault. The
 tests switch each one off, and need a correct program that then gets a finding.
 """
+
+from dataclasses import replace
 
 from autograd_clinic.facts.recording import Recording
 from autograd_clinic.rules import (
@@ -21,6 +23,7 @@ from autograd_clinic.rules import (
     target_network,
 )
 from autograd_clinic.rules.findings import Observation, fold
+from autograd_clinic.rules.numbers import Checkup, check_numbers
 from autograd_clinic.rules.roles import Run
 
 RULES = (
@@ -61,7 +64,7 @@ RULES = (
 )
 
 
-def apply_rules(recording: Recording) -> tuple[list[Observation], list[str]]:
+def apply_rules(recording: Recording) -> Checkup:
     """The root causes, and the rules that failed. A failure of ours must never be the user's."""
     found: list[Observation] = []
     run, failed = Run(recording), []
@@ -70,4 +73,5 @@ def apply_rules(recording: Recording) -> tuple[list[Observation], list[str]]:
             found += rule(run)
         except Exception as error:
             failed.append(f"{rule.__name__} ({type(error).__name__})")
-    return fold(found), failed
+    checkup = check_numbers(run, graph_is_healthy=not found)
+    return replace(checkup, found=fold(found + checkup.found), failed=failed + checkup.failed)

@@ -37,6 +37,7 @@ DO_NOT_REWRAP = Advice(DATA, "Use the tensor itself, or `torch.stack` for a list
 SWITCH_GRADIENTS_ON = Advice(
     NO_GRAD, "Run the forward pass that the loss needs outside `no_grad` and `inference_mode`."
 )
+CHECKPOINT_WITHOUT_REENTRY = Advice(NO_GRAD, "Pass `use_reentrant=False` to the checkpoint.")
 USE_A_DIFFERENTIABLE_LOSS = Advice(
     NO_GRAD,
     "Build the loss from a differentiable quantity, such as a log-probability or a Q-value.",

@@ -62,6 +62,9 @@ def _explain(cut: Value) -> tuple[Site, str, advice.Advice]:
     if not cut.is_float:
         what = f"uses `{cut.op.name}`, which has no gradient"
         return cut.site, what, advice.USE_A_DIFFERENTIABLE_LOSS
+    if cut.checkpoint is not None:
+        what = "runs a reentrant checkpoint, which builds no graph if no input requires a gradient"
+        return cut.checkpoint, what, advice.CHECKPOINT_WITHOUT_REENTRY
     if cut.switched_off_at is None:
         return cut.site, "runs while gradients are switched off", advice.SWITCH_GRADIENTS_ON
     ran_at = calling_site(cut)

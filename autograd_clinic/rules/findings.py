@@ -36,6 +36,7 @@ class Finding:
     consequences: tuple["Finding", ...] = ()
     quotes: tuple[Quote, ...] = ()  # the line itself, then its caller or the library's line
     cell: int | None = None  # if `file` is a notebook, the cell's place in it, from 1
+    rows: tuple[tuple[str, ...], ...] = ()  # a few numbers that prove it, under their headings
 
     @property
     def source(self) -> str:
@@ -96,6 +97,7 @@ class Observation:
                 Quote(lead, s.in_full, s.source, str(s)) for lead, s in [("", own), *others] if s
             ),
             cell=cell,
+            rows=self.marks[0].rows,
         )
 
 

@@ -20,8 +20,9 @@ class Rank(IntEnum):
     WRONG_FORMULA = 2
     MISSING_GRADIENT = 3
     BOOKKEEPING = 4
-    SYMPTOM = 5
-    WASTE = 6
+    WRONG_NUMBERS = 5
+    SYMPTOM = 6
+    WASTE = 7
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, NoReturn
 from autograd_clinic.commands.limits import reason_to_stop
 from autograd_clinic.commands.supervision.channel import VARIABLE, Channel, Phase, Status
 from autograd_clinic.commands.supervision.guard import guard
-from autograd_clinic.commands.supervision.imports import around_import
 from autograd_clinic.commands.supervision.journal import Journal
+from autograd_clinic.facts.imports import around_import
 
 if TYPE_CHECKING:
     from autograd_clinic.recorder import Recorder

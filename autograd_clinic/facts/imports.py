@@ -26,17 +26,26 @@ class _Finder:
         loader: Any = spec.loader
 
         def exec_module(module: ModuleType) -> None:
-            del loader.exec_module
+            vars(loader).pop("exec_module", None)
             with self.around():
-                loader.exec_module(module)
-            sys.meta_path.remove(self)
+                execute(module)
+            self.leave()
 
-        loader.exec_module = exec_module
+        execute, loader.exec_module = loader.exec_module, exec_module
         return spec
 
+    def leave(self) -> None:
+        if self in sys.meta_path:
+            sys.meta_path.remove(self)
 
-def around_import(name: str, around: Callable[[], AbstractContextManager[Any]]) -> None:
+
+def around_import(
+    name: str, around: Callable[[], AbstractContextManager[Any]]
+) -> Callable[[], None]:
+    """Call the result to stop waiting for the import."""
+    finder = _Finder(name, around)
     if name in sys.modules:
         with around():
-            return
-    sys.meta_path.insert(0, _Finder(name, around))
+            return finder.leave
+    sys.meta_path.insert(0, finder)
+    return finder.leave

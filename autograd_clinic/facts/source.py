@@ -1,0 +1,215 @@
+"""Lines of the user's source that run no PyTorch, such as a replay's `append`.
+
+The recording proves a fault. This only chooses the line to show, or gives a reason to stay silent.
+"""
+
+import ast
+import linecache
+import re
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
+
+from autograd_clinic.facts.sites import Site
+
+Node = TypeVar("Node", bound=ast.AST)
+_LOOPS = (ast.For, ast.While, ast.comprehension)
+_WRITES_WEIGHTS = re.compile(
+    r"load_state_dict|vector_to_parameters|deepcopy|.*(copy|lerp|mul|add|set)_"
+    r"|.*(sync|polyak|(soft|hard|target\w*)_?update|update\w*target|update_parameters).*"
+)
+
+
+class ReturnsLoop(NamedTuple):
+    recursion: Site
+    bootstrap: Site  # the first line that discounts anything, such as a TD error's
+    append: Site | None
+    runs_backwards: bool
+
+
+class Source:
+    def __init__(self, files: Mapping[str, Site]) -> None:
+        self._parents: dict[ast.AST, ast.AST] = {}
+        self._files: dict[ast.AST, Site] = {}
+        for file, site in list(files.items()):
+            try:
+                with warnings.catch_warnings(action="ignore"):  # Python has warned already
+                    tree = ast.parse("".join(linecache.getlines(file)))
+            except (SyntaxError, ValueError, RecursionError):
+                continue
+            for node in ast.walk(tree):
+                self._files[node] = site
+                self._parents.update(dict.fromkeys(ast.iter_child_nodes(node), node))
+
+    def store_after(self, step: Site) -> Site | None:
+        """The first call after `env.step` that is handed most of what it returned."""
+        for assignment in self._on(step, ast.Assign):
+            results = _names(assignment.targets[0])
+            block = next(
+                (n for n in self._around(assignment) if isinstance(n, (*_LOOPS, ast.FunctionDef))),
+                None,
+            )
+            calls = [n for n in ast.walk(block or assignment) if isinstance(n, ast.Expr)]
+            for call in sorted(calls, key=lambda call: call.lineno):
+                given = _names(call) - {"print"} if "print" not in _names(call) else set()
+                if call.lineno > step.line and len(given & results) >= 2 and len(given) >= 5:
+                    return self._site(call)
+        return None
+
+    def returns_loop(self) -> ReturnsLoop | None:
+        """The one loop that does little but `total = reward + discount * total`."""
+        found = []
+        for loop in self._all(ast.For):
+            calls = {_called(call) for call in ast.walk(loop) if isinstance(call, ast.Call)}
+            lines = [line for line in ast.walk(loop) if _is_a_recursion(line)]
+            is_innermost = sum(isinstance(node, ast.For) for node in ast.walk(loop)) == 1
+            if lines and is_innermost and not calls & {"step", "backward", "reset", "parameters"}:
+                appends = [
+                    n
+                    for n in ast.walk(loop)
+                    if isinstance(n, ast.Call) and _called(n) in ("append", "insert", "appendleft")
+                ]
+                backwards = re.search(r"reversed|flip|::-1|, -1\)", ast.unparse(loop.iter))
+                first = next((line for line in loop.body if _adds_a_product(line)), lines[0])
+                append = self._site(appends[0]) if appends else None
+                found.append(
+                    ReturnsLoop(self._site(lines[0]), self._site(first), append, bool(backwards))
+                )
+        return found[0] if len(found) == 1 else None
+
+    def call_of(self, site: Site) -> Site:
+        """The only call of the function that holds this line, or else the line."""
+        name = site.function.rpartition(".")[2]
+        calls = [call for call in self._all(ast.Call) if name and _called(call) == name]
+        return self._site(calls[0]) if len(calls) == 1 else site
+
+    def repeated_writes(self) -> set[tuple[str, int]]:
+        """The lines that could copy weights, and could run again and again."""
+        defined = {function.name for function in self._all(ast.FunctionDef)}
+        calls = [
+            c
+            for c in self._all(ast.Call)
+            if _WRITES_WEIGHTS.fullmatch(_called(c)) and _called(c) not in defined
+        ]
+        stores = [
+            n for n in self._all(ast.Attribute) if n.attr == "data" and isinstance(n.ctx, ast.Store)
+        ]
+        stores += [
+            n.value
+            for n in self._all(ast.Subscript)
+            if isinstance(n.ctx, ast.Store)
+            and isinstance(n.value, ast.Attribute)
+            and n.value.attr == "data"
+        ]
+        return {self._site(node).place for node in (*calls, *stores) if self._can_repeat(node)}
+
+    def guard_of_updates(self, lines_run: set[tuple[str, int]]) -> Site | None:
+        """The comparison that stands between the training loop and `backward()`."""
+        nodes: list[ast.AST] = [call for call in self._all(ast.Call) if _called(call) == "backward"]
+        guards = []
+        for node in nodes:
+            for inner, outer in zip([node, *self._around(node)], self._around(node)):
+                if isinstance(outer, ast.If):
+                    guards.append(outer)
+                earlier = (
+                    [
+                        s
+                        for s in getattr(outer, "body", ())
+                        if s.lineno < getattr(inner, "lineno", 0)
+                    ]
+                    if isinstance(getattr(outer, "body", None), list)
+                    else []
+                )
+                guards += [
+                    s
+                    for s in earlier
+                    if isinstance(s, ast.If) and isinstance(s.body[-1], (ast.Return, ast.Continue))
+                ]
+                if isinstance(outer, ast.FunctionDef):
+                    nodes += [call for call in self._calls_of(outer) if call not in nodes]
+                    break
+        ordering = (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Mod)
+        counting = [g for g in guards if any(isinstance(n, ordering) for n in ast.walk(g.test))]
+        reached = [site for guard in counting if (site := self._site(guard)).place in lines_run]
+        return reached[0] if reached else None
+
+    def _can_repeat(self, start: ast.AST) -> bool:
+        """A function that nothing here calls may be a callback, so it counts."""
+        nodes = [start]
+        for node in nodes:
+            for outer in self._around(node):
+                if isinstance(outer, _LOOPS) and not re.search(
+                    "param|state_dict", ast.unparse(getattr(outer, "iter", outer))[:200]
+                ):
+                    return True
+                if isinstance(outer, ast.FunctionDef):
+                    calls = self._calls_of(outer)
+                    is_passed_on = any(
+                        outer.name == _called(n) and not isinstance(self._parents[n], ast.Call)
+                        for n in (*self._all(ast.Name), *self._all(ast.Attribute))
+                    )
+                    is_a_hook = (
+                        isinstance(owner := self._parents[outer], ast.ClassDef)
+                        and not calls
+                        and outer.name != "__init__"
+                        and any(_called(base) != "Module" for base in owner.bases)
+                    )
+                    if is_passed_on or is_a_hook:
+                        return True
+                    nodes += [call for call in calls if call not in nodes]
+                    break
+        return False
+
+    def _calls_of(self, function: ast.FunctionDef) -> list[ast.Call]:
+        return [call for call in self._all(ast.Call) if _called(call) == function.name]
+
+    def _all(self, kind: type[Node]) -> list[Node]:
+        return [node for node in self._files if isinstance(node, kind)]
+
+    def _on(self, site: Site, kind: type[ast.Assign]) -> list[ast.Assign]:
+        here = [node for node in self._all(kind) if self._files[node].file == site.file]
+        return [node for node in here if node.lineno <= site.line <= (node.end_lineno or 0)]
+
+    def _around(self, node: ast.AST) -> Iterator[ast.AST]:
+        while node in self._parents:
+            node = self._parents[node]
+            yield node
+
+    def _site(self, node: ast.AST) -> Site:
+        scopes = [
+            n.name for n in self._around(node) if isinstance(n, (ast.FunctionDef, ast.ClassDef))
+        ]
+        line = getattr(node, "lineno", 0)
+        return replace(self._files[node], line=line, function=".".join(scopes[::-1]), caller=None)
+
+
+def _called(node: ast.AST) -> str:
+    node = node.func if isinstance(node, ast.Call) else node
+    return getattr(node, "attr", None) or getattr(node, "id", "")
+
+
+def _names(node: ast.AST) -> set[str]:
+    return {inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name)}
+
+
+def _adds_a_product(line: ast.AST) -> bool:
+    return {ast.Add, ast.Mult} <= set(map(type, ast.walk(line))) and isinstance(line, ast.Assign)
+
+
+def _is_a_recursion(line: ast.AST) -> bool:
+    """Whether an assignment adds a multiple of its own earlier result to something."""
+    if not isinstance(line, (ast.Assign, ast.AugAssign)):
+        return False
+    targets = line.targets if isinstance(line, ast.Assign) else [line.target]
+    own = {
+        _called(getattr(target, "value", target) if isinstance(target, ast.Subscript) else target)
+        for target in targets
+    }
+    products = [
+        n for n in ast.walk(line.value) if isinstance(n, ast.BinOp) and isinstance(n.op, ast.Mult)
+    ]
+    adds = isinstance(line, ast.AugAssign) or any(
+        isinstance(n, ast.Add) for n in ast.walk(line.value)
+    )
+    return adds and any(_called(n) in own for product in products for n in ast.walk(product))

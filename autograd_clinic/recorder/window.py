@@ -1,0 +1,54 @@
+"""When numbers are copied: early in a run, until there are enough or the budget is spent."""
+
+MOST_BYTES = 64 * 2**20
+BYTES_PER_ITEM = 400  # what Python itself needs for an array, or for a value
+ENOUGH_PASSES, ENOUGH_ROWS, ENOUGH_ROLLOUTS = 256, 8192, 3
+# Further epochs on one rollout show the same rows again.
+PASSES_PER_ROLLOUT, ROWS_PER_ROLLOUT = 32, 4096
+
+
+class Window:
+    def __init__(self) -> None:
+        self.is_copying = True
+        self.is_closed = False
+        self.rollout = 0
+        self._has_acted = self._waits_for_acting = False
+        self._bytes = self._bytes_at_pass = 0
+        self._passes = self._rows = self._passes_here = self._rows_here = 0
+
+    def spend(self, size: int, items: int = 1) -> None:
+        self._bytes += size + items * BYTES_PER_ITEM
+        if self._bytes > MOST_BYTES:
+            self._close()
+        elif self._bytes - self._bytes_at_pass > MOST_BYTES // 3:
+            self.is_copying = False  # a long warm-up must leave room for the updates
+
+    def acted(self) -> None:
+        """An environment took a step, or an action was drawn."""
+        self._has_acted = True
+        if self._waits_for_acting and not self.is_closed:
+            self.is_copying, self._waits_for_acting = True, False
+
+    def begin_pass(self) -> bool:
+        """Whether the numbers that lead to this pass were copied."""
+        if self._has_acted:
+            self._has_acted = False
+            self.rollout += 1
+            self._passes_here = self._rows_here = 0
+        was_copying, self._bytes_at_pass = self.is_copying, self._bytes
+        self.is_copying = not (self.is_closed or self._waits_for_acting)
+        return was_copying
+
+    def examined(self, rows: int) -> None:
+        self._passes, self._passes_here = self._passes + 1, self._passes_here + 1
+        self._rows, self._rows_here = self._rows + rows, self._rows_here + rows
+        has_the_rows = self._rows >= ENOUGH_ROWS and self.rollout > ENOUGH_ROLLOUTS
+        if has_the_rows or self._passes >= ENOUGH_PASSES:
+            self._close()
+        elif self._passes_here >= PASSES_PER_ROLLOUT or (
+            self._rows_here >= ROWS_PER_ROLLOUT and self._passes_here >= 3  # an actor and critics
+        ):
+            self.is_copying, self._waits_for_acting = False, True
+
+    def _close(self) -> None:
+        self.is_copying, self.is_closed = False, True

@@ -1,0 +1,294 @@
+"""direction: the code seeks less reward, where it should seek more."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from autograd_clinic.facts.numbers import Array
+from autograd_clinic.facts.operations import LAYERS, REARRANGING, REDUCING, Op
+from autograd_clinic.facts.recording import Value, Weight
+from autograd_clinic.facts.sites import Site
+from autograd_clinic.facts.walks import children_within, graph_of, walk
+from autograd_clinic.rules.findings import Observation
+from autograd_clinic.rules.numbers import kinds
+from autograd_clinic.rules.numbers.bellman import Bellman
+from autograd_clinic.rules.numbers.episode_ends import target_line
+from autograd_clinic.rules.numbers.fitting import correlation, mostly
+from autograd_clinic.rules.numbers.history import NONE
+from autograd_clinic.rules.numbers.returns import reward_sign
+from autograd_clinic.rules.numbers.rows import Term, by_pass, by_rollout, grouped, numbers_of
+from autograd_clinic.rules.numbers.study import Held, Study
+
+SIGN = "the policy is pushed towards more reward"
+BEST = "the agent acts on the best action"
+FEWEST_ROWS = 20
+_NAMES = {1: ("largest", "max"), -1: ("smallest", "min")}
+Verdict = tuple[int, str, dict[str, list]]  # the sign, the evidence in words, and a few rows
+
+
+def _orientation(study: Study, found: Bellman) -> int:
+    """1 if the critic counts reward, -1 if it counts cost, and 0 if it cannot tell."""
+    rewards = study.history.agreed(study.history.reward, found.steps)
+    rows = found.goes_on & np.isfinite(rewards)
+    given, used = rewards[rows], found.plain[rows]
+    if not rows.any():
+        return 0
+    if np.ptp(given) > 0:
+        likeness = correlation(given, used)
+        return int(np.sign(likeness)) if abs(likeness) > 0.9 else 0
+    is_constant = np.ptp(used) <= found.fit.tolerance < abs(used[0])
+    return int(np.sign(given[0] * used[0])) if is_constant else 0
+
+
+def _critics(study: Study) -> list[tuple[Term, int]]:
+    critics = [(found.term, _orientation(study, found)) for found in study.bellmans]
+    for rollouts in study.series:
+        signs = {reward_sign(series, recursion) for series, recursion in rollouts if recursion} - {
+            0
+        }
+        if rollouts[0][0].is_target and len(signs) == 1:
+            critics.append(([row for series, _ in rollouts for row in series.rows], signs.pop()))
+    return [(term, sign) for term, sign in critics if sign]
+
+
+def policy_sign(study: Study) -> Iterator[Observation | Held]:
+    for term in study.policies:
+        verdict = (
+            _against_the_critic(study, term)
+            or _against_returns(study, term)
+            or _against_totals(study, term)
+        )
+        if verdict and verdict[0] > 0:
+            yield Held(SIGN)
+        elif verdict:
+            site = _sign_line(term[0].value, term[0].during.backward.loss)
+            yield study.found(kinds.WRONG_SIGN, site, term[0], verdict[2], evidence=verdict[1])
+
+
+def _against_the_critic(study: Study, term: Term) -> Verdict | None:
+    for critic, sign in _critics(study):
+        if critic[0].action is not None:
+            continue
+        surprises = {row.step: sign * (row.number - row.prediction) for row in reversed(critic)}
+        pairs = []
+        for rollout in by_rollout(term):
+            rows = [
+                row for row in by_pass(rollout)[0] if row.step != NONE and row.step in surprises
+            ]
+            both = np.array([(surprises[row.step], row.number) for row in rows]).reshape(-1, 2)
+            pairs.append(both - both.mean(0) if len(rows) >= 4 else both)  # it may be standardised
+        surprise, push = np.vstack(pairs).T
+        for verdict in (1, -1):
+            if mostly(verdict * surprise * push > 0, FEWEST_ROWS):
+                words = f"in {(surprise * push < 0).sum()} of {len(push)} rows, an action that did better than the critic expected was made less likely, or a worse one more likely"
+                return (
+                    verdict,
+                    words,
+                    {"advantage": list(surprise), "the action is made": _directions(push)},
+                )
+    return None
+
+
+def _against_returns(study: Study, term: Term) -> Verdict | None:
+    for rollouts in study.series:
+        if rollouts[0][0].rows[0] not in term:
+            continue
+        found = [
+            (series, reward_sign(series, recursion)) for series, recursion in rollouts if recursion
+        ]
+        signs = np.array([sign for _, sign in found if sign])
+        for verdict in (1, -1):
+            if mostly(signs == verdict, 2):
+                series, history = found[0][0], study.history
+                steps = np.sort(
+                    series.steps[history.episode[series.steps] == history.episode[series.steps[0]]]
+                )
+                to_come = np.cumsum(history.reward[steps][::-1])[::-1]
+                shown = np.unique([0, len(steps) // 2, len(steps) - 1])
+                words = f"in {len(signs)} batches, the more reward followed an action, the harder it was pushed down"
+                return (
+                    verdict,
+                    words,
+                    {
+                        "reward to come": list(to_come[shown]),
+                        "push on the action": list(series.at(steps[shown])),
+                    },
+                )
+    return None
+
+
+def _against_totals(study: Study, term: Term) -> Verdict | None:
+    """For one weight an episode, or a reward that comes only at the end."""
+    history = study.history
+    totals = np.bincount(history.episode, history.reward)
+    signs, shown = [], []
+    for rollout in by_rollout(term):
+        rows = [row for row in by_pass(rollout)[0] if row.step != NONE]
+        lasts = [row for row in rows if history.ended[row.step]]
+        total, push = totals[history.episode[[row.step for row in lasts]]], numbers_of(lasts)
+        episodes = grouped(rows, history.episode[[row.step for row in rows]].tolist())
+        is_flat = all(
+            np.ptp(pushes) <= 1e-4 * abs(pushes).max() for pushes in map(numbers_of, episodes)
+        )
+        if not lasts or not (
+            is_flat or np.allclose(total, history.reward[[row.step for row in lasts]])
+        ):
+            continue
+        shown += zip(total, push)
+        if len(lasts) >= 4 and abs(likeness := correlation(total, push)) > 0.95:
+            signs.append(np.sign(likeness))
+        elif any(
+            np.allclose(abs(push) * count, abs(total), rtol=1e-3)
+            for count in (1, len(rows), len(lasts))
+        ):
+            signs.append(np.sign(push[0] * total[0]))
+    for verdict in (1, -1):
+        if mostly(np.array(signs) == verdict, 3):
+            words = f"in {len(signs)} batches, the more an episode earned, the harder its actions were pushed down"
+            return (
+                verdict,
+                words,
+                dict(zip(("episode's reward", "push on its actions"), map(list, zip(*shown)))),
+            )
+    return None
+
+
+def _directions(pushes: Array) -> list[str]:
+    return ["more likely" if push > 0 else "less likely" for push in pushes[:8]]
+
+
+def _sign_line(start: Value, loss: Value) -> Site:
+    """Where the term is last negated, or else where it is finished."""
+    children = children_within(graph_of(loss))
+    path = sorted(
+        walk([start], lambda value: children.get(value, ())[:1]), key=lambda value: value.serial
+    )
+    flips = [
+        v
+        for v in path
+        if not v.via
+        and (
+            v.is_a(Op.NEGATE, Op.SUBTRACT_FROM)
+            or (v.is_a(Op.SUBTRACT) and v.parents[0] not in path)
+        )
+    ]
+    if flips:
+        return flips[-1].site
+    last = start
+    for value in path:
+        if value.is_a(Op.JOIN) and last is not start:
+            break
+        if value.is_a(Op.MULTIPLY, Op.EXTREME):
+            last = value
+        elif value.is_a(*REDUCING) and value.shape == () and (last is not start or not start.via):
+            return last.site if last is not start else value.site
+        elif not value.is_a(*REARRANGING) and value.shape == () and last is not start:
+            break
+    return last.site
+
+
+def critic_pushed_down(study: Study) -> Iterator[Observation | Held]:
+    """An actor that learns through a critic, as in DDPG and SAC, must climb it."""
+    signs: dict[Weight | None, int] = {term[0].value.layer: sign for term, sign in _critics(study)}
+    votes = []
+    for during in study.passes:
+        for value, gradient in during.gradients.items():
+            is_output = value.is_a(*LAYERS) and value.layer in signs and value.look is not None
+            is_for_another = during.backward.applied and value.layer not in during.backward.applied
+            if is_output and is_for_another and gradient.any() and gradient.shape[-1:] == (1,):
+                votes.append(
+                    (-signs[value.layer] * np.sign(gradient[gradient != 0]).mean(), during, value)
+                )
+    agreement = np.array([vote for vote, _, _ in votes])
+    if mostly(agreement > 0.9, 2):
+        yield Held(SIGN)
+    elif mostly(agreement < -0.9, 2):
+        _, during, value = votes[0]
+        words = f"in {len(votes)} batches, it moved every action towards a worse verdict from the critic"
+        yield study.found(
+            kinds.WRONG_SIGN,
+            _sign_line(value, during.backward.loss),
+            during.backward,
+            evidence=words,
+        )
+
+
+def worst_action(study: Study) -> Iterator[Observation | Held]:
+    history = study.history
+    for found in study.bellmans:
+        table, sign = found.term[0].table, _orientation(study, found)
+        if table is None or not sign or table.shape[-1] != history.choices:
+            continue
+        credited = history.agreed(history.action[:, 0], found.steps)
+        if not mostly(
+            np.array(
+                [
+                    row.action is not None and row.action[0] == a
+                    for row, a in zip(found.term, credited)
+                    if a == a
+                ]
+            )
+        ):
+            continue
+        tables, steps, site = [], [], None
+        for call, looks in study.matcher.acting.items():
+            here = history.steps_of(call)
+            for look in looks:
+                values = [
+                    r
+                    for r in look.readings
+                    if r.layer is table.layer and r.numbers.shape[1] == history.choices
+                ]
+                if values and (study.matcher.states(look) == history.state[here]).all():
+                    tables.append(
+                        sign * values[-1 if table.output_of else 0].numbers
+                        if values[-1].op.family is not Op.NEGATE
+                        and not any(
+                            v.op.family in (Op.NEGATE, Op.MULTIPLY, Op.DIVIDE) for v in values
+                        )
+                        else sign * values[0].numbers
+                    )
+                    steps.append(here)
+                    choices = [
+                        r
+                        for r in look.readings
+                        if r.op.family is Op.EXTREME or r.op.name.startswith("arg")
+                    ]
+                    site = site or (choices[-1].site if choices else look.site)
+                    break
+        if site is None:
+            continue
+        worth, taken = np.vstack(tables), history.action[np.concatenate(steps), 0]
+        on_best, on_worst = taken == worth.argmax(1), taken == worth.argmin(1)
+        lead = (on_best.sum() - on_worst.sum()) / np.sqrt(max(1, on_best.sum() + on_worst.sum()))
+        (best, right), (worst, wrong) = _NAMES[sign], _NAMES[-sign]
+        words = {"best": best, "worst": worst, "right": right}
+        # If both take the same side, the environment's "reward" may simply be a cost.
+        if lead < -4 and found.bootstrap.extreme != wrong:
+            shown = {"values": list(sign * worth[on_worst]), "action taken": list(taken[on_worst])}
+            yield study.found(
+                kinds.WORST_ACTION,
+                site,
+                found.term[0],
+                shown,
+                count=on_worst.sum(),
+                others=on_best.sum(),
+                total=len(taken),
+                **words,
+            )
+        elif lead > 4 and found.bootstrap.extreme == wrong:
+            lines = [r.site for r in found.bootstrap.look.readings if r.op.family is Op.EXTREME]
+            shown = {
+                "next state's values": list(found.bootstrap.reading.numbers),
+                "target used": list(getattr(found.bootstrap.reading.numbers, wrong)(1)),
+            }
+            yield study.found(
+                kinds.WORST_IN_TARGET,
+                lines[0] if lines else target_line(found.term, found.goes_on),
+                found.term[0],
+                shown,
+                count=found.goes_on.sum(),
+                **words,
+            )
+        elif lead > 4:
+            yield Held(BEST)

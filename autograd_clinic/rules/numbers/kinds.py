@@ -1,0 +1,236 @@
+"""The forms of the findings that rest on numbers, each with its advice."""
+
+from autograd_clinic.rules.advice import (
+    ALIAS,
+    DATA,
+    EPOCHS,
+    NO_GRAD,
+    OPTIMIZER,
+    PRIMER,
+    SAMPLING,
+    TARGET,
+    Advice,
+)
+from autograd_clinic.rules.kinds import Form, Level, Rank
+
+Kind = tuple[Form, Advice]
+FORMS: list[Form] = []
+
+
+def _kind(kind: str, level: Level, lesson: str, title: str, message: str, fix: str) -> Kind:
+    FORMS.append(Form(kind, level, Rank.WRONG_NUMBERS, title, message))
+    return FORMS[-1], Advice(lesson, fix)
+
+
+# fmt: off
+NEVER_ADVANCED = _kind(
+    "observation", "fault", PRIMER, "OLD OBSERVATION",
+    "{site} gives the network an old observation. In {count} steps the environment showed a new "
+    "one, and the network got {which}.",
+    "After each `step`, make the network's input again from the observation that it returned.",
+)
+RESET_IGNORED = _kind(
+    "observation", "fault", PRIMER, "NEW START IGNORED",
+    "{site} begins a new episode, but its observation is not used. In {count} episodes, the first "
+    "step was taken for the last observation of the episode before.",
+    "Keep what it returns, as in `obs, _ = env.reset()`, and make the network's input from that.",
+)
+DESTROYED = _kind(
+    "observation", "fault", PRIMER, "CAST TO WHOLE NUMBERS",
+    "{site} gives the network observations that have been cast to whole numbers. The environment "
+    "showed {shown} different ones, and only {left} came through.",
+    "Keep them as `float32` all the way, in any buffer too. A cast to bytes suits only pixels.",
+)
+ALIASED = _kind(
+    "observation", "fault", PRIMER, "OBSERVATIONS OVERWRITTEN",
+    "{site} trains on observations that changed after they were stored. In {count} of {total} rows "
+    "it got the newest observation or an episode's last.{reuse}",
+    "Store a copy, as in `obs.copy()`. `torch.from_numpy` and `torch.as_tensor` make none.",
+)
+SAME_STATE = _kind(
+    "observation", "fault", TARGET, "NEXT STATE IS THE STATE",
+    "{site} computes the next state's value from the row's own observation. The two are the same "
+    "in {count} of {total} rows, although the environment moved on.{reuse}",
+    "Store the step before `obs = next_obs`, with a copy of each, and bootstrap from `next_obs`.",
+)
+RESET_AS_NEXT = _kind(
+    "observation", "suspicion", TARGET, "NEXT STATE IS A NEW START",
+    "{site} computes the next state's value from the start of the next episode, in {count} rows "
+    "that hit a time limit. The environment had already reset itself.",
+    "For those rows use the last observation: `info[\"final_obs\"]`, or in Stable-Baselines3 "
+    "`info[\"terminal_observation\"]`. With a single environment, store the step before `reset`.",
+)
+
+NO_RESET = _kind(
+    "episode-end", "fault", PRIMER, "NO RESET",
+    "{site} goes on stepping an episode that is over. {count} of {total} steps came after its end, "
+    "with no `reset` in between.",
+    "Call `obs, _ = env.reset()` whenever `terminated or truncated`.",
+)
+NO_MASK = _kind(
+    "episode-end", "fault", DATA, "NO TERMINAL MASK",
+    "{site} adds a next state's value where there is no next state. {count} rows ended an episode; "
+    "their reward was {rewards}, and their targets were {targets}.",
+    "Multiply the next state's value by `1 - terminated`.",
+)
+INVERTED_MASK = _kind(
+    "episode-end", "fault", DATA, "MASK THE WRONG WAY ROUND",
+    "{site} adds the next state's value only where the episode has ended. It did so in {count} "
+    "such rows, and in none of the {others} rows whose episode went on.",
+    "Multiply the next state's value by `1 - terminated`, and check that the stored flag is true "
+    "at an episode's end.",
+)
+TIME_LIMIT = _kind(
+    "episode-end", "suspicion", DATA, "TIME LIMIT AS TERMINATION",
+    "{site} takes a time limit for the end of the task. {count} rows were only truncated, and "
+    "their targets ({targets}) leave out the next state's value, which the other rows have.",
+    "Mask the next state's value with `terminated` alone, and keep `terminated or truncated` for "
+    "resetting. If the limit is part of the task, put the time left in the observation.",
+)
+ENDS_NOT_STORED = _kind(
+    "episode-end", "fault", DATA, "LAST STEPS NEVER TRAINED ON",
+    "{site} leads to batches with no last step in them. {ends} episodes terminated. Their last but "
+    "one steps made {count} rows, and their last steps none, so the agent never learns of an end.",
+    "Store each step before you check whether the episode is over.",
+)
+RESET_STEPS_STORED = _kind(
+    "episode-end", "suspicion", DATA, "RESET STEPS TRAINED ON",
+    "{site} leads to {count} rows that are no real steps. After an episode's end, this environment "
+    "spends the next `step` on a reset: it ignores the action, and jumps to a new start.",
+    "Remember `terminated | truncated`, and leave those copies' next step out of the buffer or the "
+    "loss. Or make the vector environment with `AutoresetMode.SAME_STEP`.",
+)
+
+GREEDY_CREDITED = _kind(
+    "misaligned", "fault", TARGET, "NOT THE ACTION TAKEN",
+    "{site} trains the {extreme} Q-value of each state, whichever action was taken. It was another "
+    "action's in {count} of {total} rows.",
+    "Pick the Q-value of the action that was taken, as in `q.gather(1, action[:, None])`.",
+)
+SHIFTED = _kind(
+    "misaligned", "fault", PRIMER, "ONE STEP OUT OF LINE",
+    "{site} pairs each observation with the {what} of the step {which} it. That holds for all but "
+    "{misses} of {total} rows, while {count} rows do not have their own.",
+    "Keep each action and reward with the observation that the action was chosen for.",
+)
+UNRELATED = _kind(
+    "misaligned", "suspicion", PRIMER, "COLUMNS OUT OF LINE",
+    "{site} pairs observations with {what} that are not theirs, in {count} of {total} rows.",
+    "Store the action that was sent to the environment. Index, shuffle and reshape every column "
+    "of a batch in the same way.",
+)
+
+BACKWARDS_RETURNS = _kind(
+    "returns", "suspicion", NO_GRAD, "RETURNS IN REVERSE",
+    "{site} leads to returns in the wrong order. In {count} batches they are those of a discount of "
+    "{discount}, with time running the wrong way.{or_sign}",
+    "Add the rewards up from the last step to the first, then put the results back in the order of "
+    "the steps, as with `returns.insert(0, total)`.",
+)
+WRONG_NEIGHBOURS = _kind(
+    "returns", "fault", NO_GRAD, "STEPS OUT OF ORDER",
+    "{site} adds up returns over steps that do not follow each other. Each takes in {carry} times "
+    "the next row's, and in {count} of {total} rows that is not the next step of its episode.",
+    "Compute returns for each environment by itself, in the order of time. Shuffle afterwards.",
+)
+LEAKING_RETURNS = _kind(
+    "returns", "suspicion", NO_GRAD, "RETURNS CROSS EPISODES",
+    "{site} lets returns run on across the end of an episode. {count} last steps each took in "
+    "{carry} times the number of the next episode's first step.",
+    "Multiply what is carried over by `1 - ended`, where `ended` is `terminated or truncated` of "
+    "the same step.",
+)
+MEAN_FOR_SUM = _kind(
+    "returns", "suspicion", TARGET, "MEAN FOR A SUM",
+    "{site} weighs {choices} values by probabilities that add up to 1, and then takes their mean. "
+    "So the target gets the next state's value divided by {choices}.",
+    "Use `.sum(-1)`: the probabilities already make it an average.",
+)
+
+WRONG_SIGN = _kind(
+    "direction", "suspicion", NO_GRAD, "WRONG SIGN",
+    "{site} builds a loss that makes the policy worse: {evidence}.",
+    "An optimizer makes the loss smaller, so the loss is minus what should grow. Change its sign.",
+)
+WORST_ACTION = _kind(
+    "direction", "suspicion", TARGET, "ACTS ON THE WORST ACTION",
+    "{site} acts on the action that the network thinks worst. {count} of {total} actions had the "
+    "{worst} value and {others} the {best}, while training makes the {best} the best.",
+    "Choose the action with `arg{right}`.",
+)
+WORST_IN_TARGET = _kind(
+    "direction", "suspicion", TARGET, "TARGET OF THE WORST ACTION",
+    "{site} builds targets from the {worst} value of the next state, in {count} rows, while the "
+    "agent acts on the {best}.",
+    "Take the `{right}` over the next state's actions.",
+)
+
+OTHER_PROBABILITY = _kind(
+    "rollout-mismatch", "suspicion", EPOCHS, "NOT THE POLICY THAT PLAYED",
+    "{site} scores actions with other probabilities than {draw} drew them with, before any step has "
+    "changed the policy. {count} of {total} differ, by a factor of up to {factor}.{cause}",
+    "{remedy}",
+)
+SAMPLER_NOT_SYNCED = _kind(
+    "rollout-mismatch", "suspicion", ALIAS, "SYNC BRINGS OTHER WEIGHTS",
+    "{site} loads weights that are not the trained ones. Just after it, {count} of {total} actions "
+    "drawn at {draw} had other probabilities than {score} gave them, by a factor of up to {factor}.",
+    "Load the weights that are trained, adapters included. `state_dict()` shares their memory, so "
+    "load it before anything changes them back.",
+)
+COPY_ACTS = _kind(
+    "stale-copy", "suspicion", ALIAS, "ACTS, AND NEVER LEARNS",
+    "{site} acts with {weights}, which stayed the same through {count} updates of {trained}. So "
+    "nothing that is learned is ever played.",
+    "Act with the trained network, or load its weights into the copy after each update.",
+)
+COPY_GIVES_TARGETS = _kind(
+    "stale-copy", "suspicion", ALIAS, "TARGET NEVER SYNCED",
+    "{site} takes the next state's value from {weights}, which stayed the same through {count} "
+    "updates of {trained}. So values never reach further than one step.",
+    "Every so many updates, call `target.load_state_dict(online.state_dict())`.",
+)
+
+RATIO_OF_ITSELF = _kind(
+    "missing-stop-gradient", "fault", EPOCHS, "GRADIENTS CANCEL",
+    "{site} subtracts a log-probability from itself, with both sides attached. Their gradients "
+    "cancel exactly, so this term trains nothing.",
+    "Detach the old log-probability, as in `logp - logp.detach()`.",
+)
+LOG_RATIO_AS_PENALTY = _kind(
+    "sampling", "suspicion", SAMPLING, "PENALTY WITH NO PULL",
+    "{site} puts a plain log-ratio of the policy's own draws into the loss. Its value estimates the "
+    "KL divergence, but the reference drops out of its gradient, which is zero on average.",
+    "With `d = ref_logp - logp`, use `d.exp() - d - 1`. Or detach the log-ratio, and subtract it "
+    "from the reward.",
+)
+ZERO_GRADIENTS = _kind(
+    "no-update", "suspicion", PRIMER, "EVERY GRADIENT IS ZERO",
+    "{site} {what}. Every gradient was exactly zero, in all {count} backward passes of this loss.",
+    "{remedy}",
+)
+NEVER_RUNS = _kind(
+    "no-update", "suspicion", PRIMER, "NO UPDATE EVER RUNS",
+    "{site} never lets an update run. The environment took {count} steps and the code ended, with "
+    "no backward pass.",
+    "Check that what this line compares can get there without an update, and before the run ends.",
+)
+AUTOCAST_ROUND_THE_LOOP = _kind(
+    "precision", "fault", OPTIMIZER, "OLD WEIGHTS IN THE CACHE",
+    "{site} keeps autocast on across the step at {step}. Autocast casts each weight once for the "
+    "whole block, so later forward passes still use the first numbers of {weights}.",
+    "Put only the forward pass and the loss inside `autocast`, and enter it anew for each update.",
+)
+ROUNDED_AWAY = _kind(
+    "precision", "suspicion", OPTIMIZER, "UPDATES ROUND AWAY",
+    "{site} {does} weights in {dtype}, too coarse for steps of this size. With a learning rate of "
+    "{rate}, {share} of the numbers that had a gradient stayed as they were.",
+    "Keep the weights in `float32`, and use `torch.autocast` for speed.",
+)
+CLIPPED_WHILE_SCALED = _kind(
+    "precision", "fault", OPTIMIZER, "CLIPPED BEFORE UNSCALING",
+    "{site} clips gradients that are still scaled by {scale}. Their true norm was {norm}, and the "
+    "optimizer got {left}.",
+    "Call `scaler.unscale_(optimizer)` before this line.",
+)
+# fmt: on

@@ -1,0 +1,264 @@
+"""observation: the network does not see what the environment showed."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from autograd_clinic.facts.numbers import Array, Look
+from autograd_clinic.facts.sites import Site
+from autograd_clinic.rules.findings import Observation
+from autograd_clinic.rules.numbers import kinds
+from autograd_clinic.rules.numbers.bellman import comes_later
+from autograd_clinic.rules.numbers.fitting import mostly
+from autograd_clinic.rules.numbers.history import NONE, distinct
+from autograd_clinic.rules.numbers.study import Held, Study, some
+
+FEWEST_STEPS = 16
+SEES = "the network acts on the newest observation"
+NEXT = "targets use each row's own next observation"
+
+
+def cast_to_whole_numbers(study: Study) -> Iterator[Observation]:
+    shown = study.history.observations
+    shown = shown[np.isfinite(shown).all(1)]
+    whole = np.trunc(shown)
+    if len(shown) < FEWEST_STEPS or len(distinct(whole)[0]) > len(shown) / 2:
+        return
+    casts = [whole, whole % 256, np.round(shown), np.floor(shown)]
+    sites: dict[object, list[Look]] = defaultdict(list)
+    for look in study.numbers.looks:
+        if look.rows.shape[1] >= study.history.width and not look.is_index:
+            sites[look.site, look.weight].append(look)
+    for looks in sites.values():
+        rows = np.vstack([look.rows[:64, : study.history.width] for look in looks[:64]])
+        for cast, scale in ((cast, scale) for cast in casts for scale in (1, 255)):
+            origin = {row.tobytes(): state for state, row in enumerate(cast + 0.0)}
+            scaled = np.round(rows * scale, 3) + 0.0
+            states = np.array([origin.get(row.tobytes(), NONE) for row in scaled])
+            is_changed = (states != NONE) & (cast[states] != shown[states]).any(1)
+            # A constant input, as a bandit's, is no cast.
+            is_a_cast = looks[0].cast_at is not None or len(distinct(rows)[0]) > 1 or not rows.any()
+            if mostly(is_changed, FEWEST_STEPS) and is_a_cast:
+                first = some(is_changed, states)
+                table = {
+                    "observation": list(shown[states[first]]),
+                    "network got": list(rows[first]),
+                }
+                left, site = len(distinct(cast)[0]), looks[0].cast_at or looks[0].site
+                weights = frozenset([looks[0].weight])
+                yield study.found(
+                    kinds.DESTROYED, site, None, table, weights, shown=len(shown), left=left
+                )
+                return
+
+
+@dataclass
+class _Acting:
+    """What one line gave one network, just before each step."""
+
+    look: Look
+    steps: Array
+    rows: Array
+    states: Array
+    decides: bool  # an action was drawn from its result, or chosen by it
+
+
+def _acting_lines(study: Study) -> Iterator[_Acting]:
+    history, matcher = study.history, study.matcher
+    lines: dict[object, dict[int, Look]] = defaultdict(dict)
+    for call, looks in matcher.acting.items():
+        for look in looks:
+            lines[look.site, look.weight][call] = look
+    drawn_from = {draw.look for draw in study.numbers.draws}
+    for by_call in lines.values():
+        looks = list(by_call.values())
+        yield _Acting(
+            looks[0],
+            np.concatenate([history.steps_of(call) for call in by_call]),
+            np.vstack([look.rows for look in looks]),
+            np.concatenate([matcher.states(look) for look in looks]),
+            looks[0] in drawn_from or any(r.op.name.startswith("arg") for r in looks[0].readings),
+        )
+
+
+def old_observation(study: Study) -> Iterator[Observation | Held]:
+    history, lines = study.history, list(_acting_lines(study))
+
+    def keeps_up(line: _Acting, among: Array) -> bool:
+        return mostly((line.states == history.state[line.steps])[among[line.steps]])
+
+    def found(
+        kind: kinds.Kind, site: Site, line: _Acting, flags: Array, **more: str
+    ) -> Observation:
+        shown = history.observations[history.state[line.steps[some(flags)]]]
+        table = {"observation": list(shown), "network got": list(line.rows[some(flags)])}
+        weights = frozenset([line.look.weight])
+        return study.found(kind, site, None, table, weights, count=flags.sum(), **more)
+
+    before, last = history.state[history.previous], history.next_state[history.previous]
+    has_moved = (history.state != history.state[history.episode]) & ~history.only_resets
+    is_new = history.is_first & (history.previous != NONE) & (history.state != last)
+    # Beside a line that keeps up, another may follow one state's value on purpose.
+    is_fresh = any(keeps_up(line, has_moved) for line in lines)
+    sees_starts = any(keeps_up(line, is_new) for line in lines)
+    for line in sorted(lines, key=lambda line: not line.decides):
+        steps, site = line.steps, line.look.site
+        repeats = _repeats(line.rows, history.episode[steps], history.state[steps])
+        has_changed = (has_moved & (history.state != before))[steps]
+        if mostly(repeats, FEWEST_STEPS) and _is_an_observation(line.rows, line.states):
+            if line.decides or not is_fresh:
+                which = "the same input as at the episode's start"
+                yield found(kinds.NEVER_ADVANCED, site, line, has_moved[steps], which=which)
+                return
+        elif not is_fresh and mostly((line.states == before[steps])[has_changed], FEWEST_STEPS):
+            yield found(kinds.NEVER_ADVANCED, site, line, has_changed, which="the one before it")
+            return
+        elif not sees_starts and mostly((line.states == last[steps])[is_new[steps]], 3):
+            site = history.call(steps[is_new[steps]][-1]).reset_at or site
+            if line.decides or len(lines) == 1:
+                yield found(kinds.RESET_IGNORED, site, line, is_new[steps])
+                return
+    if is_fresh:
+        yield Held(SEES)
+
+
+def _repeats(rows: Array, episodes: Array, states: Array) -> Array:
+    """For each step whose observation differs from its episode's first: whether its row does not."""
+    _, firsts, places = np.unique(episodes, return_index=True, return_inverse=True)
+    first = firsts[places]
+    return (rows == rows[first]).all(1)[states != states[first]]
+
+
+def _is_an_observation(rows: Array, states: Array) -> bool:
+    """And not a coarse code of one, a goal or a constant."""
+    return bool(
+        np.mean(states != NONE) > 0.9
+        or (len(distinct(rows)[0]) > 1 and (rows % 1 != 0).mean() > 0.5)
+    )
+
+
+def last_observation_as_first(study: Study) -> Iterator[Observation]:
+    """While it explores, an agent may never ask the network, but its batches show the same."""
+    history = study.history
+    starts = np.flatnonzero(history.is_first & (history.previous != NONE))
+    finals = history.next_state[history.previous[starts]]
+    is_telling = (
+        (finals != NONE)
+        & (history.visits[finals] == 0)
+        & (history.visits[history.state[starts]] == 1)
+    )
+    starts, finals = starts[is_telling], finals[is_telling]
+    for term in (*study.critics, *study.policies):
+        states = np.array([row.state for row in term])
+        is_final, has_start = np.isin(states, finals), np.isin(history.state[starts], states)
+        in_the_middle = np.isin(states, history.state[~history.is_first]).mean() > 0.5
+        site = history.call(starts[-1]).reset_at if len(starts) else None
+        if site and len(set(states[is_final])) >= 3 and not has_start.any() and in_the_middle:
+            first = some(np.isin(finals, states))
+            table = {
+                "episode began at": list(history.observations[history.state[starts[first]]]),
+                "its row holds": list(history.observations[finals[first]]),
+            }
+            yield study.found(
+                kinds.RESET_IGNORED, site, term[0], table, count=np.isin(finals, states).sum()
+            )
+
+
+def overwritten_after_storing(study: Study) -> Iterator[Observation]:
+    history = study.history
+    is_last = np.zeros(len(history.observations), bool)
+    is_last[history.next_state[(history.successor == NONE) & (history.next_state != NONE)]] = True
+    for term in (*study.critics, *study.policies):
+        rows = [
+            row
+            for row in term
+            if row.look
+            and row.state != NONE
+            and len(row.look.rows) > 4 * len(history.calls[0].table)
+        ]
+        if len(rows) < FEWEST_STEPS:
+            continue
+        newest = {}
+        for during in {row.during for row in rows}:
+            call = history.call_of[max(0, int(np.searchsorted(history.serial, during.serial)) - 1)]
+            steps = history.steps_of(call)
+            newest[during] = {
+                *history.next_state[steps].tolist(),
+                *history.state[history.following[steps]].tolist(),
+            }
+        is_late = np.array([is_last[row.state] or row.state in newest[row.during] for row in rows])
+        # In a small world, most states have been the last of some episode.
+        usual = np.mean(is_last[history.state]) + np.mean(
+            [np.isin(history.state, list(s)).mean() for s in list(newest.values())[:16]]
+        )
+        if is_late.mean() > 0.95 and usual < 0.7 and (look := rows[0].look):
+            table = {
+                "row": [row.index for row in rows],
+                "network got": [row.look.rows[row.index] for row in rows if row.look],
+            }
+            site = study.source.store_after(history.calls[0].site) or look.site
+            yield study.found(
+                kinds.ALIASED,
+                site,
+                rows[0],
+                table,
+                count=is_late.sum(),
+                total=len(rows),
+                reuse=_reuse(study),
+            )
+
+
+def _reuse(study: Study) -> str:
+    calls = study.history.calls
+    reuses = mostly(np.array([call.reuses_array for call in calls]))
+    return f" The environment at {calls[0].site} returns the same array each time." * reuses
+
+
+def wrong_next_observation(study: Study) -> Iterator[Observation | Held]:
+    history = study.history
+    for found in study.bellmans:
+        term, used = found.term, found.bootstrap.states
+        own = np.array([row.state for row in term])
+        is_known = (used != NONE) & (own != NONE) & found.goes_on
+        is_odd = is_known & ~found.leads_there
+        real = np.nan_to_num(history.agreed(history.next_state, found.steps), nan=NONE).astype(int)
+
+        def table_of(flags: Array) -> dict[str, list]:
+            first = some(flags & (real != NONE), own)  # noqa: B023
+            columns = {"observation": own, "led to": real, "target used": used}  # noqa: B023
+            return {
+                name: list(history.observations[states[first]]) for name, states in columns.items()
+            }
+
+        site, is_same = found.bootstrap.look.site, own == used
+        counts = {"count": (is_odd & is_same).sum(), "total": is_known.sum()}
+        steps = np.array([row.step for row in term])
+        is_cut = is_known & (steps != NONE) & history.truncated[steps]
+        is_restart = is_cut & is_odd & (used == history.state[history.following[steps]])
+        if mostly(is_same[is_known], FEWEST_STEPS) and is_odd.sum() > is_known.sum() / 4:
+            yield study.found(
+                kinds.SAME_STATE, site, term[0], table_of(is_odd), reuse=_reuse(study), **counts
+            )
+        elif mostly(is_restart[is_cut]):
+            site = study.source.store_after(history.calls[0].site) or site
+            yield study.found(
+                kinds.RESET_AS_NEXT, site, term[0], table_of(is_restart), count=is_restart.sum()
+            )
+        elif mostly(found.leads_there[is_known], FEWEST_STEPS):
+            yield Held(NEXT)
+        else:
+            sure = np.flatnonzero(is_known & (steps != NONE) & (history.visits[own] == 1))[:512]
+            is_foreign = np.array([not comes_later(history, steps[i], used[i]) for i in sure])
+            if mostly(is_foreign, FEWEST_STEPS):
+                what = "next observations"
+                yield study.found(
+                    kinds.UNRELATED,
+                    site,
+                    term[0],
+                    table_of(is_odd),
+                    what=what,
+                    count=is_foreign.sum(),
+                    total=len(sure),
+                )

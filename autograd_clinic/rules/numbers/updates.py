@@ -1,0 +1,134 @@
+"""no-update and precision: a step does not change what the network computes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from autograd_clinic.facts.numbers import Examined
+from autograd_clinic.facts.operations import Op
+from autograd_clinic.facts.sites import Site
+from autograd_clinic.facts.walks import graph_of, nearest_ancestors
+from autograd_clinic.rules.findings import Observation
+from autograd_clinic.rules.numbers import kinds
+from autograd_clinic.rules.numbers.study import Held, Study, written
+
+MOVES = "steps move the weights"
+FEWEST_PASSES, FEWEST_ENV_STEPS = 5, 100
+
+
+def zero_gradients(study: Study) -> Iterator[Observation]:
+    for during in {seen.backward.key: seen for seen in reversed(study.passes)}.values():
+        passes, live = study.numbers.live_passes.get(during.backward.key, (0, 0))
+        if passes >= FEWEST_PASSES and not live and not _excused_as_no_reward_yet(study):
+            site, what, remedy = _where_it_dies(during)
+            yield study.found(
+                kinds.ZERO_GRADIENTS, site, during.backward, what=what, remedy=remedy, count=passes
+            )
+
+
+def _excused_as_no_reward_yet(study: Study) -> bool:
+    """With a sparse reward, correct code has nothing to learn from until it first succeeds."""
+    return bool(study.numbers.env_steps) and not study.history.reward.any()
+
+
+def _where_it_dies(during: Examined) -> tuple[Site, str, str]:
+    gradients, loss = during.gradients, during.backward.loss
+    for value in graph_of(loss):
+        reached = [gradients[p] for p in value.gradient_parents if p in gradients]
+        if not (value in gradients and gradients[value].any() and reached) or any(
+            map(np.any, reached)
+        ):
+            continue
+        zeros = [p for p in value.parents if p.numbers is not None and not p.numbers.any()]
+        if value.is_a(Op.MULTIPLY) and zeros and not zeros[0].attached:
+            made = [
+                v
+                for v in nearest_ancestors(zeros[0], 8)
+                if v.numbers is not None and not v.numbers.any()
+            ]
+            return (
+                made[-1].site,
+                "gives every row of the loss a weight of zero",
+                "Print these weights. An advantage is zero if all the rewards that it compares are equal, as in a group of one, or with no sampling. If rewards are merely rare, start with an easier task.",
+            )
+        if value.is_a(Op.SUBTRACT) and len(value.gradient_parents) == 2:
+            return (
+                value.site,
+                "subtracts a tensor from itself, so its gradients cancel",
+                "Detach the side that is meant as a constant.",
+            )
+        return (
+            value.site,
+            f"passes no gradient back through `{value.op.name}`",
+            "Print this line's inputs. A clamp, a ReLU or a squashing function is flat outside its range.",
+        )
+    return (
+        loss.site,
+        "builds a loss that gives the weights nothing",
+        "Check that the loss changes when the network's output does.",
+    )
+
+
+def update_never_runs(study: Study) -> Iterator[Observation]:
+    recording, count = study.recording, study.numbers.env_step_count
+    has_idled = recording.ran_to_its_end and not (recording.total_passes or recording.total_steps)
+    if has_idled and count >= FEWEST_ENV_STEPS and any(o.built_at for o in recording.optimizers):
+        if site := study.source.guard_of_updates(study.numbers.lines_run):
+            yield study.found(kinds.NEVER_RUNS, site, None, count=count)
+
+
+def autocast_round_the_loop(study: Study) -> Iterator[Observation]:
+    for block, step, backward, weights in study.numbers.stale_casts[:1]:
+        yield study.found(kinds.AUTOCAST_ROUND_THE_LOOP, block, backward, None, weights, step=step)
+
+
+def rounded_away(study: Study) -> Iterator[Observation | Held]:
+    moves = study.numbers.moves
+    for optimizer in dict.fromkeys(move.optimizer for move in moves):
+        own = [move for move in moves if move.optimizer is optimizer and move.gradient_norm]
+        coarse = [move for move in own if move.coarse and move.rate]
+        is_warming_up = len(coarse) < 3 or coarse[-1].rate > coarse[-2].rate
+        if not is_warming_up and all(move.unmoved > move.coarse / 2 for move in coarse[-3:]):
+            last, cast = coarse[-1], study.numbers.lowered_at
+            table = {
+                "had a gradient": [m.coarse for m in coarse[-3:]],
+                "moved": [m.coarse - m.unmoved for m in coarse[-3:]],
+            }
+            yield study.found(
+                kinds.ROUNDED_AWAY,
+                cast or last.site,
+                None,
+                table,
+                frozenset(optimizer.weights),
+                does="keeps" if cast else "steps",
+                dtype=last.coarse_type,
+                rate=written(last.rate),
+                share=f"{last.unmoved / last.coarse:.0%}",
+            )
+        elif any(move.size > 0 for move in own):
+            yield Held(MOVES)
+
+
+def clipped_while_scaled(study: Study) -> Iterator[Observation]:
+    clips = study.numbers.early_clips
+    # A threshold that was multiplied by the scale cuts no deeper than any other clipping.
+    crushed = [
+        clip
+        for clip in clips
+        if clip.norm_left < min(clip.norm, 100) / clip.scale**0.5 and clip.scale > 100
+    ]
+    if crushed and len(crushed) > len(clips) / 2:
+        first = crushed[0]
+        table = {
+            "true norm": [clip.norm for clip in crushed],
+            "optimizer got": [clip.norm_left for clip in crushed],
+        }
+        yield study.found(
+            kinds.CLIPPED_WHILE_SCALED,
+            first.site,
+            None,
+            table,
+            scale=written(first.scale),
+            norm=written(first.norm),
+            left=written(first.norm_left),
+        )
