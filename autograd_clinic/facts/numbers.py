@@ -16,6 +16,13 @@ if TYPE_CHECKING:
 Array = np.ndarray
 
 
+DIGEST_BYTES = 4
+
+
+def is_a_digest(rows: Array) -> bool:
+    return rows.shape[1] == DIGEST_BYTES and bool((rows == rows.clip(0, 255).round()).all())
+
+
 class Column(IntEnum):
     """Of `EnvStep.table`. The observation, the next observation and the action follow these."""
 

@@ -78,6 +78,13 @@ class Source:
                 )
         return found[0] if len(found) == 1 else None
 
+    def discounting_line(self) -> Site | None:
+        """The one line that adds something discounted, as a target made in NumPy has."""
+        sums = [n for n in self._all(ast.BinOp) if isinstance(n.op, ast.Add) and _discounts(n)]
+        sums += [n for n in self._all(ast.AugAssign) if isinstance(n.op, ast.Add) and _discounts(n)]
+        sites = {site.place: site for site in map(self._site, sums)}
+        return sites.popitem()[1] if len(sites) == 1 else None
+
     def call_of(self, site: Site) -> Site:
         """The only call of the function that holds this line, or else the line."""
         name = site.function.rpartition(".")[2]
@@ -191,6 +198,17 @@ def _called(node: ast.AST) -> str:
 
 def _names(node: ast.AST) -> set[str]:
     return {inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name)}
+
+
+def _discounts(addition: ast.AST) -> bool:
+    products = (
+        n for n in ast.walk(addition) if isinstance(n, ast.BinOp) and isinstance(n.op, ast.Mult)
+    )
+    factors = (ast.unparse(side) for product in products for side in (product.left, product.right))
+    return any(
+        re.fullmatch(r"0\.9\d*|[\w.'\[]*(gamma|discount)[\w'\]]*", f, re.IGNORECASE)
+        for f in factors
+    )
 
 
 def _adds_a_product(line: ast.AST) -> bool:

@@ -96,7 +96,7 @@ def saved_tensors(node: Node) -> Iterator[Tensor]:
 
 def decorated_code(frame: FrameType) -> CodeType | None:
     """If `frame` is the wrapper that `@torch.no_grad()` adds, the function that it wraps."""
-    if frame.f_code.co_name not in ("decorate_context", "generator_context"):
+    if frame.f_code.co_name not in ("decorate_context", "generator_context", "decorate_autocast"):
         return None
     return getattr(frame.f_locals.get("func"), "__code__", None)
 

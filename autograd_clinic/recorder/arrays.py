@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from autograd_clinic.facts.numbers import Array
+from autograd_clinic.facts.numbers import DIGEST_BYTES, Array
 from autograd_clinic.recorder.tracker import has_numbers
 
 WIDEST_ROW = 512
@@ -38,7 +38,7 @@ def _digest(row: Array) -> tuple[int, ...]:
     """The same for `pixels` and `pixels / 255`. The odd factor keeps clear of ties in rounding."""
     with np.errstate(all="ignore"):
         levels = np.rint(row * (254.318 / (np.abs(row).max() or 1))).astype(np.int16)
-    return tuple(zlib.crc32(levels.tobytes()).to_bytes(4))
+    return tuple((zlib.crc32(levels.tobytes()) * bool(levels.any())).to_bytes(DIGEST_BYTES))
 
 
 def flat_rows(thing: Any, count: int) -> Array:

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.graph import Node
@@ -46,7 +48,7 @@ class LookLog:
         if not (is_a_layer and self._through_a_layer(value, inputs)):
             self._inherit(value)
         if value.look is not None and not _keeps_rows(value, value.look, args):
-            value.look = None
+            value.look = _some_rows(value, args) if op is _GETITEM and value.attached else None
         if not _is_small(value):
             return
         if value.look is not None:
@@ -105,7 +107,7 @@ class LookLog:
             return False
         weight = next(filter(None, weights))
         given, source = inputs[weights.index(None)], value.parents[weights.index(None)]
-        value.layer, value.look = weight, source.look
+        value.layer, value.look = weight, source.look or _joined_rows(source)
         if source.layer is None and is_readable(given):
             value.look = self._look(value, given, source, inputs[weights.index(weight)])
         return True
@@ -174,6 +176,31 @@ def _keeps_rows(value: Value, look: Look, args: tuple) -> bool:
     if value.op is _GETITEM and not _indexes_every_row(args[1], count):
         return False
     return any((size := size * length) == count for length in value.shape)
+
+
+def _some_rows(value: Value, args: tuple) -> Look | None:
+    """Of a slice such as `values[:-1]`: the same slice of the rows' numbers says which are left."""
+    look, whole = value.look, args[0]
+    if look is None or whole.numel() % len(look.rows) or whole.numel() > MOST_NUMBERS:
+        return None
+    numbered = torch.arange(whole.numel(), device=whole.device).view(whole.shape)[args[1]]
+    rows = (numbered.flatten() // (whole.numel() // len(look.rows))).unique_consecutive().tolist()
+    return replace(look, rows=look.rows[rows], earlier=None, readings=[]) if rows else None
+
+
+def _joined_rows(source: Value) -> Look | None:
+    """Of a recurrent network's states, stacked one after the other."""
+    looks = [parent.look for parent in source.parents if parent.look]
+    if not (source.is_a(Op.JOIN) and len(looks) == len(source.parents) == source.shape[0] > 1):
+        return None
+    if (
+        len({(look.weight, look.rows.shape) for look in looks}) > 1
+        or source.shape[1:] != source.parents[0].shape[1 - len(source.shape) :]
+    ):
+        return None
+    return replace(
+        looks[0], rows=np.vstack([look.rows for look in looks]), earlier=None, readings=[]
+    )
 
 
 def _indexes_every_row(index: object, count: int) -> bool:

@@ -77,7 +77,7 @@ def copy_draws(study: Study) -> Iterator[Observation]:
                     if value.call
                 )
                 site = (
-                    last.draw.look.site
+                    study.line_of(last.draw.look)
                     if last.draw.look
                     else next((c.outermost.site for c in calls), last.draw.site)
                 )
@@ -99,5 +99,11 @@ def copy_draws(study: Study) -> Iterator[Observation]:
 def _found(study: Study, kind: tuple, look: Look, trained: Weight) -> Observation:
     name = words.name_weights(_whole(trained))
     return study.found(
-        kind, look.site, None, None, _whole(look.weight), count=study.recording.update, trained=name
+        kind,
+        study.line_of(look),
+        None,
+        None,
+        _whole(look.weight),
+        count=study.recording.update,
+        trained=name,
     )

@@ -23,7 +23,14 @@ FEWEST_ROWS = 24
 
 
 def wrong_action(study: Study) -> Iterator[Observation | Held]:
-    narrowed = {id(found.term): found.steps for found in study.bellmans}
+    # A row whose next state never followed is imagined, and so is its action.
+    narrowed = {
+        id(found.term): [
+            steps * is_real for steps, is_real in zip(found.steps, found.leads_there.tolist())
+        ]
+        for found in study.bellmans
+        if found.leads_there.mean() > 0.5
+    }
     for term in (*study.critics, *study.policies):
         candidates = narrowed.get(id(term)) or [row.steps for row in term]
         credited = [_credited(study, row) for row in term]
@@ -108,7 +115,7 @@ def _compare(
         if len(is_theirs) >= FEWEST_ROWS and is_theirs.mean() > 0.98:
             # If no row begins an episode, it is the observations that have slipped.
             look, has_starts = rows[0].look, history.is_first[first].any()
-            site = _pick_line(rows[0]) if has_starts or look is None else look.site
+            site = _pick_line(rows[0]) if has_starts or look is None else study.line_of(look)
             yield study.found(
                 kinds.SHIFTED,
                 site,
@@ -200,20 +207,18 @@ def wrong_reward(study: Study) -> Iterator[Observation]:
         steps = np.array([row.step for row in found.term])
         rows = np.flatnonzero((steps != NONE) & found.goes_on & found.leads_there)
         rows = rows[np.unique(steps[rows], return_index=True)[1]]
-        used, steps = found.plain[rows], steps[rows]
-        is_own = np.isclose(used, history.reward[steps], atol=found.fit.tolerance)
+        used, steps = found.rewards[rows], steps[rows]
+        is_own = np.isclose(used, history.reward[steps], atol=1e-6)
         if len(rows) < FEWEST_ROWS or (~is_own).sum() < FEWEST_ROWS / 2:
             continue
         table = {
             "reward given": list(history.reward[steps[~is_own]]),
             "reward in the target": list(used[~is_own]),
         }
-        site, near = target_line(found.term, found.goes_on), found.term[0]
+        site, near = target_line(study, found.term, found.goes_on), found.term[0]
         for which, neighbours in (("before", history.previous), ("after", history.following)):
             inside = history.episode[neighbours[steps]] == history.episode[steps]
-            is_theirs = np.isclose(
-                used, history.reward[neighbours[steps]], atol=found.fit.tolerance
-            )[inside]
+            is_theirs = np.isclose(used, history.reward[neighbours[steps]], atol=1e-6)[inside]
             if is_theirs.mean() > 0.98:
                 yield study.found(
                     kinds.SHIFTED,

@@ -284,7 +284,7 @@ def worst_action(study: Study) -> Iterator[Observation | Held]:
             }
             yield study.found(
                 kinds.WORST_IN_TARGET,
-                lines[0] if lines else target_line(found.term, found.goes_on),
+                lines[0] if lines else target_line(study, found.term, found.goes_on),
                 found.term[0],
                 shown,
                 count=found.goes_on.sum(),

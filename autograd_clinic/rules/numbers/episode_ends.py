@@ -19,7 +19,7 @@ RESETS = "every episode that ends is reset"
 MASK = "targets stop at a termination"
 LIMIT = "targets go on at a time limit"
 STORED = "last steps are trained on"
-FEWEST_STEPS_PAST_THE_END, FEWEST_ROWS_BEFORE_AN_END = 8, 16
+FEWEST_STEPS_PAST_THE_END, FEWEST_ROWS_DUE = 8, 16
 
 
 def no_reset(study: Study) -> Iterator[Observation | Held]:
@@ -64,17 +64,15 @@ def no_reset(study: Study) -> Iterator[Observation | Held]:
         yield Held(RESETS)
 
 
-def target_line(term: Term, flags: Array) -> Site:
+def target_line(study: Study, term: Term, flags: Array) -> Site:
     """The line that adds the bootstrap to the reward in the flagged rows."""
     row = term[int(np.argmax(flags))]
     assert row.error is not None
     target = target_of(row.error, row.value)
-    behind = arithmetic_behind(target) if target else []
-    sums = (
-        value for value in behind if value.is_a(Op.ADD) and value.learned and not value.output_of
-    )
-    escapes = (parent for value in behind if value.is_a(Op.REWRAP) for parent in value.parents)
-    return [*sums, *escapes, row.error][0].site
+    for value in arithmetic_behind(target) if target else []:
+        if value.is_a(Op.ADD) and value.learned and not value.output_of:
+            return value.site
+    return study.source.discounting_line() or row.error.site
 
 
 def masks(study: Study) -> Iterator[Observation | Held]:
@@ -88,7 +86,7 @@ def masks(study: Study) -> Iterator[Observation | Held]:
         rewards = history.agreed(history.reward, found.steps)
         rewards = np.where(np.isnan(rewards), found.rewards, rewards)
         is_end, goes_on, stops = (ends == 1) & np.isfinite(found.plain), found.goes_on, found.stops
-        site = target_line(term, goes_on)
+        site = target_line(study, term, goes_on)
         # A penalty for ending changes the reward of these rows, but not the slope.
         own = exact_fit(targets[is_end], found.bootstrap.numbers[is_end], found.rewards[is_end])
         has_the_slope = own is not None and abs(own.slopes[0] - found.discount) < 1e-2
@@ -177,7 +175,7 @@ def masks_in_returns(study: Study) -> Iterator[Observation | Held]:
         steps, term = numbers.astype(int), rollouts[0][0].rows
         is_end, is_limit = history.terminated[steps], history.truncated[steps]
         loop = study.source.returns_loop()
-        site = loop.bootstrap if loop else target_line(term, np.ones(1))
+        site = loop.bootstrap if loop else target_line(study, term, np.ones(1))
         tables = [
             {"reward": list(history.reward[steps[flags]]), "target": list(targets[flags])}
             for flags in (is_end, is_limit)
@@ -222,32 +220,34 @@ def _excused_as_a_known_horizon(study: Study, term: Term) -> bool:
 
 def last_steps_not_stored(study: Study) -> Iterator[Observation | Held]:
     history = study.history
-    before_an_end = (history.successor != NONE) & history.terminated[history.successor]
     for found in study.bellmans:
         if not mostly(found.leads_there[found.goes_on]):
             continue  # an n-step stretch holds its last steps without beginning at them
-        may_end = history.agreed(history.terminated, found.steps) != 0
-        may_end &= np.array([bool(steps) for steps in found.steps])
-        is_before = (history.agreed(before_an_end, found.steps) == 1) & found.goes_on
-        steps = sorted({found.steps[i][0] for i in np.flatnonzero(is_before)})
-        if may_end.any():
+        is_matched = np.array([bool(steps) for steps in found.steps])
+        if (is_matched & (history.agreed(history.terminated, found.steps) != 0)).any():
             yield Held(STORED)
-        elif is_before.sum() >= FEWEST_ROWS_BEFORE_AN_END and len(steps) >= 3:
-            counts = [sum(one[0] == step for one in found.steps if one) for step in steps[:4]]
+            continue
+        # A step that ends an episode should be drawn as often as the step that led to it.
+        is_end = history.terminated & (history.serial < found.term[-1].during.serial)
+        ends = np.bincount(history.state[is_end], minlength=len(history.visits))
+        reached = found.bootstrap.states[found.goes_on & found.leads_there]
+        due = np.bincount(reached, minlength=len(ends)) * ends / history.visits.clip(1)
+        if due.sum() >= FEWEST_ROWS_DUE and is_end[due[history.state] > 0].sum() >= 3:
+            states = np.argsort(-due)[: np.count_nonzero(due)]
             table = {
-                "episode's length": list(history.elapsed[steps] + 2),
-                "rows of last but one": counts,
-                "rows of last": [0] * len(counts),
+                "last step from": list(history.observations[states]),
+                "rows due": list(due[states].round()),
+                "rows seen": [0] * len(states),
             }
-            step = history.call(steps[0]).site
-            ends = (history.terminated & (history.serial < found.term[-1].during.serial)).sum()
+            step = history.call(int(is_end.argmax())).site
+            site = study.source.store_after(step) or step
             yield study.found(
                 kinds.ENDS_NOT_STORED,
-                study.source.store_after(step) or step,
+                site,
                 found.term[0],
                 table,
-                count=is_before.sum(),
-                ends=ends,
+                due=round(due.sum()),
+                ends=is_end.sum(),
             )
 
 

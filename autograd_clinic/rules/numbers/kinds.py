@@ -89,8 +89,8 @@ TIME_LIMIT = _kind(
 )
 ENDS_NOT_STORED = _kind(
     "episode-end", "fault", DATA, "LAST STEPS NEVER TRAINED ON",
-    "{site} leads to batches with no last step in them. {ends} episodes terminated. Their last but "
-    "one steps made {count} rows, and their last steps none, so the agent never learns of an end.",
+    "{site} never gets an episode's last step into a batch. {ends} episodes terminated, so about "
+    "{due} rows should have been last steps. None was, and the agent never learns of an end.",
     "Store each step before you check whether the episode is over.",
 )
 RESET_STEPS_STORED = _kind(

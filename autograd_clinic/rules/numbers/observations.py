@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autograd_clinic.facts.numbers import Array, Look
+from autograd_clinic.facts.numbers import Array, Look, is_a_digest
 from autograd_clinic.facts.sites import Site
 from autograd_clinic.rules.findings import Observation
 from autograd_clinic.rules.numbers import kinds
@@ -21,37 +21,53 @@ NEXT = "targets use each row's own next observation"
 
 
 def cast_to_whole_numbers(study: Study) -> Iterator[Observation]:
-    shown = study.history.observations
-    shown = shown[np.isfinite(shown).all(1)]
-    whole = np.trunc(shown)
-    if len(shown) < FEWEST_STEPS or len(distinct(whole)[0]) > len(shown) / 2:
-        return
-    casts = [whole, whole % 256, np.round(shown), np.floor(shown)]
-    sites: dict[object, list[Look]] = defaultdict(list)
+    lines: dict[object, list[Look]] = defaultdict(list)
     for look in study.numbers.looks:
-        if look.rows.shape[1] >= study.history.width and not look.is_index:
-            sites[look.site, look.weight].append(look)
-    for looks in sites.values():
-        rows = np.vstack([look.rows[:64, : study.history.width] for look in looks[:64]])
-        for cast, scale in ((cast, scale) for cast in casts for scale in (1, 255)):
-            origin = {row.tobytes(): state for state, row in enumerate(cast + 0.0)}
-            scaled = np.round(rows * scale, 3) + 0.0
-            states = np.array([origin.get(row.tobytes(), NONE) for row in scaled])
-            is_changed = (states != NONE) & (cast[states] != shown[states]).any(1)
-            # A constant input, as a bandit's, is no cast.
-            is_a_cast = looks[0].cast_at is not None or len(distinct(rows)[0]) > 1 or not rows.any()
-            if mostly(is_changed, FEWEST_STEPS) and is_a_cast:
-                first = some(is_changed, states)
+        if not look.is_index:
+            lines[look.site, look.weight].append(look)
+    acted_on = {line.look.weight: distinct(line.rows)[0] for line in _acting_lines(study)}
+    for look, *others in lines.values():
+        rows = np.vstack([one.rows[:64] for one in (look, *others[:64])])
+        width, history = rows.shape[1], study.history
+        # A buffer can also spoil what the code made of an observation.
+        originals = [acted_on[look.weight]] if look.weight in acted_on and look.attached else []
+        if width - history.width in (0, history.action.shape[1]):
+            originals.append(history.observations[np.isfinite(history.observations).all(1)])
+        for shown in originals:
+            given = rows[:, : shown.shape[1]]
+            if len(shown) >= FEWEST_STEPS and (found := _cast_of(shown, given)):
+                left, states = found
+                first = some(states != NONE, states)
                 table = {
                     "observation": list(shown[states[first]]),
-                    "network got": list(rows[first]),
+                    "network got": list(given[first]),
                 }
-                left, site = len(distinct(cast)[0]), looks[0].cast_at or looks[0].site
-                weights = frozenset([looks[0].weight])
+                site, weights = look.cast_at or study.line_of(look), frozenset([look.weight])
                 yield study.found(
                     kinds.DESTROYED, site, None, table, weights, shown=len(shown), left=left
                 )
                 return
+
+
+def _cast_of(shown: Array, rows: Array) -> tuple[int, Array] | None:
+    """How many observations a cast leaves apart, and for each row one that it may have been."""
+    whole = np.trunc(shown)
+    # Of an image, only a digest is known. That of a black one is zero.
+    casts = (
+        whole,
+        whole % 256,
+        np.round(shown),
+        np.floor(shown),
+        *[0 * shown] * is_a_digest(shown),
+    )
+    for cast in casts:
+        origin = {row.tobytes(): state for state, row in enumerate(cast + 0.0)}
+        for scale in (1, 255) if len(origin) <= len(shown) / 2 else ():
+            scaled = np.round(rows * scale, 3) + 0.0
+            states = np.array([origin.get(row.tobytes(), NONE) for row in scaled])
+            if mostly((states != NONE) & (cast[states] != shown[states]).any(1), FEWEST_STEPS):
+                return len(origin), states
+    return None
 
 
 @dataclass
@@ -104,7 +120,7 @@ def old_observation(study: Study) -> Iterator[Observation | Held]:
     is_fresh = any(keeps_up(line, has_moved) for line in lines)
     sees_starts = any(keeps_up(line, is_new) for line in lines)
     for line in sorted(lines, key=lambda line: not line.decides):
-        steps, site = line.steps, line.look.site
+        steps, site = line.steps, study.line_of(line.look)
         repeats = _repeats(line.rows, history.episode[steps], history.state[steps])
         has_changed = (has_moved & (history.state != before))[steps]
         if mostly(repeats, FEWEST_STEPS) and _is_an_observation(line.rows, line.states):
@@ -198,7 +214,7 @@ def overwritten_after_storing(study: Study) -> Iterator[Observation]:
                 "row": [row.index for row in rows],
                 "network got": [row.look.rows[row.index] for row in rows if row.look],
             }
-            site = study.source.store_after(history.calls[0].site) or look.site
+            site = study.source.store_after(history.calls[0].site) or study.line_of(look)
             yield study.found(
                 kinds.ALIASED,
                 site,
@@ -232,7 +248,7 @@ def wrong_next_observation(study: Study) -> Iterator[Observation | Held]:
                 name: list(history.observations[states[first]]) for name, states in columns.items()
             }
 
-        site, is_same = found.bootstrap.look.site, own == used
+        site, is_same = study.line_of(found.bootstrap.look), own == used
         counts = {"count": (is_odd & is_same).sum(), "total": is_known.sum()}
         steps = np.array([row.step for row in term])
         is_cut = is_known & (steps != NONE) & history.truncated[steps]

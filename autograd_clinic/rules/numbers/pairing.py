@@ -52,7 +52,7 @@ def pair(term: Term, numbers: Numbers) -> Iterator[Pairs]:
         ]
         if not draws:
             continue
-        has_states = score.look is not None and not score.look.is_index
+        has_states = score.look is not None and (numbers.saw_environment or not score.look.is_index)
         found = _by_input(rows, draws, scores) if has_states else _by_tokens(rows, draws, scores)
         paired = [(row, sources) for row, sources in zip(rows, found) if sources]
         if paired:

@@ -140,9 +140,12 @@ def wrong_neighbours(study: Study) -> Iterator[Observation]:
             for order in (series.steps.tolist(), *series.orders, sorted(series.steps.tolist())):
                 after = dict(zip(order, order[1:]))
                 neighbours = np.array([after.get(step, NONE) for step in series.steps.tolist()])
-                is_foreign = (neighbours != history.following[series.steps]) & (neighbours != NONE)
+                # Skipping an opponent's turns, or repeated frames, is in order.
+                is_later = history.episode[neighbours] == history.episode[series.steps]
+                is_later &= neighbours > series.steps
+                is_foreign = ~is_later & ~history.ended[series.steps] & (neighbours != NONE)
                 is_foreign &= neighbours != history.previous[series.steps]
-                if is_foreign.mean() > 0.5 and (found := series.follows(neighbours, True)):
+                if is_foreign.mean() > 0.3 and (found := series.follows(neighbours, True)):
                     line = _recursion_in_the_graph(series)
                     loop = study.source.returns_loop()
                     # The recursion is sound. What it was given is not.

@@ -50,6 +50,14 @@ def predictions(passes: list[Examined]) -> list[Term]:
                 rows = list(_predicted(during, error, *sides, gradient.ravel()))
                 if rows and rows[0].look:
                     terms[error.site, rows[0].look.weight.name] += rows
+    for term in terms.values():
+        # One output may hold a policy's logits and, always in the same column, a state's value.
+        if (
+            term[0].value.is_a(Op.SLICE, Op.VIEW)
+            and len({str(row.action) for row in term[:256]}) == 1
+        ):
+            for row in term:
+                row.action = row.table = None
     return list(terms.values())
 
 

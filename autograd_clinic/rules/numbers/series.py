@@ -101,8 +101,8 @@ def series_of(term: Term, matcher: Matcher, is_target: bool) -> list[Series]:
         for look in looks:
             states = matcher.states(look).tolist()
             for reading in look.readings:
-                if reading.numbers.shape[1] == 1 and reading.op.family in LAYERS:
-                    known = critics[reading.layer.name]
+                if reading.numbers.shape[1] == 1 and reading.op.family in (*LAYERS, Op.SLICE):
+                    known = critics[reading.layer.name, reading.op]
                     for state, value in zip(states, reading.numbers[:, 0].tolist()):
                         known.setdefault(state, value)
                     known.pop(NONE, None)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from autograd_clinic.facts.numbers import Array
+from autograd_clinic.facts.numbers import Array, Look
 from autograd_clinic.facts.recording import Backward, Value, Weight
 from autograd_clinic.facts.sites import Site
 from autograd_clinic.facts.source import Source
@@ -84,6 +84,15 @@ class Study:
         return [
             [(one, one.follows(successor[one.steps])) for one in some] for some in found if some
         ]
+
+    def line_of(self, look: Look) -> Site:
+        """In a helper that serves several callers, the caller says more."""
+        site = look.site
+        callers = {
+            other.site.caller for other in self.numbers.looks if other.site.place == site.place
+        }
+        is_shared = len(callers) > 1 or site.function.endswith("forward")
+        return site.caller if is_shared and site.caller and not site.in_library else site
 
     def found(
         self,
