@@ -15,6 +15,7 @@ from autograd_clinic.facts.sites import Site
 
 Node = TypeVar("Node", bound=ast.AST)
 _LOOPS = (ast.For, ast.While, ast.comprehension)
+_SHUFFLES = ("shuffle", "permutation", "randperm", "sample", "choice")
 _WRITES_WEIGHTS = re.compile(
     r"load_state_dict|vector_to_parameters|deepcopy|.*(copy|lerp|mul|add|set)_"
     r"|.*(sync|polyak|(soft|hard|target\w*)_?update|update\w*target|update_parameters).*"
@@ -23,7 +24,6 @@ _WRITES_WEIGHTS = re.compile(
 
 class ReturnsLoop(NamedTuple):
     recursion: Site
-    bootstrap: Site  # the first line that discounts anything, such as a TD error's
     append: Site | None
     runs_backwards: bool
 
@@ -71,25 +71,35 @@ class Source:
                     if isinstance(n, ast.Call) and _called(n) in ("append", "insert", "appendleft")
                 ]
                 backwards = re.search(r"reversed|flip|::-1|, -1\)", ast.unparse(loop.iter))
-                first = next((line for line in loop.body if _adds_a_product(line)), lines[0])
                 append = self._site(appends[0]) if appends else None
-                found.append(
-                    ReturnsLoop(self._site(lines[0]), self._site(first), append, bool(backwards))
-                )
+                found.append(ReturnsLoop(self._site(lines[0]), append, bool(backwards)))
         return found[0] if len(found) == 1 else None
 
     def discounting_line(self) -> Site | None:
         """The one line that adds something discounted, as a target made in NumPy has."""
-        sums = [n for n in self._all(ast.BinOp) if isinstance(n.op, ast.Add) and _discounts(n)]
-        sums += [n for n in self._all(ast.AugAssign) if isinstance(n.op, ast.Add) and _discounts(n)]
-        sites = {site.place: site for site in map(self._site, sums)}
+        sums: list[ast.BinOp | ast.AugAssign] = [*self._all(ast.BinOp), *self._all(ast.AugAssign)]
+        lines = (node for node in sums if isinstance(node.op, ast.Add) and _discounts(node))
+        sites = {site.place: site for site in map(self._site, lines)}
+        if len(sites) > 1 and (loop := self.returns_loop()):
+            sites.pop(loop.recursion.place, None)
         return sites.popitem()[1] if len(sites) == 1 else None
 
-    def call_of(self, site: Site) -> Site:
-        """The only call of the function that holds this line, or else the line."""
-        name = site.function.rpartition(".")[2]
+    def input_of(self, recursion: Site) -> Site:
+        """What hands a recursion its rows: a shuffle just above it, or the call of its helper."""
+        beside = self._calls_beside(recursion)
+        for call in beside:
+            if call.lineno < recursion.line and _called(call) in _SHUFFLES:
+                return self._site(call)
+        name = recursion.function.rpartition(".")[2]
         calls = [call for call in self._all(ast.Call) if name and _called(call) == name]
-        return self._site(calls[0]) if len(calls) == 1 else site
+        is_a_helper = len(calls) == 1 and calls[0].args and "backward" not in map(_called, beside)
+        return self._site(calls[0]) if is_a_helper else recursion
+
+    def choice_after(self, look: Site) -> Site | None:
+        """The first line from a network's call on that picks an extreme."""
+        calls = [call for call in self._calls_beside(look) if 0 <= call.lineno - look.line < 8]
+        picks = [call for call in calls if re.fullmatch("(arg)?(min|max|sort)", _called(call))]
+        return self._site(picks[0]) if picks else None
 
     def repeated_writes(self) -> set[tuple[str, int]]:
         """The lines that could copy weights, and could run again and again."""
@@ -168,6 +178,17 @@ class Source:
                     break
         return False
 
+    def _calls_beside(self, site: Site) -> list[ast.Call]:
+        """Those in the same function, in the order of their lines."""
+        name = site.function.rpartition(".")[2]
+        sites = {call: self._site(call) for call in self._all(ast.Call)}
+        calls = [
+            c
+            for c, at in sites.items()
+            if at.file == site.file and at.function.rpartition(".")[2] == name
+        ]
+        return sorted(calls, key=lambda call: call.lineno)
+
     def _calls_of(self, function: ast.FunctionDef) -> list[ast.Call]:
         return [call for call in self._all(ast.Call) if _called(call) == function.name]
 
@@ -209,10 +230,6 @@ def _discounts(addition: ast.AST) -> bool:
         re.fullmatch(r"0\.9\d*|[\w.'\[]*(gamma|discount)[\w'\]]*", f, re.IGNORECASE)
         for f in factors
     )
-
-
-def _adds_a_product(line: ast.AST) -> bool:
-    return {ast.Add, ast.Mult} <= set(map(type, ast.walk(line))) and isinstance(line, ast.Assign)
 
 
 def _is_a_recursion(line: ast.AST) -> bool:

@@ -50,15 +50,13 @@ class ProbabilityLog:
 
     def continuous(self, policy: Distribution, action: Tensor, score: Tensor | None) -> None:
         """A draw, or with `score` the result of `log_prob`."""
-        source = next(
-            getattr(policy, name) for cls, name in CONTINUOUS.items() if isinstance(policy, cls)
-        )
-        value = self.tracker.known(
-            getattr(source, "concentration", source) if score is None else score
-        )
-        if value is None or value.look is None or not is_readable(action):
+        name = next(name for cls, name in CONTINUOUS.items() if isinstance(policy, cls))
+        parameter = getattr(policy, name)
+        source = self.tracker.known(getattr(parameter, "concentration", parameter))
+        value = source if score is None else self.tracker.known(score)
+        if value is None or source is None or source.look is None or not is_readable(action):
             return
-        count = len(value.look.rows)
+        value.look, count = source.look, len(source.look.rows)
         if action.numel() % count or action.requires_grad or not (score is None or value.attached):
             return  # a draw that stays attached is scored for its entropy, and not for its return
         with torch.no_grad():

@@ -18,7 +18,8 @@ def _whole(weight: Weight) -> frozenset[Weight]:
 
 
 def _never_follows(study: Study, copy: Weight, trained: Weight) -> bool:
-    has_changed = any(weight.applied or weight.written_by_hand for weight in _whole(copy))
+    synced = {s.weight for s in study.recording.syncs if s.sources and s.value.passes_before}
+    has_changed = any(weight.applied or weight in synced for weight in _whole(copy))
     is_twin = copy is not trained and len(_whole(copy)) == len(_whole(trained))
     has_had_time = trained.applied and study.recording.update >= FEWEST_UPDATES
     sums = {look.checksum for look in study.numbers.looks if look.weight is copy}

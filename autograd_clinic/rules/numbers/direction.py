@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from autograd_clinic.facts.numbers import Array
+from autograd_clinic.facts.numbers import Array, Look
 from autograd_clinic.facts.operations import LAYERS, REARRANGING, REDUCING, Op
 from autograd_clinic.facts.recording import Value, Weight
 from autograd_clinic.facts.sites import Site
@@ -230,35 +230,10 @@ def worst_action(study: Study) -> Iterator[Observation | Held]:
             )
         ):
             continue
-        tables, steps, site = [], [], None
-        for call, looks in study.matcher.acting.items():
-            here = history.steps_of(call)
-            for look in looks:
-                values = [
-                    r
-                    for r in look.readings
-                    if r.layer is table.layer and r.numbers.shape[1] == history.choices
-                ]
-                if values and (study.matcher.states(look) == history.state[here]).all():
-                    tables.append(
-                        sign * values[-1 if table.output_of else 0].numbers
-                        if values[-1].op.family is not Op.NEGATE
-                        and not any(
-                            v.op.family in (Op.NEGATE, Op.MULTIPLY, Op.DIVIDE) for v in values
-                        )
-                        else sign * values[0].numbers
-                    )
-                    steps.append(here)
-                    choices = [
-                        r
-                        for r in look.readings
-                        if r.op.family is Op.EXTREME or r.op.name.startswith("arg")
-                    ]
-                    site = site or (choices[-1].site if choices else look.site)
-                    break
-        if site is None:
+        if not (acted := list(_tables_when_acting(study, table))):
             continue
-        worth, taken = np.vstack(tables), history.action[np.concatenate(steps), 0]
+        worth = sign * np.vstack([numbers for _, _, numbers in acted])
+        taken = history.action[np.concatenate([steps for steps, _, _ in acted]), 0]
         on_best, on_worst = taken == worth.argmax(1), taken == worth.argmin(1)
         lead = (on_best.sum() - on_worst.sum()) / np.sqrt(max(1, on_best.sum() + on_worst.sum()))
         (best, right), (worst, wrong) = _NAMES[sign], _NAMES[-sign]
@@ -268,7 +243,7 @@ def worst_action(study: Study) -> Iterator[Observation | Held]:
             shown = {"values": list(sign * worth[on_worst]), "action taken": list(taken[on_worst])}
             yield study.found(
                 kinds.WORST_ACTION,
-                site,
+                _choosing_line(study, acted[0][1]),
                 found.term[0],
                 shown,
                 count=on_worst.sum(),
@@ -292,3 +267,35 @@ def worst_action(study: Study) -> Iterator[Observation | Held]:
             )
         elif lead > 4:
             yield Held(BEST)
+
+
+def _tables_when_acting(study: Study, table: Value) -> Iterator[tuple[Array, Look, Array]]:
+    """The steps of a call, and what the network that is trained made of their observations."""
+    history = study.history
+    for call, looks in study.matcher.acting.items():
+        steps = history.steps_of(call)
+        for look in looks:
+            # The layer's own output, before any line of the user's could negate it.
+            outputs = [
+                r
+                for r in look.readings
+                if r.layer is table.layer and r.numbers.shape[1] == history.choices
+            ]
+            same = [
+                r
+                for r in look.readings
+                if r.site.place == table.site.place
+                and r.op is table.op
+                and r.numbers.shape[1] == history.choices
+            ]
+            if (outputs := same[-1:] or outputs) and (
+                study.matcher.states(look) == history.state[steps]
+            ).all():
+                yield steps, look, outputs[0].numbers
+                break
+
+
+def _choosing_line(study: Study, look: Look) -> Site:
+    choices = [r for r in look.readings if r.op.family is Op.EXTREME or r.op.name.startswith("arg")]
+    line = study.line_of(look)
+    return choices[-1].site if choices else study.source.choice_after(line) or line

@@ -12,6 +12,7 @@ from autograd_clinic.rules.numbers import kinds
 from autograd_clinic.rules.numbers.bellman import Bellman, arithmetic_behind, target_of
 from autograd_clinic.rules.numbers.fitting import correlation, exact_fit, mostly
 from autograd_clinic.rules.numbers.history import NONE
+from autograd_clinic.rules.numbers.returns import first_use
 from autograd_clinic.rules.numbers.rows import Term, numbers_of
 from autograd_clinic.rules.numbers.study import Held, Study, some, span
 
@@ -174,8 +175,7 @@ def masks_in_returns(study: Study) -> Iterator[Observation | Held]:
         numbers, targets, stops, goes_on, is_restart = np.vstack(seen).T
         steps, term = numbers.astype(int), rollouts[0][0].rows
         is_end, is_limit = history.terminated[steps], history.truncated[steps]
-        loop = study.source.returns_loop()
-        site = loop.bootstrap if loop else target_line(study, term, np.ones(1))
+        site = study.source.discounting_line() or first_use(rollouts[0][0])
         tables = [
             {"reward": list(history.reward[steps[flags]]), "target": list(targets[flags])}
             for flags in (is_end, is_limit)

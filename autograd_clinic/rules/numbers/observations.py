@@ -123,7 +123,7 @@ def old_observation(study: Study) -> Iterator[Observation | Held]:
         steps, site = line.steps, study.line_of(line.look)
         repeats = _repeats(line.rows, history.episode[steps], history.state[steps])
         has_changed = (has_moved & (history.state != before))[steps]
-        if mostly(repeats, FEWEST_STEPS) and _is_an_observation(line.rows, line.states):
+        if len(repeats) >= FEWEST_STEPS and repeats.all() and _is_an_observation(line):
             if line.decides or not is_fresh:
                 which = "the same input as at the episode's start"
                 yield found(kinds.NEVER_ADVANCED, site, line, has_moved[steps], which=which)
@@ -147,12 +147,10 @@ def _repeats(rows: Array, episodes: Array, states: Array) -> Array:
     return (rows == rows[first]).all(1)[states != states[first]]
 
 
-def _is_an_observation(rows: Array, states: Array) -> bool:
-    """And not a coarse code of one, a goal or a constant."""
-    return bool(
-        np.mean(states != NONE) > 0.9
-        or (len(distinct(rows)[0]) > 1 and (rows % 1 != 0).mean() > 0.5)
-    )
+def _is_an_observation(line: _Acting) -> bool:
+    """And not a coarse code of one, or a constant."""
+    has_fractions = len(distinct(line.rows)[0]) > 1 and mostly((line.rows % 1 != 0).any(1))
+    return has_fractions or mostly(line.states != NONE)
 
 
 def last_observation_as_first(study: Study) -> Iterator[Observation]:
@@ -267,7 +265,7 @@ def wrong_next_observation(study: Study) -> Iterator[Observation | Held]:
         else:
             sure = np.flatnonzero(is_known & (steps != NONE) & (history.visits[own] == 1))[:512]
             is_foreign = np.array([not comes_later(history, steps[i], used[i]) for i in sure])
-            if mostly(is_foreign, FEWEST_STEPS):
+            if is_foreign.sum() >= max(FEWEST_STEPS, len(sure) / 2):
                 what = "next observations"
                 yield study.found(
                     kinds.UNRELATED,

@@ -89,11 +89,8 @@ def _load_before(study: Study, pairs: Pairs) -> Value | None:
     """A whole copy into the network that drew, between the last step and the draw."""
     for sync in study.recording.syncs:
         is_between = pairs.rows[0].during.last_change <= sync.value.serial <= pairs.draw.serial
-        is_whole = (
-            sync.value.is_a(Op.OVERWRITE)
-            and len(sync.sources) == 1
-            and sync.weight not in {v.weight for v in nearest_ancestors(sync.value, 12)}
-        )
+        blends = sync.weight in {value.weight for value in nearest_ancestors(sync.value, 12)}
+        is_whole = sync.with_itself or (sync.value.is_a(Op.OVERWRITE) and not blends)
         if is_between and is_whole and sync.weight is pairs.draw.value.layer:
             return sync.value
     return None

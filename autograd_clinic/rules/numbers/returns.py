@@ -148,14 +148,9 @@ def wrong_neighbours(study: Study) -> Iterator[Observation]:
                 if is_foreign.mean() > 0.3 and (found := series.follows(neighbours, True)):
                     line = _recursion_in_the_graph(series)
                     loop = study.source.returns_loop()
+                    line = line or (loop and loop.recursion)
                     # The recursion is sound. What it was given is not.
-                    site = (
-                        (line.caller or line)
-                        if line
-                        else study.source.call_of(loop.recursion)
-                        if loop
-                        else first_use(series)
-                    )
+                    site = study.source.input_of(line) if line else first_use(series)
                     table = {
                         "a row": _places(series, series.steps[some(is_foreign)]),
                         "takes in the return of": _places(series, neighbours[some(is_foreign)]),

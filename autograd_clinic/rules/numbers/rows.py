@@ -43,10 +43,9 @@ Term = list[Row]  # of one line of a loss, over all its passes
 def predictions(passes: list[Examined]) -> list[Term]:
     terms: dict[object, Term] = defaultdict(list)
     for during in passes:
-        for error in sorted(graph_of(*during.backward.losses), key=lambda value: value.serial):
-            if (sides := _sides(error)) and (
-                gradient := during.gradients.get(sides[0])
-            ) is not None:
+        for error in _errors(graph_of(*during.backward.losses)):
+            sides = _sides(error)
+            if sides and (gradient := during.gradients.get(sides[0])) is not None:
                 rows = list(_predicted(during, error, *sides, gradient.ravel()))
                 if rows and rows[0].look:
                     terms[error.site, rows[0].look.weight.name] += rows
@@ -146,37 +145,37 @@ def _reshaped(value: Value) -> Value:
     return value
 
 
+def _errors(graph: list[Value]) -> list[Value]:
+    """The loss functions, and the differences that are squared."""
+    squared = [
+        _unscaled(value.parents[0])
+        for value in graph
+        if value.parents and value.via != LOG_PROB and (value.is_a(Op.MAGNITUDE) or _squares(value))
+    ]
+    parts = walk(squared, lambda value: value.gradient_parents if value.is_a(*REARRANGING) else ())
+    errors = [value for value in parts if value.is_a(Op.SUBTRACT, Op.SUBTRACT_FROM)]
+    errors += [value for value in graph if value.is_a(Op.REGRESSION)]
+    return sorted(errors, key=lambda value: value.serial)
+
+
+def _squares(value: Value) -> bool:
+    is_a_product = value.is_a(Op.MULTIPLY) and len(value.parents) == 2
+    return is_a_product and len(set(map(_unscaled, value.parents))) == 1
+
+
 def _sides(error: Value) -> tuple[Value, Array] | None:
     """The prediction, and the numbers of its target."""
-    parents = error.parents
-    squares_itself = (
-        error.is_a(Op.MULTIPLY) and len(parents) == 2 and parents[0] is _unscaled(parents[1])
-    )
-    squares_itself |= (
-        error.is_a(Op.MULTIPLY) and len(parents) == 2 and parents[1] is _unscaled(parents[0])
-    )
-    if parents and (error.is_a(Op.MAGNITUDE) or squares_itself) and error.via != LOG_PROB:
-        difference = _reshaped(_unscaled(parents[0]))
-        if not difference.is_a(Op.SUBTRACT, Op.SUBTRACT_FROM):
-            return None
-        parents, number = difference.parents, difference.number
-    elif error.is_a(Op.REGRESSION):
-        parents, number = parents[:2], None
-    else:
-        return None
-    attached = [side for side in parents if side.attached]
+    sides = error.parents[:2]
+    attached = [side for side in sides if side.attached]
     if len(attached) == 2:  # an attached target is a sum, and a prediction is none
         attached = [side for side in attached if not _reshaped(side).is_a(Op.ADD)]
     if len(attached) != 1 or (predicted := attached[0].numbers) is None:
         return None
-    others = [side.numbers for side in parents if side is not attached[0]]
-    target = others[0] if others else None if number is None else np.full(predicted.shape, number)
-    is_crossed = target is None or np.broadcast(target, predicted).size != predicted.size
-    return (
-        None
-        if target is None or is_crossed or target.size != predicted.size
-        else (attached[0], target.ravel())
-    )
+    others = [side.numbers for side in sides if side is not attached[0]]
+    target = others[0] if others else np.full(predicted.shape, error.number, float)
+    if target is None or not np.broadcast(target, predicted).size == predicted.size == target.size:
+        return None
+    return attached[0], target.ravel()
 
 
 def _unscaled(value: Value) -> Value:
