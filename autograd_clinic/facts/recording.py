@@ -254,6 +254,7 @@ class Recording:
     """Counts cover the whole run. Lists hold a bounded sample, and every kind of failure."""
 
     pass_count: int = 0
+    skimmed_passes: int = 0  # those of them that were only counted
     step_count: int = 0
     update: int = 0
     passes: list[Backward] = field(default_factory=list)

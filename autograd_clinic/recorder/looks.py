@@ -67,7 +67,10 @@ class LookLog:
         """Keep a pass that is about to run, and ask its nodes for their gradients."""
         writes = [w.last_write.serial for w in backward.reached if w.last_write and w.gradients]
         examined = Examined(
-            backward, self.tracker.serial, self.window.rollout, max(writes, default=-1)
+            backward,
+            self.tracker.serial,
+            self.window.rollout,
+            max([self.tracker.recorded_since, *writes]),
         )
         self.numbers.passes.append(examined)
         self.window.spend(0, self.tracker.keep(*backward.losses))
@@ -85,10 +88,10 @@ class LookLog:
     def _note_gradient(self, examined: Examined, value: Value, gradients: tuple) -> None:
         gradient = gradients[0]
         with torch_internals.unwatched():
-            if len(gradients) == 1 and gradient is not None and gradient.shape == value.shape:
-                if is_readable(gradient):
-                    examined.gradients[value] = copy_of(gradient)
-                    self.window.spend(4 * gradient.numel())
+            is_its_own = len(gradients) == 1 and gradient is not None
+            if is_its_own and gradient.shape == value.shape and is_readable(gradient):
+                examined.gradients[value] = copy_of(gradient)
+                self.window.spend(4 * gradient.numel())
 
     def _inherit(self, value: Value) -> None:
         for parent in value.parents:

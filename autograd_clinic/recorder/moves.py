@@ -78,9 +78,9 @@ class MoveLog:
                 leaf = getattr(node.next_functions[0][0], "variable", None)
                 value = None if leaf is None else self.tracker.known(leaf)
                 write = value.weight.last_write if value and value.weight else None
-                if write and write.weight and write.optimizer:
-                    if torch_internals.sequence_number(node) < write.sequence:
-                        stale.add(write.weight)
+                is_older = write and torch_internals.sequence_number(node) < write.sequence
+                if is_older and write and write.weight and write.optimizer:
+                    stale.add(write.weight)
         if stale:
             self.numbers.stale_casts.append((*self._step_in_autocast, backward, frozenset(stale)))
 

@@ -48,7 +48,8 @@ class NumberLog:
         undo.callback(self._lines.stop)
 
         def is_open() -> bool:
-            return self._is_watching() and not (self.window.is_closed or self._in_distribution)
+            is_idle = self.window.is_closed or self.tracker.is_skimming or self._in_distribution
+            return not is_idle and self._is_watching()
 
         for cls in CONTINUOUS:
             undo.enter_context(patches.wrapped(cls, "sample", self._on_draw, is_open))
@@ -120,7 +121,7 @@ class NumberLog:
             if name == "reset":
                 self.attempt(log.reset, family, env, options, result)
             elif action is not None:
-                self.window.acted()
+                self.window.acted(len(action))
                 self.attempt(log.step, family, env, action, result, serial)
                 self._lines.after_env_step()
         return result
@@ -130,6 +131,8 @@ class NumberLog:
         tracker = self.tracker
         with torch_internals.unwatched():
             result = step(*args, **kwargs)
+            if tracker.is_skimming:
+                return result
             site = tracker.locator.here()
             for tensor in (
                 *getattr(result, "__dict__", {}).values(),

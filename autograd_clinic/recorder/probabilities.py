@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.distributions import Beta, Distribution, MultivariateNormal, Normal
 
 from autograd_clinic.facts.numbers import Actions, Array
-from autograd_clinic.facts.operations import Op, named
+from autograd_clinic.facts.operations import LAYERS, Op, named
 from autograd_clinic.facts.recording import Value
 from autograd_clinic.facts.walks import nearest_ancestors
 from autograd_clinic.recorder.arrays import copy_of, is_readable
@@ -87,8 +87,11 @@ class ProbabilityLog:
             self._drawn(source, weights, copy_of(index), log_probs, table.shape[1], entropy)
 
     def _pick(self, value: Value, table: Tensor, args: tuple) -> None:
-        if not _is_a_table(value.parents[0], table) or len(args) < 2:
+        source = value.parents[0]
+        if not _is_a_table(source, table) or len(args) < 2:
             return
+        if self.numbers.saw_environment and source.is_a(*LAYERS):
+            return  # Q-values. Only a language model's code picks its logits as they are.
         # The same operation, on each entry's own row and column, says which entries it took.
         shape, width = table.shape, table.shape[-1]
         rows = torch.arange(table.numel() // width, device=table.device).view(*shape[:-1], 1)

@@ -148,13 +148,14 @@ class Report:
 
 
 @contextmanager
-def watch(accept: str | Iterable[str] = ()) -> Iterator[Report]:
+def watch(accept: str | Iterable[str] = (), *, skim: bool = True) -> Iterator[Report]:
     """Record the PyTorch code in a `with` block. A few updates are enough.
 
     An exception or an interrupt goes on unchanged, after the diagnosis is printed to stderr.
     `accept` lists the kinds, and places such as "train.py:12", that are not to count as findings.
+    In a long run, updates that repeat recorded ones are only skimmed, unless `skim` is false.
     """
-    recorder = Recorder()
+    recorder = Recorder(skim=skim)
     report = Report(recorder.recording, accept)
     try:
         with recorder.running():
@@ -179,6 +180,11 @@ def _obstacle(recording: Recording, failed_rules: list[str]) -> str:
             "function in the main thread, or put `autograd_clinic.watch()` inside it."
         )
     for backward in recording.passes:
+        if backward.error is not None and recording.skimmed_passes:
+            return (
+                f"the backward pass at {backward.site} failed in an update that was only skimmed. "
+                "Run it again with `watch(skim=False)`, which records every operation."
+            )
         if backward.error is not None and not backward.loss.attached:
             return (
                 f"the loss at {backward.loss.site} has no graph, and no network ran on the way to "

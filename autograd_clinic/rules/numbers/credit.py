@@ -129,9 +129,10 @@ def _compare(
             )
             return
     if is_discrete:
-        # Another name for each action, or a rare override, agrees far more often than chance.
         chance = sum(np.mean(credited == a) * np.mean(taken == a) for a in np.unique(credited))
-        is_random = history.choices and is_own[is_one].mean() < chance + (1 - chance) / 2
+        # A policy is rightly credited with what it proposed, however often that is overridden.
+        slack = (1 - chance) / 2 if term[0].error else 1.5 / np.sqrt(is_one.sum())
+        is_random = history.choices and is_own[is_one].mean() < chance + slack
     else:
         real = {action.tobytes() for action in history.action}
         is_random = mostly(np.array([a.tobytes() in real for a in credited]) & ~is_own) or (

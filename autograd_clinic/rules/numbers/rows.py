@@ -173,9 +173,9 @@ def _sides(error: Value) -> tuple[Value, Array] | None:
         return None
     others = [side.numbers for side in sides if side is not attached[0]]
     target = others[0] if others else np.full(predicted.shape, error.number, float)
-    if target is None or not np.broadcast(target, predicted).size == predicted.size == target.size:
+    if target is None or np.broadcast(target, predicted).size != predicted.size:
         return None
-    return attached[0], target.ravel()
+    return attached[0], np.broadcast_arrays(target, predicted)[0].ravel()
 
 
 def _unscaled(value: Value) -> Value:
