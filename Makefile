@@ -5,6 +5,9 @@ PYTHON ?= python3
 ENV := $(if $(CONDA),.env-conda,.venv)
 RUN = PATH="$(CURDIR)/$(ENV)/bin:$$PATH"
 
+# A notebook's cells must stay in one process, and so does each file of tests.
+SIDE_BY_SIDE ?= -n logical --maxprocesses 2 --dist loadfile
+
 .PHONY: lab test lint test-browser test-frameworks test-gpu test-oldest test-released rerun site student-branch
 
 lab: $(ENV)/.ready
@@ -12,7 +15,7 @@ lab: $(ENV)/.ready
 		--LabApp.default_url=/lab/tree/notebooks/00_start_here.ipynb $(ARGS)
 
 test: $(ENV)/.ready
-	$(RUN) python -m pytest --nbval $(ARGS)
+	$(RUN) python -m pytest --nbval $(SIDE_BY_SIDE) $(ARGS)
 
 lint: $(ENV)/.dev
 	$(RUN) ruff check .

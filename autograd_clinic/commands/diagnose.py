@@ -10,14 +10,16 @@ import argparse
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 from autograd_clinic.commands import CommandError, limits, notebook, outputs
 from autograd_clinic.commands.supervision.channel import Settings
 from autograd_clinic.commands.supervision.supervisor import Clock, Outcome, supervise
-from autograd_clinic.drawing.picture import GraphvizError
+from autograd_clinic.drawing.picture import GraphvizError, Picture, run_dot
+from autograd_clinic.report.page import page
 from autograd_clinic.report.summary import Summary, merge
 
-OWN_OPTIONS = ("--json", "--graph", "--steps", "--seconds", "--accept", "--loss")
+OWN_OPTIONS = ("--json", "--graph", "--html", "--steps", "--seconds", "--accept", "--loss")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,6 +29,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         type=Path,
         help=f"draw the marked graph ({', '.join(outputs.GRAPH_FORMATS)})",
+    )
+    parser.add_argument(
+        "--html",
+        metavar="FILE",
+        type=Path,
+        help="write the findings, pictures and vital signs as one page",
     )
     limits.add_shared_arguments(parser)
     parser.add_argument(
@@ -40,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     limits.check_shared_arguments(options)
-    if options.loss and not options.graph:
+    if options.loss and not (options.graph or options.html):
         raise CommandError("--loss chooses what --graph draws, so it needs --graph FILE")
     arguments, folder = _program(options.script, options.is_module)
     # Checked before the run to save its time, and again after it, when the script may own them.
@@ -48,13 +56,19 @@ def run(options: argparse.Namespace) -> int:
         outputs.json_path(options.json)
     if options.graph:
         outputs.graph_path(options.graph)
+    if options.html:
+        outputs.html_path(options.html)
+        if options.html.resolve() in (
+            path.resolve() for path in (options.json, options.graph) if path
+        ):
+            raise CommandError(f"--html {options.html} names a file that another option writes")
     for argument in options.args:
         if (name := argument.partition("=")[0]) in OWN_OPTIONS:
             _tell(f"{name} comes after {options.script}, so it goes to the script, not to diagnose")
 
     has_default_limits = options.steps is None and options.seconds is None
     steps = limits.DEFAULT_STEPS if has_default_limits else options.steps
-    settings = Settings(steps, options.accept, bool(options.graph), options.loss)
+    settings = Settings(steps, options.accept, bool(options.graph or options.html), options.loss)
     clock = Clock(options.seconds, has_default_limits)
     outcome = supervise([*arguments, *options.args], folder, settings, clock)
 
@@ -66,6 +80,8 @@ def run(options: argparse.Namespace) -> int:
             outputs.write_json(summary, options.json)
     if options.graph:
         _draw(outcome, options.graph)
+    if options.html:
+        _write_page(outcome, summary, options)
     if summary.findings:
         return 1
     if summary.obstacle and not sys.stdout.isatty():
@@ -121,7 +137,7 @@ def _summarise(outcome: Outcome, clock: Clock) -> Summary:
 
 def _draw(outcome: Outcome, path: Path) -> None:
     """The findings matter more than the picture, so a failure here leaves the exit status alone."""
-    reports = sorted(outcome.reports, key=lambda r: (not r["dot"], not r["summary"]["findings"]))
+    reports = sorted(outcome.reports, key=_least_to_show)
     try:
         if not (reports and reports[0]["dot"]):
             raise CommandError(reports[0]["no_dot"] if reports else "No backward pass ran.")
@@ -129,6 +145,21 @@ def _draw(outcome: Outcome, path: Path) -> None:
             _tell(f"{path} holds another picture, so the graph is in {written}")
     except (GraphvizError, CommandError) as error:
         _tell(f"did not write {path.name}. {error}")
+
+
+def _write_page(outcome: Outcome, summary: Summary, options: argparse.Namespace) -> None:
+    reports = sorted(outcome.reports, key=_least_to_show)
+    drawings = reports[0]["pictures"] if reports else []
+    pictures, notes = [], [outcome.ending]
+    try:
+        pictures += [Picture(run_dot(source), words) for source, words in drawings]
+    except GraphvizError as error:
+        notes.append(f"There is no picture. {error}")
+    outputs.write_html(page(summary, Path(options.script).name, pictures, notes), options.html)
+
+
+def _least_to_show(report: dict[str, Any]) -> tuple[bool, bool]:
+    return not report["dot"], not report["summary"]["findings"]
 
 
 def _tell(message: str) -> None:

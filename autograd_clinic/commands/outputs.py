@@ -1,4 +1,4 @@
-"""Writes the JSON and the picture, and never over a file that holds anything else."""
+"""Writes the JSON, the picture and the page, and never over a file that holds anything else."""
 
 import io
 import itertools
@@ -11,6 +11,7 @@ from PIL.PngImagePlugin import PngInfo
 from autograd_clinic.commands import CommandError
 from autograd_clinic.drawing.dot import LEGEND
 from autograd_clinic.drawing.picture import run_dot
+from autograd_clinic.report.page import GENERATOR
 from autograd_clinic.report.summary import FINDING_FIELDS, Summary
 
 # How each format starts. A picture of ours also holds `SIGNATURE`, or the legend as text.
@@ -33,6 +34,16 @@ def graph_path(path: Path) -> Path:
         raise CommandError(f"will not write over {path}, which holds something other than a graph")
     others = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
     return next(p for p in itertools.chain([path], others) if _is_ours_or_empty(_content(p)))
+
+
+def html_path(path: Path) -> Path:
+    if (content := _content(path)) and GENERATOR.encode() not in content[:200]:
+        raise CommandError(f"will not write over {path}, which holds something other than a report")
+    return path
+
+
+def write_html(text: str, path: Path) -> None:
+    _write(html_path(path), text.encode(errors="replace"))
 
 
 def write_json(summary: Summary, path: Path) -> None:

@@ -188,7 +188,7 @@ _TABLE = [
     *_row(Op.OTHER, "linalg_cholesky linalg_cholesky_ex linalg_solve_triangular isclose"),
     *_row(Op.OTHER, "nan_to_num kl_div binary_cross_entropy binary_cross_entropy_with_logits"),
     *_row(Op.OTHER, "bincount diff unique searchsorted bucketize index_add index_put cumprod"),
-    *_row(Op.OTHER, "lgamma digamma xlogy sample_dirichlet"),
+    *_row(Op.OTHER, "lgamma digamma xlogy sample_dirichlet unfold"),
     *_row(Op.OTHER, "is_all_true amp_update_scale amp_foreach_non_finite_check_and_unscale"),
     *_row(Op.OTHER, "kaiming_uniform kaiming_normal constant deepcopy new set share_memory"),
 ]

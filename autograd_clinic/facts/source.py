@@ -43,18 +43,26 @@ class Source:
                 self._parents.update(dict.fromkeys(ast.iter_child_nodes(node), node))
 
     def store_after(self, step: Site) -> Site | None:
-        """The first call after `env.step` that is handed most of what it returned."""
+        """The first line after `env.step` that puts most of what it returned away."""
         for assignment in self._on(step, ast.Assign):
-            results = _names(assignment.targets[0])
-            block = next(
-                (n for n in self._around(assignment) if isinstance(n, (*_LOOPS, ast.FunctionDef))),
-                None,
+            results, packed = _names(assignment.targets[0]), set[str]()
+            blocks = (
+                n for n in self._around(assignment) if isinstance(n, (*_LOOPS, ast.FunctionDef))
             )
-            calls = [n for n in ast.walk(block or assignment) if isinstance(n, ast.Expr)]
-            for call in sorted(calls, key=lambda call: call.lineno):
-                given = _names(call) - {"print"} if "print" not in _names(call) else set()
-                if call.lineno > step.line and len(given & results) >= 2 and len(given) >= 5:
-                    return self._site(call)
+            lines = [
+                n
+                for n in ast.walk(next(blocks, assignment))
+                if isinstance(n, (ast.Expr, ast.Assign))
+            ]
+            for line in sorted(lines, key=lambda line: line.lineno):
+                given = _names(line.value)
+                holds_a_step = (len(given & results) >= 2 and len(given) >= 4) or given & packed
+                if line.lineno <= step.line or not holds_a_step or "print" in given:
+                    continue
+                if isinstance(line, ast.Expr) or _adds_to_a_store(line):
+                    return self._site(line)
+                if len(given & results) >= 3:
+                    packed |= _names(line.targets[0])
         return None
 
     def returns_loop(self) -> ReturnsLoop | None:
@@ -92,13 +100,17 @@ class Source:
                 return self._site(call)
         name = recursion.function.rpartition(".")[2]
         calls = [call for call in self._all(ast.Call) if name and _called(call) == name]
-        is_a_helper = len(calls) == 1 and calls[0].args and "backward" not in map(_called, beside)
+        is_a_helper = len(calls) == 1 and "backward" not in map(_called, beside)
         return self._site(calls[0]) if is_a_helper else recursion
 
     def choice_after(self, look: Site) -> Site | None:
-        """The first line from a network's call on that picks an extreme."""
+        """The first line from a network's call on that picks an action."""
         calls = [call for call in self._calls_beside(look) if 0 <= call.lineno - look.line < 8]
-        picks = [call for call in calls if re.fullmatch("(arg)?(min|max|sort)", _called(call))]
+        picks = [
+            call
+            for call in calls
+            if re.fullmatch("arg(min|max|sort)|min|sort(ed)?|topk|choices?", _called(call))
+        ]
         return self._site(picks[0]) if picks else None
 
     def repeated_writes(self) -> set[tuple[str, int]]:
@@ -219,6 +231,11 @@ def _called(node: ast.AST) -> str:
 
 def _names(node: ast.AST) -> set[str]:
     return {inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name)}
+
+
+def _adds_to_a_store(line: ast.Assign) -> bool:
+    target = line.targets[0]
+    return isinstance(target, ast.Subscript) or _called(target) in _names(line.value)
 
 
 def _discounts(addition: ast.AST) -> bool:

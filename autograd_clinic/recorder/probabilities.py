@@ -45,6 +45,8 @@ class ProbabilityLog:
         elif op is _BINARY and result.shape == inputs[1].shape and is_readable(result):
             taken, log_probs = copy_of(inputs[1]).reshape(-1, 1), -copy_of(result).ravel()
             self._score(value, result, taken, log_probs, 2).slope = -1.0
+        elif value.is_a(Op.EXTREME) and len(inputs) == 1 and "max" in op.name:
+            self._likeliest(value, result, inputs[0].detach())
         elif value.is_a(Op.MULTIPLY) and len(inputs) == 2 and value.numbers is not None:
             self._one_hot(value, inputs)
 
@@ -105,6 +107,15 @@ class ProbabilityLog:
             picked = [grid.gather(-1, index).flatten() for grid in grids]
         if 0 < len(picked[0].unique()) == len(picked[0]):
             self._entries(value, table, picked[0], picked[1])
+
+    def _likeliest(self, value: Value, result: Tensor, table: Tensor) -> None:
+        source = value.parents[0]
+        if source.is_a(Op.SOFTMAX, Op.LOG_SOFTMAX) and _is_a_table(source, table):
+            columns = table.argmax(-1).flatten()
+            if len(columns) == result.numel():
+                self._entries(
+                    value, table, torch.arange(len(columns), device=table.device), columns
+                )
 
     def _one_hot(self, value: Value, inputs: list[Tensor]) -> None:
         table, mask = inputs if inputs[0].requires_grad else inputs[::-1]

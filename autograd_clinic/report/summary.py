@@ -42,7 +42,7 @@ class Summary:
         return "\n\n".join([*(blocks or [self._verdict()]), "\n".join(self._coverage()), *lists])
 
     def as_html(self, is_whole: bool = False) -> str:
-        items = "".join(map(_finding_as_html, self.findings))
+        items = "".join(_finding_as_html(finding, is_whole) for finding in self.findings)
         body = f"<ol>{items}</ol>" if items else f"<p><b>{_html(self._verdict())}</b></p>"
         return f"{body}<p>{'<br>'.join(map(_html, self._coverage()))}</p>" + "".join(
             f"<p><b>{title}</b></p><ul>{''.join(f'<li>{_html(item)}</li>' for item in items)}</ul>"
@@ -151,7 +151,7 @@ def _finding_as_text(number: int, finding: Finding) -> str:
     return "\n".join([*lines, f"   Lesson: {lesson_link(finding.lesson)}"])
 
 
-def _finding_as_html(finding: Finding) -> str:
+def _finding_as_html(finding: Finding, is_for_others: bool) -> str:
     rows = [f"<b>{finding.kind} ({finding.level})</b>"]
     for quote in finding.quotes:
         code = f": <code>{_escaped(quote.source)}</code>" * bool(quote.source)
@@ -161,7 +161,10 @@ def _finding_as_html(finding: Finding) -> str:
     link = html.escape(lesson_link(finding.lesson))
     # A browser does not follow a link from a page to a local file, so that one is spelled out.
     shown = link if link.startswith("file:") else finding.lesson
-    rows.append(f'Lesson: <a href="{link}">{shown}</a>')
+    is_private = is_for_others and not link.startswith("https:")
+    rows.append(
+        f"Lesson: {finding.lesson}" if is_private else f'Lesson: <a href="{link}">{shown}</a>'
+    )
     return f"<li>{'<br>'.join(rows)}</li>"
 
 

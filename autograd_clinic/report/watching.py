@@ -67,9 +67,25 @@ class Report:
 
     def _as_data(self, draw: bool, loss: str | None) -> dict[str, Any]:
         """For the command, which knows better than a block why nothing was seen."""
-        data: dict[str, Any] = {"summary": asdict(self._judge()[1]), "dot": None, "no_dot": None}
+        found, summary = self._judge()
+        data: dict[str, Any] = {
+            "summary": asdict(summary),
+            "dot": None,
+            "no_dot": None,
+            "pictures": [],
+        }
         try:
-            data["dot"] = drawing.to_dot(self._diagram(loss)) if draw else None
+            # After the chosen pass, those of the findings that it does not show.
+            diagrams = [self._diagram(loss)] if draw else []
+            for backward in dict.fromkeys(f.backward for f in found[:MOST_MARKS] if draw):
+                if backward is not diagrams[0].backward:
+                    diagrams.append(
+                        drawing.fold_into_boxes(
+                            backward, self._marks(backward), self._recording.passes
+                        )
+                    )
+            data["pictures"] = [(drawing.to_dot(one), drawing.describe(one)) for one in diagrams]
+            data["dot"] = data["pictures"][0][0] if draw else None
         except Exception as error:
             data["no_dot"] = str(error)
         return data

@@ -197,6 +197,8 @@ FORMS = [
     ("DO_NOT_REWRAP", "reinforce", {"torch.stack": "{{torch.tensor||torch.stack}}"}),
     ("SWITCH_GRADIENTS_ON", "a2c", {"logits = ": "{{with torch.no_grad(): ||}}logits = "}),
     ("SWITCH_GRADIENTS_ON", "ppo", {"def score": "{{@torch.no_grad()\n||}}def score"}),
+    ("CHECKPOINT_WITHOUT_REENTRY", "fit", {V: "from torch.utils.checkpoint import checkpoint\n    v = checkpoint(critic, s, use_reentrant={{True||False}})[:, 0]"}),
+    ("CHECKPOINT_WITHOUT_REENTRY", "a2c", {"logits = actor(s)": "from torch.utils.checkpoint import checkpoint\n    logits = actor[2](checkpoint(actor[:2], s, use_reentrant={{True||False}}))"}),
     ("USE_A_DIFFERENTIABLE_LOSS", "fit", {V: "v = critic(s){{.argmax(1).float()||.amax(1)}}"}),
     ("USE_A_DIFFERENTIABLE_LOSS", "reinforce", {"Categorical(logits=actor(s[t])).log_prob(a[t])": "{{(actor(s[t]).argmax() == a[t]).float()||actor(s[t]).log_softmax(0)[a[t]]}}"}),
     ("ROUND_ONLY_WHEN_ACTING", "fit", {V: V + "{{.round()||}}"}),

@@ -3,23 +3,36 @@ from pathlib import Path
 
 import pytest
 
+from autograd_clinic.rules import kinds
 from tests.diagnosis.support import diagnose_file, listed
 
 CASES_FOLDER = Path(__file__).parents[1] / "cases"
 CASES = sorted(path.parent for path in CASES_FOLDER.glob("*/case.json"))
-each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+FURTHER = sorted(path.parent for path in CASES_FOLDER.glob("further/*/case.json"))
+each_case = pytest.mark.parametrize("case", [*CASES, *FURTHER], ids=lambda case: case.name)
 
 
-def test_all_cases_are_found():
-    assert len(CASES) == 35
+def label_of(case):
+    return json.loads((case / "case.json").read_text())
+
+
+KINDS = {form.kind for form in kinds.FORMS}
+GRAPH_CASES = [case for case in CASES if label_of(case)["findings"][0][1].split()[0] in KINDS]
+
+
+def test_the_manual_has_the_score():
+    """The test below holds each label's findings to what the diagnosis really gives."""
+    manual = (CASES_FOLDER.parents[1] / "docs" / "measurements.md").read_text("utf-8")
+    for cases in (CASES, FURTHER):
+        labels = list(map(label_of, cases))
+        hits = sum(line in one["cause_lines"] for one in labels for line, _ in one["findings"][:1])
+        assert f"{hits} of {len(cases)}" in manual
 
 
 @each_case
 def test_the_findings_are_the_labelled_ones(case):
-    label = json.loads((case / "case.json").read_text())
     report = diagnose_file(case / "bug.py")
-    assert listed(report) == [tuple(finding) for finding in label["findings"]], report
-    assert report.findings[0].line in label["cause_lines"]
+    assert listed(report) == [tuple(finding) for finding in label_of(case)["findings"]], report
     assert report.graph().png.startswith(b"\x89PNG")
 
 

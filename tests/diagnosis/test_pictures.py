@@ -16,7 +16,7 @@ from autograd_clinic import drawing, watch
 from autograd_clinic.drawing import inks, pair
 from autograd_clinic.drawing.picture import run_dot
 from tests.diagnosis.support import diagnose_file, diagnose_source
-from tests.diagnosis.test_cases import CASES
+from tests.diagnosis.test_cases import GRAPH_CASES
 
 
 @dataclass
@@ -329,7 +329,7 @@ def test_reading_a_copys_number_keeps_no_tensor():
     assert alive() is None and list(report._recording.passes[0].copies.values()) == [0]
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+@pytest.mark.parametrize("case", GRAPH_CASES, ids=lambda case: case.name)
 def test_both_halves_of_a_case_have_one_layout(case):
     broken, fixed = (diagnose_file(case / name, steps=4) for name in ("bug.py", "fixed.py"))
     before, after = (

@@ -14,7 +14,7 @@ from autograd_clinic.facts.walks import ancestors, graph_of, walk
 from autograd_clinic.report import links
 from tests.diagnosis import test_correct_code, test_faulty_forms
 from tests.diagnosis.support import diagnose_file, diagnose_source, listed, marked
-from tests.diagnosis.test_cases import CASES, CASES_FOLDER
+from tests.diagnosis.test_cases import CASES_FOLDER, GRAPH_CASES
 
 SECOND_ORDER = {
     "gradient penalty": test_correct_code.FORMS["gradient penalty"],
@@ -212,7 +212,7 @@ def assert_every_path_exists(report):
                     )
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+@pytest.mark.parametrize("case", GRAPH_CASES, ids=lambda case: case.name)
 def test_the_picture_of_a_case_draws_no_path_that_does_not_exist(case):
     assert_every_path_exists(diagnose_file(case / "bug.py", steps=4))
 

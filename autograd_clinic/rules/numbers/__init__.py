@@ -55,14 +55,17 @@ ON_THE_ENVIRONMENT: tuple[Rule, ...] = (
     copies.copy_acts,
     episode_ends.reset_steps_stored,
 )
+ON_THE_DRAWS: tuple[Rule, ...] = (
+    probabilities.other_probability,
+    probabilities.first_ratio_partly_off,
+    copies.copy_draws,
+)
 ON_ANY_CODE: tuple[Rule, ...] = (
     probabilities.ratio_of_itself,
     updates.autocast_round_the_loop,
     updates.clipped_while_scaled,
     updates.rounded_away,
     updates.update_never_runs,
-    probabilities.other_probability,
-    copies.copy_draws,
     probabilities.log_ratio_as_penalty,
     returns.mean_for_an_expectation,
 )
@@ -100,6 +103,8 @@ def check_numbers(run: Run, graph_is_healthy: bool) -> Checkup:
         if study.numbers.env_steps and not any(map(apply, ON_THE_ROWS)):
             list(map(apply, ON_THE_ENVIRONMENT))
         list(map(apply, ON_ANY_CODE))
+        if not checkup.found:
+            any(map(apply, ON_THE_DRAWS))
         if graph_is_healthy and not checkup.found:  # otherwise it is only a result
             apply(updates.zero_gradients)
         apply(sum_up)

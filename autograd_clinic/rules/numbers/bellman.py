@@ -1,6 +1,6 @@
 """Explains a loss's targets as `reward + discount * bootstrap`, if that is what they are."""
 
-from collections import ChainMap, Counter, defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -157,7 +157,8 @@ def _bootstraps(term: Term, matcher: Matcher) -> list[Bootstrap]:
             found[key] = Bootstrap(look, reading, extreme, *empty, in_line)
         return found[key]
 
-    start, since, rollout, at_first = 0, 0, None, {}
+    start, since, rollout = 0, 0, None
+    latest: dict[tuple, dict[int, float]] = {}
     for rows in by_pass(term):
         during, here = rows[0].during, slice(start, start + len(rows))
         looks = matcher.between(since, during.serial)
@@ -178,9 +179,10 @@ def _bootstraps(term: Term, matcher: Matcher) -> list[Bootstrap]:
                     beside = slot(place, look, reading, extreme, True)
                     beside.numbers[here], beside.states[here] = numbers[indices], states[indices]
         if during.rollout != rollout:  # targets may be computed once, for all the epochs
-            rollout, at_first = during.rollout, by_state
-        for key in {*by_state, *at_first}:
-            known = ChainMap({NONE: np.nan}, by_state.get(key, {}), at_first.get(key, {}))
+            rollout, latest = during.rollout, {}
+        latest |= by_state
+        for key, known in latest.items():
+            known.pop(NONE, None)
             found[key].numbers[here] = [
                 known.get(state, np.nan) for state in next_states[here].tolist()
             ]

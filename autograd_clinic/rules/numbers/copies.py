@@ -3,8 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+import numpy as np
+
 from autograd_clinic.facts.numbers import Look
 from autograd_clinic.facts.recording import Weight
+from autograd_clinic.facts.sites import Site
 from autograd_clinic.rules import words
 from autograd_clinic.rules.findings import Observation
 from autograd_clinic.rules.numbers import kinds
@@ -17,34 +20,30 @@ def _whole(weight: Weight) -> frozenset[Weight]:
     return frozenset(weight.network.weights if weight.network else [weight])
 
 
-def _never_follows(study: Study, copy: Weight, trained: Weight) -> bool:
+def _never_follows(study: Study, copy: Weight, trained: Weight, used_at: Site) -> bool:
     synced = {s.weight for s in study.recording.syncs if s.sources and s.value.passes_before}
-    has_changed = any(weight.applied or weight in synced for weight in _whole(copy))
-    is_twin = copy is not trained and len(_whole(copy)) == len(_whole(trained))
-    has_had_time = trained.applied and study.recording.update >= FEWEST_UPDATES
     sums = {look.checksum for look in study.numbers.looks if look.weight is copy}
-    return (
-        is_twin
-        and has_had_time
-        and not has_changed
-        and len(sums) <= 1
-        and not _excused_as_synced_later(study)
-    )
+    has_changed = len(sums) > 1 or any(w.applied or w in synced for w in _whole(copy))
+    is_twin = copy is not trained and len(_whole(copy)) == len(_whole(trained))
+    has_learned = any(weight.applied for weight in _whole(trained))
+    is_behind = has_learned and study.recording.update >= FEWEST_UPDATES and not has_changed
+    return is_twin and is_behind and not _excused_as_synced_later(study, used_at)
 
 
-def _excused_as_synced_later(study: Study) -> bool:
+def _excused_as_synced_later(study: Study, used_at: Site) -> bool:
     """A recording is short, and a sync may come only every thousand steps."""
-    for_others = {
-        sync.value.site.place for sync in study.recording.syncs if sync.value.passes_before
-    }
-    return bool(study.source.repeated_writes() - for_others)
+    for_others = {s.value.site.place for s in study.recording.syncs if s.value.passes_before}
+    cannot_tell = used_at.in_library or not used_at.source
+    return cannot_tell or bool(study.source.repeated_writes() - for_others)
 
 
 def copy_gives_targets(study: Study) -> Iterator[Observation]:
     for found in study.bellmans:
         look, own = found.bootstrap.look, found.term[0].look
-        if own and not look.site.in_library and _never_follows(study, look.weight, own.weight):
-            yield _found(study, kinds.COPY_GIVES_TARGETS, look, own.weight)
+        if own and _never_follows(study, look.weight, own.weight, look.site):
+            yield _found(
+                study, kinds.COPY_GIVES_TARGETS, study.line_of(look), look.weight, own.weight
+            )
 
 
 def copy_acts(study: Study) -> Iterator[Observation]:
@@ -57,54 +56,36 @@ def copy_acts(study: Study) -> Iterator[Observation]:
         for trained, first in firsts.items():
             # Equal weights at the start tell a copy from a fixed opponent or an expert.
             was_copied = first.checksum == looks[0].checksum and trained not in acting
-            is_in_use = looks[-1].update > looks[0].update and not looks[0].site.in_library
-            if was_copied and is_in_use and _never_follows(study, copy, trained):
-                yield _found(study, kinds.COPY_ACTS, looks[0], trained)
+            is_in_use = looks[-1].update > looks[0].update
+            if was_copied and is_in_use and _never_follows(study, copy, trained, looks[0].site):
+                yield _found(study, kinds.COPY_ACTS, study.line_of(looks[0]), copy, trained)
 
 
 def copy_draws(study: Study) -> Iterator[Observation]:
-    for passes in study.pairs:
-        last = passes[-1]
-        copy, trained = last.draw.value.layer, last.score.value.layer
-        if copy and trained and last.differs.any() and not last.draw.site.in_library:
-            learns = next(
-                (w for w in last.rows[0].during.backward.applied if w.network is trained.network),
-                trained,
-            )
-            if copy is not trained and _never_follows(study, copy, learns):
-                calls = (
-                    value.call
-                    for value in [last.draw.value, *last.draw.value.parents]
-                    if value.call
-                )
-                site = (
-                    study.line_of(last.draw.look)
-                    if last.draw.look
-                    else next((c.outermost.site for c in calls), last.draw.site)
-                )
-                table = {
-                    "drawn with": list(2.718281828**last.drawn),
-                    "trained network gives": list(2.718281828**last.scored),
-                }
-                yield study.found(
-                    kinds.COPY_ACTS,
-                    site,
-                    last.rows[0],
-                    table,
-                    _whole(copy),
-                    count=study.recording.update,
-                    trained=words.name_weights(_whole(trained)),
-                )
+    for *_, last in study.pairs:
+        draw = last.draw
+        copy, trained = draw.value.layer, last.score.value.layer
+        if (
+            copy
+            and trained
+            and last.differs.any()
+            and _never_follows(study, copy, trained, draw.site)
+        ):
+            table = {
+                "drawn with": list(np.exp(last.drawn)),
+                "trained gives": list(np.exp(last.scored)),
+            }
+            site = study.line_of(draw.look) if draw.look else draw.site
+            yield _found(study, kinds.COPY_ACTS, site, copy, trained, table)
 
 
-def _found(study: Study, kind: tuple, look: Look, trained: Weight) -> Observation:
-    name = words.name_weights(_whole(trained))
-    return study.found(
-        kind,
-        study.line_of(look),
-        None,
-        None,
-        _whole(look.weight),
-        count=study.recording.update,
-        trained=name,
-    )
+def _found(
+    study: Study,
+    kind: kinds.Kind,
+    site: Site,
+    copy: Weight,
+    trained: Weight,
+    table: dict | None = None,
+) -> Observation:
+    name, count = words.name_weights(_whole(trained)), study.recording.update
+    return study.found(kind, site, None, table, _whole(copy), count=count, trained=name)

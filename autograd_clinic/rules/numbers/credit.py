@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from autograd_clinic.rules.findings import Observation
 from autograd_clinic.rules.numbers import kinds
 from autograd_clinic.rules.numbers.episode_ends import target_line
 from autograd_clinic.rules.numbers.fitting import mostly
-from autograd_clinic.rules.numbers.history import NONE
+from autograd_clinic.rules.numbers.history import NONE, History
 from autograd_clinic.rules.numbers.rows import Row, Term, numbers_of
 from autograd_clinic.rules.numbers.series import products_with
 from autograd_clinic.rules.numbers.study import Held, Study, some
@@ -22,126 +24,125 @@ CREDIT = "the loss credits the action that was taken"
 FEWEST_ROWS = 24
 
 
+@dataclass
+class _Credit:
+    """A term's different rows: the steps that each may be, and the action that it credits."""
+
+    history: History
+    term: Term
+    rows: Term
+    steps: list[tuple[int, ...]]
+    credited: Array
+
+    def __post_init__(self) -> None:
+        actions = self.history.action
+        self.first = np.array([candidates[0] for candidates in self.steps])
+        self.taken = actions[self.first]
+        pairs = zip(self.steps, self.credited)
+        self.is_own = np.array([_equal(actions[list(steps)], one).any() for steps, one in pairs])
+        self.is_sure = np.isfinite(self.history.agreed(self.history.action_id, self.steps))
+        self.is_one_step = np.array([row.step != NONE for row in self.rows])
+        self.is_discrete = bool((self.credited % 1 == 0).all())
+
+    def holds(self) -> bool:
+        columns, actions = self.credited[:, 0], self.history.action_id[self.first]
+        is_renamed = self.is_discrete and _is_a_relabelling(
+            columns[self.is_sure], actions[self.is_sure]
+        )
+        return self.is_own.mean() > 0.98 or is_renamed
+
+    def found(self, study: Study, kind: kinds.Kind, site: Site, **details: Any) -> Observation:
+        shown = some(~self.is_own & self.is_sure)
+        table = {
+            "observation": list(self.history.observations[self.history.state[self.first[shown]]]),
+            "action taken": list(self.taken[shown]),
+            "credited": list(self.credited[shown]),
+        }
+        details |= {"count": (~self.is_own).sum(), "total": len(self.rows)}
+        return study.found(kind, site, self.rows[0], table, **details)
+
+
 def wrong_action(study: Study) -> Iterator[Observation | Held]:
     # A row whose next state never followed is imagined, and so is its action.
-    narrowed = {
-        id(found.term): [
-            steps * is_real for steps, is_real in zip(found.steps, found.leads_there.tolist())
+    real_steps = {
+        found.term[0]: [
+            steps * leads for steps, leads in zip(found.steps, found.leads_there.tolist())
         ]
         for found in study.bellmans
         if found.leads_there.mean() > 0.5
     }
     for term in (*study.critics, *study.policies):
-        candidates = narrowed.get(id(term)) or [row.steps for row in term]
-        credited = [_credited(study, row) for row in term]
-        known = {
-            (steps, a.tobytes()): (row, steps, a)
-            for row, steps, a in zip(term, candidates, credited)
-            if steps and a is not None
-        }
-        if len(known) >= 8:
-            rows, steps, actions = map(list, zip(*known.values()))
-            is_explained = id(term) in narrowed or not (
-                term[0].error or _excused_as_other_actions(term)
-            )
-            yield from _compare(study, term, rows, steps, np.array(actions), is_explained)
+        credit = _read(study, term, real_steps.get(term[0]) or [row.steps for row in term])
+        if credit is None:
+            continue
+        is_a_policy, line = term[0].error is None, _pick_line(term[0])
+        if credit.holds():
+            yield Held(CREDIT)
+        elif _excused_as_other_actions(term) if is_a_policy else term[0] not in real_steps:
+            continue
+        elif extreme := _extreme(term[0]):
+            if study.history.choices and (~credit.is_own & credit.is_sure).sum() >= 3:
+                yield credit.found(study, kinds.GREEDY_CREDITED, line, extreme=extreme)
+        elif (credit.is_one_step & ~credit.is_own).sum() >= FEWEST_ROWS / 3:
+            if shifted := _shifted(study, credit):
+                yield shifted
+            elif _is_unrelated(study, credit):
+                yield credit.found(study, kinds.UNRELATED, line, what="actions")
 
 
-def _credited(study: Study, row: Row) -> Array | None:
-    if row.action is not None or row.look is None or study.history.choices:
-        return row.action
-    given = study.matcher.beside_the_state(row.look)[row.index]
-    return given if len(given) else None
+def _read(study: Study, term: Term, candidates: list[tuple[int, ...]]) -> _Credit | None:
+    different = {}
+    for row, steps in zip(term, candidates):
+        action = row.action
+        if action is None and row.look and not study.history.choices:
+            action = study.matcher.beside_the_state(row.look)[row.index]
+        if steps and action is not None and len(action) == study.history.action.shape[1]:
+            different[steps, action.tobytes()] = row, steps, action
+    if len(different) < 8:
+        return None
+    rows, steps_of_rows, actions = map(list, zip(*different.values()))
+    return _Credit(study.history, term, rows, steps_of_rows, np.array(actions))
 
 
-def _compare(
-    study: Study,
-    term: Term,
-    rows: Term,
-    steps: list[tuple[int, ...]],
-    credited: Array,
-    is_explained: bool,
-) -> Iterator[Observation | Held]:
-    history = study.history
-    if credited.shape[1] != history.action.shape[1]:
-        return
-    first = np.array([candidates[0] for candidates in steps])
-    taken = history.action[first]
-    is_own = np.array(
-        [
-            np.isclose(history.action[list(s)], a, atol=1e-5).all(1).any()
-            for s, a in zip(steps, credited)
-        ]
-    )
-    is_sure = np.isfinite(history.agreed(history.action_id, steps))
-    is_discrete = len(np.unique(credited)) <= 32 and (credited % 1 == 0).all()
-    if is_own.mean() > 0.98 or (
-        is_discrete and _is_a_relabelling(credited[is_sure, 0], history.action_id[first[is_sure]])
-    ):
-        yield Held(CREDIT)
-        return
-    if not is_explained and not (term[0].error and _extreme(term)):
-        return
-    shown = some(~is_own & is_sure)
-    table = {
-        "observation": list(history.observations[history.state[first[shown]]]),
-        "action taken": list(taken[shown]),
-        "credited": list(credited[shown]),
-    }
-    counts = {"count": (~is_own).sum(), "total": len(rows)}
-    if (extreme := _extreme(term)) and len(shown) >= 3 and history.choices:
-        if is_explained or any(value.learned for value in _targets(term)):
-            yield study.found(
-                kinds.GREEDY_CREDITED,
-                _pick_line(rows[0]),
-                rows[0],
-                table,
-                extreme=extreme,
-                **counts,
-            )
-        return
-    is_one = np.array([row.step != NONE for row in rows])
-    if is_one.sum() < FEWEST_ROWS or (~is_own[is_one]).mean() < 0.1:
-        return
-    for which, neighbours in (("before", history.previous), ("after", history.following)):
-        has_one = (
-            is_one
-            & (neighbours[first] != NONE)
-            & (history.episode[neighbours[first]] == history.episode[first])
-        )
-        is_theirs = np.isclose(history.action[neighbours[first]], credited, atol=1e-5).all(1)[
-            has_one
-        ]
+def _equal(actions: Array, others: Array) -> Array:
+    return (abs(actions - others) < 1e-5).all(1)
+
+
+def _neighbours(history: History, steps: Array) -> Iterator[tuple[str, Array, Array]]:
+    """The steps before and after these, and whether each is in the same episode."""
+    for which, links in (("before", history.previous), ("after", history.following)):
+        others = links[steps]
+        yield which, others, (others != NONE) & (history.episode[others] == history.episode[steps])
+
+
+def _shifted(study: Study, credit: _Credit) -> Observation | None:
+    history, row = study.history, credit.rows[0]
+    for which, others, inside in _neighbours(history, credit.first):
+        is_theirs = _equal(history.action[others], credit.credited)[inside & credit.is_one_step]
         if len(is_theirs) >= FEWEST_ROWS and is_theirs.mean() > 0.98:
             # If no row begins an episode, it is the observations that have slipped.
-            look, has_starts = rows[0].look, history.is_first[first].any()
-            site = _pick_line(rows[0]) if has_starts or look is None else study.line_of(look)
-            yield study.found(
-                kinds.SHIFTED,
-                site,
-                rows[0],
-                table,
-                what="action",
-                which=which,
-                misses=(~is_theirs).sum(),
-                count=counts["count"],
-                total=len(is_theirs),
-            )
-            return
-    if is_discrete:
-        chance = sum(np.mean(credited == a) * np.mean(taken == a) for a in np.unique(credited))
-        # A policy is rightly credited with what it proposed, however often that is overridden.
-        slack = (1 - chance) / 2 if term[0].error else 1.5 / np.sqrt(is_one.sum())
-        is_random = history.choices and is_own[is_one].mean() < chance + slack
-    else:
-        real = {action.tobytes() for action in history.action}
-        is_random = mostly(np.array([a.tobytes() in real for a in credited]) & ~is_own) or (
-            not is_own.any() and _is_redrawn(study, term)
+            has_starts = history.is_first[credit.first].any()
+            site = _pick_line(row) if has_starts or row.look is None else study.line_of(row.look)
+            return credit.found(study, kinds.SHIFTED, site, what="action", which=which)
+    return None
+
+
+def _is_unrelated(study: Study, credit: _Credit) -> bool:
+    count, credited = credit.is_one_step.sum(), credit.credited
+    if count < FEWEST_ROWS or not mostly(np.array([row.state != NONE for row in credit.term])):
+        return False
+    if not credit.is_discrete:
+        real = {action.tobytes() for action in study.history.action}
+        is_anothers = np.array([action.tobytes() in real for action in credited]) & ~credit.is_own
+        return mostly(is_anothers) or (
+            not credit.is_own.any() and _is_redrawn(study, credit.rows[0])
         )
-    if is_random and np.mean([row.state != NONE for row in term]) > 0.9:
-        yield study.found(
-            kinds.UNRELATED, _pick_line(rows[0]), rows[0], table, what="actions", **counts
-        )
+    chance = sum(
+        np.mean(credited == one) * np.mean(credit.taken == one) for one in np.unique(credited)
+    )
+    # A policy is rightly credited with what it proposed, however often that is overridden.
+    slack = (1 - chance) / 2 if credit.rows[0].error else 1.5 / np.sqrt(count)
+    return bool(study.history.choices and credit.is_own[credit.is_one_step].mean() < chance + slack)
 
 
 def _is_a_relabelling(columns: Array, actions: Array) -> bool:
@@ -152,23 +153,15 @@ def _is_a_relabelling(columns: Array, actions: Array) -> bool:
     return len(columns) >= 8 and is_one_to_one and sum(usual.values()) > 0.98 * len(columns)
 
 
-def _extreme(term: Term) -> str:
-    """ "largest" or "smallest", if the prediction is taken by `max` or `min` over a table."""
-    row = term[0]
+def _extreme(row: Row) -> str:
+    """Which output a row credits, if it is taken by `max` or `min` over the actions."""
     picks = walk(
-        [row.value], lambda value: () if value is row.table else value.gradient_parents[:1]
+        [row.value], lambda v: v.gradient_parents[:1] if row.table not in (None, v) else ()
     )
-    names = (
-        [v.op.name for v in picks if v.is_a(Op.EXTREME) and len(v.parents) == 1]
-        if row.table
-        else []
-    )
-    return ("largest" if "max" in names[0] else "smallest") if names else ""
-
-
-def _targets(term: Term) -> list:
-    error = term[0].error
-    return [value for value in ancestors(error)[:8] if not value.attached] if error else []
+    for value in picks:
+        if value.is_a(Op.EXTREME) and len(value.parents) == 1:
+            return "largest" if "max" in value.op.name else "smallest"
+    return ""
 
 
 def _pick_line(row: Row) -> Site:
@@ -178,16 +171,11 @@ def _pick_line(row: Row) -> Site:
     return next((v.site for v in picks), row.look.site if row.look else row.value.site)
 
 
-def _is_redrawn(study: Study, term: Term) -> bool:
+def _is_redrawn(study: Study, row: Row) -> bool:
     """Whether the scored actions were drawn in the update, and so never reached the environment."""
-    row = term[0]
-    return row.error is None and any(
-        draw.look is row.look
-        and len(draw.actions) > row.place
-        and len(draw.actions) > len(study.history.calls[0].table)
-        and np.array_equal(draw.actions[row.place], row.action)  # type: ignore[arg-type]
-        for draw in study.numbers.draws
-    )
+    copies = len(study.history.calls[0].table)
+    draws = [d for d in study.numbers.draws if d.look is row.look and len(d.actions) > copies]
+    return row.error is None and any((d.actions[row.index] == row.action).all() for d in draws)
 
 
 def _excused_as_other_actions(term: Term) -> bool:
@@ -217,30 +205,13 @@ def wrong_reward(study: Study) -> Iterator[Observation]:
             "reward in the target": list(used[~is_own]),
         }
         site, near = target_line(study, found.term, found.goes_on), found.term[0]
-        for which, neighbours in (("before", history.previous), ("after", history.following)):
-            inside = history.episode[neighbours[steps]] == history.episode[steps]
-            is_theirs = np.isclose(used, history.reward[neighbours[steps]], atol=1e-6)[inside]
-            if is_theirs.mean() > 0.98:
+        details: dict[str, Any] = {"count": (~is_own).sum(), "total": len(rows)}
+        for which, others, inside in _neighbours(history, steps):
+            if np.isclose(used, history.reward[others], atol=1e-6)[inside].mean() > 0.98:
                 yield study.found(
-                    kinds.SHIFTED,
-                    site,
-                    near,
-                    table,
-                    what="reward",
-                    which=which,
-                    misses=(~is_theirs).sum(),
-                    count=(~is_own).sum(),
-                    total=len(is_theirs),
+                    kinds.SHIFTED, site, near, table, what="reward", which=which, **details
                 )
                 return
-        given = np.isin(found.rewards[rows].astype(np.float32), history.reward.astype(np.float32))
-        if mostly(given & ~is_own) and len(np.unique(used)) > len(used) / 2:
-            yield study.found(
-                kinds.UNRELATED,
-                site,
-                near,
-                table,
-                what="rewards",
-                count=(~is_own).sum(),
-                total=len(rows),
-            )
+        was_given = np.isin(used.astype(np.float32), history.reward.astype(np.float32))
+        if mostly(was_given & ~is_own) and len(np.unique(used)) > len(used) / 2:
+            yield study.found(kinds.UNRELATED, site, near, table, what="rewards", **details)

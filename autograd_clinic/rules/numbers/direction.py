@@ -1,6 +1,7 @@
 """direction: the code seeks less reward, where it should seek more."""
 
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,7 +24,13 @@ SIGN = "the policy is pushed towards more reward"
 BEST = "the agent acts on the best action"
 FEWEST_ROWS = 20
 _NAMES = {1: ("largest", "max"), -1: ("smallest", "min")}
-Verdict = tuple[int, str, dict[str, list]]  # the sign, the evidence in words, and a few rows
+
+
+class Verdict(NamedTuple):
+    sign: int  # 1 if the policy is pushed the right way
+    kind: kinds.Kind
+    cases: int
+    table: dict[str, list]
 
 
 def _orientation(study: Study, found: Bellman) -> int:
@@ -58,11 +65,11 @@ def policy_sign(study: Study) -> Iterator[Observation | Held]:
             or _against_returns(study, term)
             or _against_totals(study, term)
         )
-        if verdict and verdict[0] > 0:
+        if verdict and verdict.sign > 0:
             yield Held(SIGN)
         elif verdict:
             site = _sign_line(term[0].value, term[0].during.backward.loss)
-            yield study.found(kinds.WRONG_SIGN, site, term[0], verdict[2], evidence=verdict[1])
+            yield study.found(verdict.kind, site, term[0], verdict.table, count=verdict.cases)
 
 
 def _against_the_critic(study: Study, term: Term) -> Verdict | None:
@@ -80,12 +87,9 @@ def _against_the_critic(study: Study, term: Term) -> Verdict | None:
         surprise, push = np.vstack(pairs).T
         for verdict in (1, -1):
             if mostly(verdict * surprise * push > 0, FEWEST_ROWS):
-                words = f"in {(surprise * push < 0).sum()} of {len(push)} rows, an action that did better than the critic expected was made less likely, or a worse one more likely"
-                return (
-                    verdict,
-                    words,
-                    {"advantage": list(surprise), "the action is made": _directions(push)},
-                )
+                table = {"advantage": list(surprise), "the action is made": _directions(push)}
+                count = int((verdict * surprise * push > 0).sum())
+                return Verdict(verdict, kinds.AGAINST_THE_ADVANTAGE, count, table)
     return None
 
 
@@ -105,15 +109,11 @@ def _against_returns(study: Study, term: Term) -> Verdict | None:
                 )
                 to_come = np.cumsum(history.reward[steps][::-1])[::-1]
                 shown = np.unique([0, len(steps) // 2, len(steps) - 1])
-                words = f"in {len(signs)} batches, the more reward followed an action, the harder it was pushed down"
-                return (
-                    verdict,
-                    words,
-                    {
-                        "reward to come": list(to_come[shown]),
-                        "push on the action": list(series.at(steps[shown])),
-                    },
-                )
+                table = {
+                    "reward to come": list(to_come[shown]),
+                    "push on the action": list(series.at(steps[shown])),
+                }
+                return Verdict(verdict, kinds.AGAINST_THE_RETURN, len(signs), table)
     return None
 
 
@@ -121,7 +121,8 @@ def _against_totals(study: Study, term: Term) -> Verdict | None:
     """For one weight an episode, or a reward that comes only at the end."""
     history = study.history
     totals = np.bincount(history.episode, history.reward)
-    signs, shown = [], []
+    signs: list[float] = []
+    shown: list[tuple[float, float]] = []
     for rollout in by_rollout(term):
         rows = [row for row in by_pass(rollout)[0] if row.step != NONE]
         lasts = [row for row in rows if history.ended[row.step]]
@@ -144,12 +145,9 @@ def _against_totals(study: Study, term: Term) -> Verdict | None:
             signs.append(np.sign(push[0] * total[0]))
     for verdict in (1, -1):
         if mostly(np.array(signs) == verdict, 3):
-            words = f"in {len(signs)} batches, the more an episode earned, the harder its actions were pushed down"
-            return (
-                verdict,
-                words,
-                dict(zip(("episode's reward", "push on its actions"), map(list, zip(*shown)))),
-            )
+            earned, pushes = map(list, zip(*shown))
+            table = {"episode's reward": earned, "push on its actions": pushes}
+            return Verdict(verdict, kinds.AGAINST_THE_RETURN, len(signs), table)
     return None
 
 
@@ -204,12 +202,11 @@ def critic_pushed_down(study: Study) -> Iterator[Observation | Held]:
         yield Held(SIGN)
     elif mostly(agreement < -0.9, 2):
         _, during, value = votes[0]
-        words = f"in {len(votes)} batches, it moved every action towards a worse verdict from the critic"
         yield study.found(
-            kinds.WRONG_SIGN,
+            kinds.AGAINST_THE_CRITIC,
             _sign_line(value, during.backward.loss),
             during.backward,
-            evidence=words,
+            count=len(votes),
         )
 
 
@@ -237,9 +234,11 @@ def worst_action(study: Study) -> Iterator[Observation | Held]:
         on_best, on_worst = taken == worth.argmax(1), taken == worth.argmin(1)
         lead = (on_best.sum() - on_worst.sum()) / np.sqrt(max(1, on_best.sum() + on_worst.sum()))
         (best, right), (worst, wrong) = _NAMES[sign], _NAMES[-sign]
-        words = {"best": best, "worst": worst, "right": right}
+        words: dict[str, Any] = {"best": best, "worst": worst, "right": right}
         # If both take the same side, the environment's "reward" may simply be a cost.
-        if lead < -4 and found.bootstrap.extreme != wrong:
+        is_extreme = found.goes_on[found.leads_there & ~found.stops].mean() > 0.98
+        side = found.bootstrap.extreme if is_extreme else ""  # SARSA's is only mostly so
+        if lead < -4 and side != wrong:
             shown = {"values": list(sign * worth[on_worst]), "action taken": list(taken[on_worst])}
             yield study.found(
                 kinds.WORST_ACTION,
@@ -251,7 +250,7 @@ def worst_action(study: Study) -> Iterator[Observation | Held]:
                 total=len(taken),
                 **words,
             )
-        elif lead > 4 and found.bootstrap.extreme == wrong:
+        elif lead > 4 and side == wrong:
             lines = [r.site for r in found.bootstrap.look.readings if r.op.family is Op.EXTREME]
             shown = {
                 "next state's values": list(found.bootstrap.reading.numbers),

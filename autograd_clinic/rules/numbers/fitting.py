@@ -21,7 +21,7 @@ class Fit:
     tolerance: float
 
     def of(self, *columns: Array) -> Array:
-        return self.offset + sum(slope * column for slope, column in zip(self.slopes, columns))
+        return self.offset + np.tensordot(self.slopes, columns, 1)
 
     def is_zero(self, residual: Array) -> Array:
         return abs(residual) <= self.tolerance

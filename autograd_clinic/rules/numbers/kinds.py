@@ -103,14 +103,14 @@ RESET_STEPS_STORED = _kind(
 
 GREEDY_CREDITED = _kind(
     "misaligned", "fault", TARGET, "NOT THE ACTION TAKEN",
-    "{site} trains the {extreme} Q-value of each state, whichever action was taken. It was another "
+    "{site} trains the {extreme} output of each state, whichever action was taken. It was another "
     "action's in {count} of {total} rows.",
-    "Pick the Q-value of the action that was taken, as in `q.gather(1, action[:, None])`.",
+    "Pick the output of the action that was taken, as in `q.gather(1, action[:, None])`.",
 )
 SHIFTED = _kind(
     "misaligned", "fault", PRIMER, "ONE STEP OUT OF LINE",
-    "{site} pairs each observation with the {what} of the step {which} it. That holds for all but "
-    "{misses} of {total} rows, while {count} rows do not have their own.",
+    "{site} pairs each observation with the {what} of the step {which} it. So {count} of "
+    "{total} rows have another than their own.",
     "Keep each action and reward with the observation that the action was chosen for.",
 )
 UNRELATED = _kind(
@@ -122,8 +122,8 @@ UNRELATED = _kind(
 
 BACKWARDS_RETURNS = _kind(
     "returns", "suspicion", NO_GRAD, "RETURNS IN REVERSE",
-    "{site} leads to returns in the wrong order. In {count} batches they are those of a discount of "
-    "{discount}, with time running the wrong way.{or_sign}",
+    "{site} leads to returns in the wrong order. In {count} batches they are those of a discount "
+    "of {discount}, with time running the wrong way.{or_sign}",
     "Add the rewards up from the last step to the first, then put the results back in the order of "
     "the steps, as with `returns.insert(0, total)`.",
 )
@@ -147,10 +147,23 @@ MEAN_FOR_SUM = _kind(
     "Use `.sum(-1)`: the probabilities already make it an average.",
 )
 
-WRONG_SIGN = _kind(
-    "direction", "suspicion", NO_GRAD, "WRONG SIGN",
-    "{site} builds a loss that makes the policy worse: {evidence}.",
-    "An optimizer makes the loss smaller, so the loss is minus what should grow. Change its sign.",
+
+
+def _wrong_sign(evidence: str) -> Kind:
+    message = "{site} builds a loss that makes the policy worse. " + evidence
+    fix = "An optimizer makes the loss smaller, so it must be minus what should grow. Negate it."
+    return _kind("direction", "suspicion", NO_GRAD, "WRONG SIGN", message, fix)
+
+
+AGAINST_THE_ADVANTAGE = _wrong_sign(
+    "In {count} rows, an action that did better than the critic expected was made less likely, or "
+    "a worse one more likely."
+)
+AGAINST_THE_RETURN = _wrong_sign(
+    "In {count} batches, the more reward an action led to, the harder it was pushed down."
+)
+AGAINST_THE_CRITIC = _wrong_sign(
+    "In {count} batches, it moved every action towards a worse verdict from the critic."
 )
 WORST_ACTION = _kind(
     "direction", "suspicion", TARGET, "ACTS ON THE WORST ACTION",
@@ -165,16 +178,54 @@ WORST_IN_TARGET = _kind(
     "Take the `{right}` over the next state's actions.",
 )
 
-OTHER_PROBABILITY = _kind(
-    "rollout-mismatch", "suspicion", EPOCHS, "NOT THE POLICY THAT PLAYED",
-    "{site} scores actions with other probabilities than {draw} drew them with, before any step has "
-    "changed the policy. {count} of {total} differ, by a factor of up to {factor}.{cause}",
-    "{remedy}",
+
+
+def _other_probability(cause: str, fix: str) -> Kind:
+    message = (
+        "{site} scores actions with other probabilities than {draw} drew them with, before any "
+        "step has changed the policy. {count} of {total} differ, by a factor of up to {factor}."
+    )
+    title = "NOT THE POLICY THAT PLAYED"
+    return _kind("rollout-mismatch", "suspicion", EPOCHS, title, f"{message} {cause}".strip(), fix)
+
+
+ACTION_CHANGED = _other_probability(
+    "The actions were changed after the draw, as by clipping.",
+    "Store and score the action as it was drawn. Clip or scale only the environment's copy.",
+)
+DROPOUT_IS_ON = _other_probability(
+    "Dropout is on at {where}.",
+    "Switch dropout off on both sides, with `model.eval()` or a rate of 0.",
+)
+ONE_SIDED = _other_probability(
+    "Only the {side} has what looks like a {step}, at {where}.",
+    "Apply the same {step} when drawing and when scoring.",
+)
+TWO_NETWORKS = _other_probability(
+    "Two networks with different weights are at work.",
+    "Load the trained network's weights into the one that draws, before each rollout.",
+)
+OTHER_TOKENS = _other_probability(
+    "",
+    "Score each token with the logits of the position before it, and give the model the same "
+    "prompt, padding and mask as when it drew.",
+)
+OTHER_DISTRIBUTION = _other_probability(
+    "",
+    "Give the network the same mode and recurrent state on both sides, and make the distribution "
+    "from its output in the same way.",
+)
+FIRST_RATIO = _kind(
+    "rollout-mismatch", "suspicion", EPOCHS, "FIRST RATIO IS NOT 1",
+    "{site} gives ratios of {ratios} before any step has changed the policy. Many are exactly 1, "
+    "as all should be, but {count} of {total} are not.",
+    "Store each action as it was drawn, with the log-probability of that very action. Clip only a "
+    "copy.",
 )
 SAMPLER_NOT_SYNCED = _kind(
     "rollout-mismatch", "suspicion", ALIAS, "SYNC BRINGS OTHER WEIGHTS",
     "{site} loads weights that are not the trained ones. Just after it, {count} of {total} actions "
-    "drawn at {draw} had other probabilities than {score} gave them, by a factor of up to {factor}.",
+    "drawn at {draw} had other probabilities than {score} gave, by a factor of up to {factor}.",
     "Load the weights that are trained, adapters included. `state_dict()` shares their memory, so "
     "load it before anything changes them back.",
 )
@@ -199,15 +250,23 @@ RATIO_OF_ITSELF = _kind(
 )
 LOG_RATIO_AS_PENALTY = _kind(
     "sampling", "suspicion", SAMPLING, "PENALTY WITH NO PULL",
-    "{site} puts a plain log-ratio of the policy's own draws into the loss. Its value estimates the "
-    "KL divergence, but the reference drops out of its gradient, which is zero on average.",
+    "{site} puts a plain log-ratio of sampled actions into the loss. Its value estimates the KL "
+    "divergence, but the reference drops out of its gradient, which is zero on average.",
     "With `d = ref_logp - logp`, use `d.exp() - d - 1`. Or detach the log-ratio, and subtract it "
     "from the reward.",
 )
-ZERO_GRADIENTS = _kind(
+_ALL_ZERO = " Every gradient was exactly zero, in all {count} backward passes of this loss."
+ZERO_WEIGHTS = _kind(
     "no-update", "suspicion", PRIMER, "EVERY GRADIENT IS ZERO",
-    "{site} {what}. Every gradient was exactly zero, in all {count} backward passes of this loss.",
-    "{remedy}",
+    "{site} gives every row of the loss a weight of zero." + _ALL_ZERO,
+    "Print these weights. An advantage is zero if the rewards that it compares are equal, as in a "
+    "group of one or with no sampling. If rewards are merely rare, start with an easier task.",
+)
+GRADIENT_DIES = _kind(
+    "no-update", "suspicion", PRIMER, "EVERY GRADIENT IS ZERO",
+    "{site} passes no gradient back through `{op}`." + _ALL_ZERO,
+    "Print this line's inputs. A clamp, a ReLU or a squashing function is flat outside its range, "
+    "and a tensor cancels against itself unless one side is detached.",
 )
 NEVER_RUNS = _kind(
     "no-update", "suspicion", PRIMER, "NO UPDATE EVER RUNS",

@@ -98,7 +98,7 @@ class Matcher:
 
     def _acted_on(self, width: int) -> tuple[Array, Array]:
         """Rows that first appeared between an observation and the step taken from it."""
-        states, rows, seen = [np.zeros(0, int)], [np.zeros((0, width))], set()
+        states, rows, seen = [np.zeros(0, int)], [np.zeros((0, width))], set[bytes]()
         for number, looks in self.acting.items():
             given = {
                 look.rows.tobytes(): look.rows for look in looks if look.rows.shape[1] == width

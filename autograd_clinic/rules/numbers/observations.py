@@ -22,10 +22,16 @@ NEXT = "targets use each row's own next observation"
 
 def cast_to_whole_numbers(study: Study) -> Iterator[Observation]:
     lines: dict[object, list[Look]] = defaultdict(list)
+    acting = list(_acting_lines(study))
+    acted_on = {line.look.weight: distinct(line.rows)[0] for line in acting}
+    # A line that only logs may well ask about a state of zeros.
+    in_use = {line.look.site for line in acting if line.decides or len(acting) == 1}
+    in_use |= {
+        row.look.site for term in (*study.predictions, *study.scored) for row in term if row.look
+    }
     for look in study.numbers.looks:
-        if not look.is_index:
+        if look.site in in_use and not look.is_index:
             lines[look.site, look.weight].append(look)
-    acted_on = {line.look.weight: distinct(line.rows)[0] for line in _acting_lines(study)}
     for look, *others in lines.values():
         rows = np.vstack([one.rows[:64] for one in (look, *others[:64])])
         width, history = rows.shape[1], study.history
@@ -141,7 +147,7 @@ def old_observation(study: Study) -> Iterator[Observation | Held]:
 
 
 def _repeats(rows: Array, episodes: Array, states: Array) -> Array:
-    """For each step whose observation differs from its episode's first: whether its row does not."""
+    """Where an observation differs from its episode's first: whether its row is the same."""
     _, firsts, places = np.unique(episodes, return_index=True, return_inverse=True)
     first = firsts[places]
     return (rows == rows[first]).all(1)[states != states[first]]

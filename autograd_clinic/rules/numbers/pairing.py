@@ -23,6 +23,7 @@ class Pairs:
     sources: list[Source]
     scored: Array
     drawn: Array
+    has_states: bool  # and not a language model's tokens
 
     @property
     def draw(self) -> Actions:
@@ -63,7 +64,7 @@ def pair(term: Term, numbers: Numbers) -> Iterator[Pairs]:
                 for (_, sources), own in zip(paired, scored)
             ]
             drawn = np.array([draw.log_probs[index] for draw, index in best])
-            yield Pairs([row for row, _ in paired], score, best, scored, drawn)
+            yield Pairs([row for row, _ in paired], score, best, scored, drawn, has_states)
 
 
 def _by_input(rows: Term, draws: list[Actions], scores: dict[Value, Actions]) -> list[list[Source]]:
@@ -109,8 +110,11 @@ def _by_tokens(
         [s for text in texts for s in text],
         [(d, i) for d in draws for i in range(len(d.actions))],
     ):
-        if list(map(token, order)) == tokens and len(set(tokens)) > 1:
+        drawn = list(map(token, order))
+        if drawn == tokens and len(set(tokens)) > 1:
             return [[order[place]] for place in places]
+        if drawn == [tokens[place] for place in places] and len(set(drawn)) > 1:  # prompts masked
+            return [[source] for source in order]
     stretches: dict[tuple, list[list[Source]]] = defaultdict(list)
     for text in texts:
         written = list(map(token, text))

@@ -1,6 +1,7 @@
 """rollout-mismatch: the policy that learns is not the policy that played."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -14,15 +15,16 @@ from autograd_clinic.facts.walks import (
     nearest_ancestors,
     walk,
 )
-from autograd_clinic.rules.expressions import trained_by
+from autograd_clinic.rules.expressions import examples, trained_by
 from autograd_clinic.rules.findings import Observation
 from autograd_clinic.rules.numbers import kinds
 from autograd_clinic.rules.numbers.pairing import Pairs
-from autograd_clinic.rules.numbers.study import Held, Study, written
-from autograd_clinic.rules.roles import is_log_probability
+from autograd_clinic.rules.numbers.rows import by_pass, numbers_of
+from autograd_clinic.rules.numbers.study import Held, Study, span, written
 
 PLAYED = "actions are scored with the probability that they were drawn with"
-_BOTH_SIDES = "Apply the same {} when drawing and when scoring."
+# Tokens are paired by their neighbours, which now and then match by chance.
+SHARE_OF_ACTIONS, SHARE_OF_TOKENS = 0.02, 0.1
 
 
 def other_probability(study: Study) -> Iterator[Observation | Held]:
@@ -36,7 +38,7 @@ def other_probability(study: Study) -> Iterator[Observation | Held]:
         odd = [
             p
             for p in judged
-            if p.differs.mean() > (0.02 if p.score.look and not p.score.look.is_index else 0.1)
+            if p.differs.mean() > (SHARE_OF_ACTIONS if p.has_states else SHARE_OF_TOKENS)
         ]
         if sum(p.differs.sum() for p in odd) < 4 or len(odd) < len(judged) / 3:
             yield from [Held(PLAYED)] * (bool(judged) and not odd)
@@ -51,7 +53,7 @@ def other_probability(study: Study) -> Iterator[Observation | Held]:
             "drawn with": list(np.exp(first.drawn[shown])),
             "scored with": list(np.exp(first.scored[shown])),
         }
-        details = {
+        details: dict[str, Any] = {
             "count": first.differs.sum(),
             "total": len(gaps),
             "draw": first.draw.site,
@@ -72,17 +74,8 @@ def other_probability(study: Study) -> Iterator[Observation | Held]:
                 **details,
             )
         else:
-            cause, remedy = _cause(study, first)
-            yield study.found(
-                kinds.OTHER_PROBABILITY,
-                first.score.site,
-                first.rows[0],
-                table,
-                frozenset(),
-                cause=f" {cause}" * bool(cause),
-                remedy=remedy,
-                **details,
-            )
+            kind, more = _cause(study, first)
+            yield study.found(kind, first.score.site, first.rows[0], table, **details | more)
 
 
 def _load_before(study: Study, pairs: Pairs) -> Value | None:
@@ -114,46 +107,26 @@ def _excused_by_importance_weights(pairs: Pairs) -> bool:
     return False
 
 
-def _cause(study: Study, pairs: Pairs) -> tuple[str, str]:
-    """What one side did and the other did not, and how to mend that."""
+def _cause(study: Study, pairs: Pairs) -> tuple[kinds.Kind, dict[str, Any]]:
+    """What one side did, and the other did not."""
     taken = np.array([row.action for row in pairs.rows])
     if not np.allclose(taken, [draw.actions[index] for draw, index in pairs.sources], atol=1e-4):
-        return (
-            "The actions were changed after the draw, as by clipping.",
-            "Store and score the action as it was drawn. Clip or scale only the copy that goes to the environment.",
-        )
+        return kinds.ACTION_CHANGED, {}
     example = next((d for d in study.numbers.draws if d.site is pairs.draw.site), pairs.draw)
     drawing, scoring = _steps_of(example), _steps_of(pairs.score)
     if dropout := drawing.get("dropout") or scoring.get("dropout"):
-        return (
-            f"Dropout is on at {dropout.site}.",
-            "Switch dropout off on both sides, with `model.eval()` or a rate of 0.",
-        )
-    for step in ("temperature", "mask"):
-        if (step in drawing) != (step in scoring):
-            side, value = ("draw", drawing[step]) if step in drawing else ("score", scoring[step])
-            return (
-                f"Only the {side} has what looks like a {step}, at {value.site}.",
-                _BOTH_SIDES.format(step),
-            )
+        return kinds.DROPOUT_IS_ON, {"where": dropout.site}
+    for step in sorted(drawing.keys() ^ scoring.keys()):
+        side, steps = ("draw", drawing) if step in drawing else ("score", scoring)
+        return kinds.ONE_SIDED, {"side": side, "step": step, "where": steps[step].site}
     if not pairs.is_one_network:
-        return (
-            "Two networks with different weights are at work.",
-            "Load the trained network's weights into the one that draws, before each rollout.",
-        )
-    if pairs.score.look is None or pairs.score.look.is_index:
-        return (
-            "",
-            "Score each token with the logits of the position before it, and give the model the same prompt, padding and mask as when it drew.",
-        )
-    return (
-        "",
-        "Give the network the same mode and recurrent state on both sides, and make the distribution from its output in the same way.",
-    )
+        return kinds.TWO_NETWORKS, {}
+    return kinds.OTHER_DISTRIBUTION if pairs.has_states else kinds.OTHER_TOKENS, {}
 
 
 def _steps_of(side: Actions) -> dict[str, Value]:
-    steps = {"dropout": v for v in nearest_ancestors(side.value, 400) if v.is_a(Op.DROPOUT)}
+    dropouts = [value for value in nearest_ancestors(side.value, 400) if value.is_a(Op.DROPOUT)]
+    steps = {"dropout": dropouts[0]} if dropouts else {}
     for value in walk(
         [side.value],
         lambda v: (
@@ -182,30 +155,49 @@ def ratio_of_itself(study: Study) -> Iterator[Observation]:
                 )
 
 
-def log_ratio_as_penalty(study: Study) -> Iterator[Observation]:
-    for passes in study.pairs:
-        row = passes[0].rows[0]
-        graph = graph_of(*row.during.backward.losses)
-        children = children_within(ancestors(*row.during.backward.losses))
-        for difference in graph:
-            if not (difference.is_a(Op.SUBTRACT) and len(difference.parents) == 2):
-                continue
-            own, other = sorted(difference.parents, key=lambda side: not side.attached)
-            is_a_reference = not other.attached and other.layer not in (None, own.layer)
-            gradient = row.during.gradients.get(difference)
-            if not (is_a_reference and is_log_probability(own)) or gradient is None:
-                continue
-            is_a_penalty = (
-                gradient.any()
-                and (gradient * (1 if own is difference.parents[0] else -1) >= 0).all()
+def first_ratio_partly_off(study: Study) -> Iterator[Observation]:
+    """With draws made outside PyTorch, the code's own old probabilities still tell."""
+    first = study.run.training[0] if study.run.training and not study.pairs else None
+    for ratio in first.ratios if first and not first.backward.update else ():
+        if first is None or ratio.value.numbers is None or ratio.old.attached:
+            continue
+        ratios = ratio.value.numbers.ravel()
+        is_one, is_off = abs(ratios - 1) < 1e-5, abs(ratios - 1) > 0.02
+        # Another policy's data, or a running normalisation, would move them all.
+        if is_one.mean() > 0.2 and is_off.sum() >= 4 and (is_one | is_off).mean() > 0.8:
+            table = {"row": list(np.flatnonzero(is_off)), "ratio": list(ratios[is_off])}
+            yield study.found(
+                kinds.FIRST_RATIO,
+                ratio.value.site,
+                first.backward,
+                table,
+                count=is_off.sum(),
+                total=len(ratios),
+                ratios=span(ratios),
             )
-            uses = walk(children[other], lambda value: [c for c in children[value] if c.attached])
-            if (
-                is_a_penalty
-                and all(map(_is_linear, (use for use in uses if use.attached)))
-                and all(use.attached for use in children[other])
-            ):
-                yield study.found(kinds.LOG_RATIO_AS_PENALTY, difference.site, row)
+
+
+def log_ratio_as_penalty(study: Study) -> Iterator[Observation]:
+    for term in study.scored:
+        during = term[0].during
+        weighs_by_reward = np.ptp(numbers_of(by_pass(term)[0])) > 0
+        children = children_within(ancestors(*during.backward.losses))
+        for difference in examples(graph_of(*during.backward.losses)) if weighs_by_reward else ():
+            quotient = difference.parents[0] if difference.is_a(Op.LOG) else difference
+            if not quotient.is_a(Op.DIVIDE if difference.is_a(Op.LOG) else Op.SUBTRACT):
+                continue
+            own, other = quotient.parents[0], quotient.parents[-1]
+            own, other, sign = (own, other, 1) if own.attached else (other, own, -1)
+            gradient = during.gradients.get(difference)
+            if other.attached or other.layer in (None, own.layer) or gradient is None:
+                continue
+            is_a_score = any(v in study.numbers.scores for v in nearest_ancestors(own, 8))
+            uses = walk([other], lambda value: [c for c in children[value] if c.attached])  # noqa: B023
+            is_linear = all(
+                _is_linear(use) or use is difference or use is quotient for use in uses[1:]
+            )
+            if is_a_score and is_linear and gradient.any() and (sign * gradient >= 0).all():
+                yield study.found(kinds.LOG_RATIO_AS_PENALTY, difference.site, term[0])
 
 
 def _is_linear(value: Value) -> bool:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -138,7 +139,7 @@ def wrong_neighbours(study: Study) -> Iterator[Observation]:
             if recursion is not None:
                 break
             for order in (series.steps.tolist(), *series.orders, sorted(series.steps.tolist())):
-                after = dict(zip(order, order[1:]))
+                after = dict(pairwise(order))
                 neighbours = np.array([after.get(step, NONE) for step in series.steps.tolist()])
                 # Skipping an opponent's turns, or repeated frames, is in order.
                 is_later = history.episode[neighbours] == history.episode[series.steps]

@@ -78,6 +78,7 @@ def scored(passes: list[Examined], scores: dict[Value, Actions]) -> list[Term]:
             if score.choices and each.shape[1] > 1:  # a product with a one-hot row
                 each = np.take_along_axis(each, score.actions.astype(int), 1)
             push = -each.mean(1) * score.slope
+            push *= (score.actions[:, 0] >= 0) | (not score.choices)  # a label that is ignored
             indices = np.zeros(len(push), int) if score.rows is None else score.rows
             terms[score.site, during.backward.site] += [
                 Row(during, value, i, score.look, indices[i], float(push[i]), score.actions[i])
@@ -221,7 +222,8 @@ def _predicted(
 
 def _origins(prediction: Value) -> list[tuple[Value, int, int] | None]:
     """For each number, the output that it was taken from, with its row and column there."""
-    sources, stack = [], [prediction]
+    sources: list[Value] = []
+    stack = [prediction]
     while stack and len(sources) < MOST_ROWS_PER_PASS:
         value = stack.pop()
         if value.look is not None and value.numbers is not None:

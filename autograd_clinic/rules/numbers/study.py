@@ -75,7 +75,7 @@ class Study:
 
     @cached_property
     def series(self) -> list[list[tuple[Series, Recursion | None]]]:
-        """For each term, its rollouts, each with the recursion that runs back through time in it."""
+        """For each term, its rollouts, each with its recursion back through time."""
         explained = [found.term for found in self.bellmans]
         terms = [(term, False) for term in self.policies]
         terms += [(term, True) for term in self.critics if not any(term is t for t in explained)]
@@ -117,7 +117,7 @@ class Study:
         observed = observe(
             *kind,
             site,
-            during=seen and seen.backward,
+            during=seen.backward if seen else None,
             at=value,
             write=None,
             weights=weights,

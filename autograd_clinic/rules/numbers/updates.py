@@ -6,7 +6,7 @@ import numpy as np
 
 from autograd_clinic.facts.numbers import Examined
 from autograd_clinic.facts.operations import Op
-from autograd_clinic.facts.sites import Site
+from autograd_clinic.facts.recording import Value
 from autograd_clinic.facts.walks import graph_of, nearest_ancestors
 from autograd_clinic.rules.findings import Observation
 from autograd_clinic.rules.numbers import kinds
@@ -20,10 +20,8 @@ def zero_gradients(study: Study) -> Iterator[Observation]:
     for during in {seen.backward.key: seen for seen in reversed(study.passes)}.values():
         passes, live = study.numbers.live_passes.get(during.backward.key, (0, 0))
         if passes >= FEWEST_PASSES and not live and not _excused_as_no_reward_yet(study):
-            site, what, remedy = _where_it_dies(during)
-            yield study.found(
-                kinds.ZERO_GRADIENTS, site, during.backward, what=what, remedy=remedy, count=passes
-            )
+            kind, value = _where_it_dies(during)
+            yield study.found(kind, value.site, during.backward, op=value.op.name, count=passes)
 
 
 def _excused_as_no_reward_yet(study: Study) -> bool:
@@ -31,50 +29,32 @@ def _excused_as_no_reward_yet(study: Study) -> bool:
     return bool(study.numbers.env_steps) and not study.history.reward.any()
 
 
-def _where_it_dies(during: Examined) -> tuple[Site, str, str]:
+def _where_it_dies(during: Examined) -> tuple[kinds.Kind, Value]:
+    """The first operation that gets a gradient, and passes none on."""
     gradients, loss = during.gradients, during.backward.loss
     for value in graph_of(loss):
         reached = [gradients[p] for p in value.gradient_parents if p in gradients]
-        if not (value in gradients and gradients[value].any() and reached) or any(
-            map(np.any, reached)
-        ):
+        is_alive = value in gradients and gradients[value].any()
+        if not (is_alive and reached) or any(map(np.any, reached)):
             continue
-        zeros = [p for p in value.parents if p.numbers is not None and not p.numbers.any()]
-        if value.is_a(Op.MULTIPLY) and zeros and not zeros[0].attached:
-            made = [
-                v
-                for v in nearest_ancestors(zeros[0], 8)
-                if v.numbers is not None and not v.numbers.any()
-            ]
-            return (
-                made[-1].site,
-                "gives every row of the loss a weight of zero",
-                "Print these weights. An advantage is zero if all the rewards that it compares are equal, as in a group of one, or with no sampling. If rewards are merely rare, start with an easier task.",
-            )
-        if value.is_a(Op.SUBTRACT) and len(value.gradient_parents) == 2:
-            return (
-                value.site,
-                "subtracts a tensor from itself, so its gradients cancel",
-                "Detach the side that is meant as a constant.",
-            )
-        return (
-            value.site,
-            f"passes no gradient back through `{value.op.name}`",
-            "Print this line's inputs. A clamp, a ReLU or a squashing function is flat outside its range.",
-        )
-    return (
-        loss.site,
-        "builds a loss that gives the weights nothing",
-        "Check that the loss changes when the network's output does.",
-    )
+        zeros = [parent for parent in value.parents if _is_zero(parent) and not parent.attached]
+        if value.is_a(Op.MULTIPLY) and zeros:
+            return kinds.ZERO_WEIGHTS, [*filter(_is_zero, nearest_ancestors(zeros[0], 8))][-1]
+        return kinds.GRADIENT_DIES, value
+    return kinds.GRADIENT_DIES, loss
+
+
+def _is_zero(value: Value) -> bool:
+    return value.numbers is not None and not value.numbers.any()
 
 
 def update_never_runs(study: Study) -> Iterator[Observation]:
     recording, count = study.recording, study.numbers.env_step_count
     has_idled = recording.ran_to_its_end and not (recording.total_passes or recording.total_steps)
-    if has_idled and count >= FEWEST_ENV_STEPS and any(o.built_at for o in recording.optimizers):
-        if site := study.source.guard_of_updates(study.numbers.lines_run):
-            yield study.found(kinds.NEVER_RUNS, site, None, count=count)
+    if not (has_idled and count >= FEWEST_ENV_STEPS):
+        return
+    if site := study.source.guard_of_updates(study.numbers.lines_run):
+        yield study.found(kinds.NEVER_RUNS, site, None, count=count)
 
 
 def autocast_round_the_loop(study: Study) -> Iterator[Observation]:

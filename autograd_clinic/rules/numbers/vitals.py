@@ -74,9 +74,10 @@ def _moves(study: Study) -> Iterator[tuple[str, str]]:
     for name, own in list(by_name.items())[:3]:
         if sizes := [move.size for move in own if math.isfinite(move.size)]:
             norm = written(np.median([move.gradient_norm for move in own]))
+            size = f"{100 * np.median(sizes):.2g}%"
             yield (
                 f"step of `{name}`",
-                f"{100 * np.median(sizes):.2g}% of the weights' norm, from a gradient of norm {norm}",
+                f"{size} of the weights' norm, from a gradient of norm {norm}",
             )
 
 
