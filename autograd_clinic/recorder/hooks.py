@@ -235,9 +235,11 @@ class Recorder(TorchFunctionMode):
     def _end_skimmed_pass(
         self, call: tuple, weights: list[Tensor], error: BaseException | None
     ) -> None:
-        if isinstance(error, Exception) or not self._guarded(
-            skimming.gradients_are_finite, weights
-        ):
+        if isinstance(error, Exception):  # its graph is unknown, so any blame would be a guess
+            self.recording.pass_count += 1
+            self.recording.skimmed_failure = self._tracker.locator.here()
+            self._stop_skimming()
+        elif not self._guarded(skimming.gradients_are_finite, weights):
             self._stop_skimming()
             self._begin_pass(*call)(error)  # what is left of it to record
         else:

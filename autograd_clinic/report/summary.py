@@ -110,7 +110,7 @@ def merge(summaries: list[Summary]) -> Summary:
     counts = ("passes", "steps", "judged", "judged_updates")
     fields: dict[str, Any] = {name: distinct(name) for name in lists}
     fields |= {name: sum(getattr(summary, name) for summary in summaries) for name in counts}
-    learner = max(summaries, key=lambda summary: summary.judged)
+    learner = max(summaries, key=lambda summary: summary.judged, default=Summary())
     fields |= {"unchecked": learner.unchecked, "vital_signs": learner.vital_signs}
     return Summary(obstacle=next((s.obstacle for s in summaries if s.obstacle), ""), **fields)
 

@@ -195,12 +195,12 @@ def _obstacle(recording: Recording, failed_rules: list[str]) -> str:
             "backward passes ran in another thread, which is not recorded. Call the training "
             "function in the main thread, or put `autograd_clinic.watch()` inside it."
         )
+    if site := recording.skimmed_failure:
+        return (
+            f"the backward pass at {site} failed in an update that was only skimmed. "
+            "Run it again with `watch(skim=False)`, which records every operation."
+        )
     for backward in recording.passes:
-        if backward.error is not None and recording.skimmed_passes:
-            return (
-                f"the backward pass at {backward.site} failed in an update that was only skimmed. "
-                "Run it again with `watch(skim=False)`, which records every operation."
-            )
         if backward.error is not None and not backward.loss.attached:
             return (
                 f"the loss at {backward.loss.site} has no graph, and no network ran on the way to "

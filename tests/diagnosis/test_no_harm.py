@@ -207,7 +207,13 @@ def test_files_are_put_back_when_the_command_itself_is_stopped(tmp_path, name):
     ]
     temporary = os.environ | {"TMPDIR": str(tmp_path)}
     with subprocess.Popen(
-        command, cwd=tmp_path, env=temporary, stdout=subprocess.PIPE, start_new_session=True
+        command,
+        cwd=tmp_path,
+        env=temporary,
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+        # A shell's background job ignores Ctrl+C, and so would its children.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
     ) as process:
         while not (tmp_path / "began").exists() and process.poll() is None:
             time.sleep(0.05)

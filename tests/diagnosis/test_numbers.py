@@ -85,8 +85,8 @@ descend(Adam(net.parameters()), F.mse_loss(net(s)[:, 0], target))
 import gymnasium as gym
 env, net, rows = gym.make("CartPole-v1"), mlp(4, 2), []
 obs = env.reset(seed=0)[0]
-for _ in range(100):
-    action = int(net(torch.tensor(obs)).argmax())
+for i in range(100):
+    action = int(net(torch.tensor(obs)).argmax()) if i % 4 else random.randrange(2)
     reached, reward, ended, *_ = env.step(action)
     rows.append((obs, action, reward, reached, ended))
     obs = env.reset()[0] if ended else reached
@@ -198,7 +198,7 @@ SPECIAL_CASES = {
     "copies._excused_as_synced_later": "prioritised_ring_rare_sync",
     "credit._excused_as_other_actions": "dagger_expert_labels",
     "episode_ends._excused_as_a_known_horizon": "finite_horizon_clock_input",
-    "probabilities._excused_by_importance_weights": "async_grpo_importance_weights",
+    "probabilities._excused_by_importance_weights": "hotter_draws_importance_weights",
     "updates._excused_as_no_reward_yet": "sparse_reward_zero_at_first",
 }
 

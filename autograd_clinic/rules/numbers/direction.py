@@ -236,7 +236,8 @@ def worst_action(study: Study) -> Iterator[Observation | Held]:
         (best, right), (worst, wrong) = _NAMES[sign], _NAMES[-sign]
         words: dict[str, Any] = {"best": best, "worst": worst, "right": right}
         # If both take the same side, the environment's "reward" may simply be a cost.
-        is_extreme = found.goes_on[found.leads_there & ~found.stops].mean() > 0.98
+        is_known = found.leads_there & np.isfinite(found.bootstrap.numbers)
+        is_extreme = found.goes_on[is_known & ~found.stops].mean() > 0.98
         side = found.bootstrap.extreme if is_extreme else ""  # SARSA's is only mostly so
         if lead < -4 and side != wrong:
             shown = {"values": list(sign * worth[on_worst]), "action taken": list(taken[on_worst])}

@@ -1,5 +1,6 @@
 """Pairs the actions that a loss scores with the draws that they came from."""
 
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -60,7 +61,7 @@ def pair(term: Term, numbers: Numbers) -> Iterator[Pairs]:
             scored = np.array([scores[row.value].log_probs[row.place] for row, _ in paired])
             # Where a state or a completion repeats, the draw that fits best speaks for the code.
             best = [
-                min(sources, key=lambda s: abs(s[0].log_probs[s[1]] - own))
+                min(sources, key=lambda s: abs(_log_prob(s) - own))
                 for (_, sources), own in zip(paired, scored)
             ]
             drawn = np.array([draw.log_probs[index] for draw, index in best])
@@ -68,20 +69,28 @@ def pair(term: Term, numbers: Numbers) -> Iterator[Pairs]:
 
 
 def _by_input(rows: Term, draws: list[Actions], scores: dict[Value, Actions]) -> list[list[Source]]:
-    """The same input to the network, and for a discrete action the same action."""
+    """The same input to the network and the same action, or any action if that is continuous."""
     known: dict[bytes, list[Source]] = defaultdict(list)
     for draw in draws:
         for index, given in enumerate([] if draw.look is None else draw.look.rows):
-            known[given.tobytes() + draw.actions[index].tobytes() * bool(draw.choices)].append(
-                (draw, index)
-            )
+            known[given.tobytes() + draw.actions[index].tobytes()].append((draw, index))
+            if not draw.choices:
+                known[given.tobytes()].append((draw, index))
+    for sources in known.values():
+        sources.sort(key=_log_prob)
     found = []
     for row in rows:
         assert row.action is not None
         key = b"" if row.look is None else row.look.rows[row.index].tobytes()
-        sources = known.get(key + row.action.tobytes() * bool(scores[row.value].choices), [])[-16:]
-        found.append([s for s in sources if s[0].actions.shape[1] == len(row.action)])
+        sources = known.get(key + row.action.tobytes()) or known.get(key, [])
+        place = bisect(sources, scores[row.value].log_probs[row.place], key=_log_prob)
+        nearest = sources[max(0, place - 1) : place + 1]
+        found.append([s for s in nearest if s[0].actions.shape[1] == len(row.action)])
     return found
+
+
+def _log_prob(source: Source) -> float:
+    return source[0].log_probs[source[1]]
 
 
 def _by_tokens(

@@ -143,16 +143,15 @@ def _steps_of(side: Actions) -> dict[str, Value]:
 
 
 def ratio_of_itself(study: Study) -> Iterator[Observation]:
+    # An old side that is kept for later epochs is a stale graph, which has its own rule.
+    if any(seen.backward.error for seen in study.run.training):
+        return
     for seen in study.run.training:
         for ratio in seen.ratios:
             is_one = ratio.value.bounds == (1.0, 1.0)
             if is_one and ratio.old.attached and trained_by(ratio.old) == trained_by(ratio.new):
-                yield study.found(
-                    kinds.RATIO_OF_ITSELF,
-                    ratio.quotient.site,
-                    seen.backward,
-                    weights=trained_by(ratio.new),
-                )
+                site, weights = ratio.quotient.site, trained_by(ratio.new)
+                yield study.found(kinds.RATIO_OF_ITSELF, site, seen.backward, weights=weights)
 
 
 def first_ratio_partly_off(study: Study) -> Iterator[Observation]:

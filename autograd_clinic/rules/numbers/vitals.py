@@ -44,7 +44,7 @@ def _entropy(study: Study) -> Iterator[tuple[str, str]]:
 def _first_ratio(study: Study) -> Iterator[tuple[str, str]]:
     for passes in study.pairs[:1]:
         gaps = np.concatenate([pairs.scored - pairs.drawn for pairs in passes])
-        yield "first ratio", f"{span(np.exp(gaps.clip(max=80)))} (should be 1)"
+        yield "first ratio", f"{span(np.exp(gaps.clip(max=80)))} (1 if the same policy played)"
 
 
 def _explained_variance(study: Study) -> Iterator[tuple[str, str]]:
