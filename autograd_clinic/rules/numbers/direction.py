@@ -12,7 +12,7 @@ from autograd_clinic.facts.sites import Site
 from autograd_clinic.facts.walks import children_within, graph_of, walk
 from autograd_clinic.rules.findings import Observation
 from autograd_clinic.rules.numbers import kinds
-from autograd_clinic.rules.numbers.bellman import Bellman
+from autograd_clinic.rules.numbers.bellman import Bellman, arithmetic_behind, target_of
 from autograd_clinic.rules.numbers.episode_ends import target_line
 from autograd_clinic.rules.numbers.fitting import correlation, mostly
 from autograd_clinic.rules.numbers.history import NONE
@@ -252,7 +252,11 @@ def worst_action(study: Study) -> Iterator[Observation | Held]:
                 **words,
             )
         elif lead > 4 and side == wrong:
-            lines = [r.site for r in found.bootstrap.look.readings if r.op.family is Op.EXTREME]
+            row = found.term[0]
+            target = row.error and target_of(row.error, row.value)
+            behind = arithmetic_behind(target) if target else []
+            lines = [value.site for value in behind if value.is_a(Op.EXTREME)]
+            lines += [r.site for r in found.bootstrap.look.readings if r.op.family is Op.EXTREME]
             shown = {
                 "next state's values": list(found.bootstrap.reading.numbers),
                 "target used": list(getattr(found.bootstrap.reading.numbers, wrong)(1)),
