@@ -57,19 +57,27 @@ def lambda_returns(rollout: Batch, critic: Policy, gamma: float, lam: float) -> 
 
 
 @torch.no_grad()
-def multi_step(rollout: Batch, gamma: float) -> Batch:
+def multi_step(rollout: Batch, gamma: float, *, flags: bool = False) -> Batch:
     """Stretch each step to the end of its episode or of the rollout, whichever comes first.
 
     A Q-learning target is then `reward + discount * value(next_obs)`, however many steps it spans.
-    `discount` is 0 where the stretch ends in a termination.
+    `discount` is 0 where the stretch ends in a termination. With `flags`, the rows have their
+    number of `steps` in its place, and the `terminated` and `truncated` of their last step.
     """
-    reward, next_obs = rollout.reward.clone(), rollout.next_obs.clone()
-    discount = gamma * ~rollout.terminated
+    reward, discount = rollout.reward.clone(), gamma * ~rollout.terminated
     goes_on = ~(rollout.terminated | rollout.truncated)
+    times = torch.arange(len(reward), device=reward.device).unsqueeze(1).expand_as(reward)
+    last = times.clone()
     for t in reversed(range(len(reward) - 1)):
         reward[t] += gamma * goes_on[t] * reward[t + 1]
         discount[t] = torch.where(goes_on[t], gamma * discount[t + 1], discount[t])
-        next_obs[t] = torch.where(goes_on[t].unsqueeze(1), next_obs[t + 1], next_obs[t])
-    return Batch(
-        obs=rollout.obs, action=rollout.action, reward=reward, next_obs=next_obs, discount=discount
-    )
+        last[t] = torch.where(goes_on[t], last[t + 1], last[t])
+    ends = last, torch.arange(reward.shape[1], device=reward.device)
+    rows = Batch(obs=rollout.obs, action=rollout.action, reward=reward)
+    rows.next_obs = rollout.next_obs[ends]
+    if flags:
+        rows.steps = (last - times + 1).float()
+        rows.terminated, rows.truncated = rollout.terminated[ends], rollout.truncated[ends]
+    else:
+        rows.discount = discount
+    return rows

@@ -26,7 +26,15 @@ FEWEST_STEPS_PAST_THE_END, FEWEST_ROWS_DUE = 8, 16
 def no_reset(study: Study) -> Iterator[Observation | Held]:
     history = study.history
     # An environment that starts again by itself stops saying that it is over.
-    is_dead = history.after_end & history.ended
+    is_last_episode = ~np.isin(
+        history.episode,
+        history.episode[history.previous[history.is_first & (history.previous != NONE)]],
+    )
+    # Past a mere time limit the task goes on, so a reset that only comes late does no harm.
+    terminations = history.terminated & ~history.after_end
+    has_terminated = np.isin(history.episode, history.episode[terminations])
+    is_only_episode = is_last_episode & ~np.isin(history.stream, history.stream[~is_last_episode])
+    is_dead = history.after_end & history.ended & (has_terminated | is_only_episode)
     trained = np.concatenate(
         [
             [],
@@ -35,10 +43,6 @@ def no_reset(study: Study) -> Iterator[Observation | Held]:
                 for t in (*study.critics, *study.policies)
             ),
         ]
-    )
-    is_last_episode = ~np.isin(
-        history.episode,
-        history.episode[history.previous[history.is_first & (history.previous != NONE)]],
     )
     is_for_good = not len(trained) and (is_dead & is_last_episode).sum() > len(history) / 2
     if is_dead.sum() >= FEWEST_STEPS_PAST_THE_END and (
