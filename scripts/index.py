@@ -7,7 +7,15 @@ from collections.abc import Callable, Iterable
 import nbformat
 from maintenance import ROOT, path_of
 
-from autograd_clinic.course.catalogue import BY_NUMBER, CATALOGUE, CLINIC, LESSONS, PRIMER, Entry
+from autograd_clinic.course.catalogue import (
+    BY_NUMBER,
+    CATALOGUE,
+    CLINIC,
+    LESSONS,
+    METHOD,
+    PRIMER,
+    Entry,
+)
 
 README = ROOT / "README.md"
 
@@ -26,6 +34,7 @@ def route() -> list[str]:
     steps = [
         "Read the primer below.",
         *(f"**{stage}:** {links(e for e in CATALOGUE if e.stage == stage)}." for stage in stages),
+        f"Learn [a method]({METHOD.file_name}) for the bugs that are in no lesson.",
         f"Finish in [the clinic]({CLINIC.file_name}), where nobody tells you what is wrong.",
     ]
     return [f"{number}. {step}" for number, step in enumerate(steps, 1)]

@@ -47,6 +47,8 @@ CUTS = "Graphs that are cut, or not cut"
 SILENT = "Wrong gradients with no error"
 STALE = "Graphs that live too long"
 NUMBERS = "Numbers, samples and optimizers"
+DATA = "A healthy graph, and the wrong data"
+LANGUAGE = "Language models"
 
 NO_GRAD_FN = Error(
     "element 0 of tensors does not require grad and does not have a grad_fn",
@@ -70,10 +72,16 @@ INVALID_VALUES = Error(
     "torch.Size([64, 2])) to satisfy the constraint Real(), but found invalid values:",
     "`Expected parameter logits` or `loc` `to satisfy the constraint, but found invalid values`",
 )
+NO_INPUT_REQUIRES_GRAD = Error(
+    "None of the inputs have requires_grad=True",
+    "UserWarning: None of the inputs have requires_grad=True. Gradients will be None",
+)
 
 NEVER_CHANGE = "The weights never change, or `.grad` is `None`"
 ONLY_THE_CRITIC = "The critic learns and the actor does not"
 WRONG_VALUES = "Values or Q-values are wrong, or larger than any possible return"
+NO_PROGRESS = "The return stays at that of random play, or below"
+FLAT_REWARD = "A language model's reward stays flat"
 PERFECT_GRAPH = "The graph is perfect, and the agent learns the wrong thing"
 
 CATALOGUE = (
@@ -202,10 +210,82 @@ CATALOGUE = (
         reproduction=Reproduction("reported_set_up", "not-optimized"),
     ),
     Entry(
-        "13_clinic", "The clinic", "Six broken agents, with no labels", symptoms=(PERFECT_GRAPH,)
+        "14_terminal_mask",
+        "Where an episode ends",
+        "Q-values that only grow, or that a time limit holds down",
+        DATA,
+        symptoms=(
+            WRONG_VALUES,
+            NO_PROGRESS,
+            "The agent never learns to avoid a crash",
+            "Values are too low in a task with a time limit (`terminated` or `truncated`?)",
+            PERFECT_GRAPH,
+        ),
+        reproduction=Reproduction("reported_update", "episode-end"),
     ),
+    Entry(
+        "15_shuffled_returns",
+        "Returns from shuffled steps",
+        "A PPO that stopped learning, at any learning rate",
+        DATA,
+        symptoms=(NO_PROGRESS, "It stopped learning when the buffer changed", PERFECT_GRAPH),
+        reproduction=Reproduction("reported_update", "returns"),
+    ),
+    Entry(
+        "16_observation_destroyed",
+        "The network sees something else",
+        "An agent from Atari that cannot learn CartPole",
+        DATA,
+        symptoms=(
+            NO_PROGRESS,
+            "The critic gives every state the same value",
+            "The agent takes the same action in every state",
+            "It worked on one environment, and fails on another",
+        ),
+        reproduction=Reproduction("reported_input", "observation"),
+    ),
+    Entry(
+        "17_checkpoint_cuts_lora",
+        "A checkpoint cuts off LoRA",
+        "`None of the inputs have requires_grad=True`, or adapters that stay at zero",
+        LANGUAGE,
+        errors=(NO_GRAD_FN, NO_INPUT_REQUIRES_GRAD),
+        symptoms=(NEVER_CHANGE, FLAT_REWARD, "LoRA adapters do not learn with checkpointing on"),
+        reproduction=Reproduction("reported_update", "cut-graph", NO_GRAD_FN),
+    ),
+    Entry(
+        "18_grpo_loss_and_kl",
+        "GRPO's loss of 0, and its KL penalty",
+        "A loss of 0 that is fine, and a penalty that does nothing",
+        LANGUAGE,
+        symptoms=(
+            "GRPO's loss is 0, or rises as it learns",
+            "The KL divergence grows, whatever beta is",
+            "The gradient's norm is exactly 0",
+        ),
+        reproduction=Reproduction("reported_update", "sampling"),
+    ),
+    Entry(
+        "19_stale_sampler",
+        "The sampler keeps the old weights",
+        "A flat reward, only with LoRA and a separate sampler",
+        LANGUAGE,
+        symptoms=(
+            FLAT_REWARD,
+            "PPO's ratio is not 1 before the first step",
+            "It learns without vLLM, and not with it",
+        ),
+        reproduction=Reproduction("reported_sync", "rollout-mismatch"),
+    ),
+    Entry(
+        "20_method",
+        "A method for any bug",
+        "The graph, the data, the vital signs, and six probe environments",
+        symptoms=("None of these",),
+    ),
+    Entry("13_clinic", "The clinic", "Ten broken agents, each with only a curve or a traceback"),
 )
 
-PRIMER, CLINIC = CATALOGUE[0], CATALOGUE[-1]
+PRIMER, METHOD, CLINIC = CATALOGUE[0], *CATALOGUE[-2:]
 BY_NUMBER = tuple(sorted(CATALOGUE, key=lambda entry: entry.number))
 LESSONS = tuple(entry for entry in BY_NUMBER if entry.stage)

@@ -100,7 +100,7 @@ def evidence(rows: tuple[tuple[str, ...], ...], ink: str, heading: str) -> list[
     """A few rows of numbers on white, under their headings."""
     lines = [
         "".join(
-            cell(font(text, ink if number else heading, not number, size=10), align="right")
+            cell(font(f"   {text}", ink if number else heading, not number, size=10), align="right")
             for text in texts
         )
         for number, texts in enumerate(rows)

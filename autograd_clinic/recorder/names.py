@@ -66,7 +66,8 @@ def _scopes() -> Iterator[tuple[CodeType, list[tuple[str, Any]]]]:
         file = frame.f_code.co_filename
         if is_installed(file) and own_code_seen and not is_plumbing(file):
             return  # a test runner or a kernel, above the user's code
-        if not is_plumbing(file):
+        # The course's own helpers call every network something like `policy`.
+        if not is_plumbing(file) and frame.f_globals.get("__package__") != "helpers.training":
             own_code_seen = own_code_seen or not is_installed(file)
             yield frame.f_code, [item for item in _variables(frame) if isinstance(item[0], str)]
         frame = frame.f_back

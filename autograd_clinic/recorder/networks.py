@@ -1,6 +1,7 @@
 """Records which network is running, and gives things their names."""
 
 import itertools
+from collections.abc import Callable
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -17,8 +18,8 @@ MOST_SEARCHES = 200
 
 
 class NetworkLog:
-    def __init__(self, tracker: Tracker) -> None:
-        self.tracker = tracker
+    def __init__(self, tracker: Tracker, stop_tracing: Callable[[], None]) -> None:
+        self.tracker, self._stop_tracing = tracker, stop_tracing
         self._networks = WeakIdKeyDictionary()
         self._outermost = WeakIdKeyDictionary()
         self._running: list[tuple[int, Call | None]] = []
@@ -65,6 +66,7 @@ class NetworkLog:
 
     def _search(self) -> dict[int, str]:
         self._searches += 1
+        self._stop_tracing()  # the variables of a function that is being traced are not read
         return names_in_scope() if self._searches <= MOST_SEARCHES else {}
 
     def _meet_outermost(self, module: nn.Module, site: Site) -> None:

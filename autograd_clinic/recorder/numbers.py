@@ -39,13 +39,13 @@ class NumberLog:
         self._probabilities = ProbabilityLog(tracker, self.window)
         self._environments = EnvironmentLog(tracker)
         self.looks.env_returned_at = lambda: self._environments.returned_at
-        self._lines = LineSampler(tracker.recording)
+        self.lines = LineSampler(tracker.recording)
         self._is_watching = is_watching
         self._in_environment = self._in_distribution = False
 
     def connect(self, undo: ExitStack) -> None:
         undo.enter_context(env_hooks.hooked(self._on_environment))
-        undo.callback(self._lines.stop)
+        undo.callback(self.lines.stop)
 
         def is_open() -> bool:
             is_idle = self.window.is_closed or self.tracker.is_skimming or self._in_distribution
@@ -123,7 +123,7 @@ class NumberLog:
             elif action is not None:
                 self.window.acted(len(action))
                 self.attempt(log.step, family, env, action, result, serial)
-                self._lines.after_env_step()
+                self.lines.after_env_step()
         return result
 
     def _step_unseen(self, step: Any, args: tuple, kwargs: dict[str, Any]) -> Any:

@@ -25,6 +25,13 @@ EPOCHS = "09_ppo_freed_graph"
 NAN = "10_nan_one_sample"
 SAMPLING = "11_sample_or_rsample"
 OPTIMIZER = "12_optimizer_wrong_tensor"
+ENDS = "14_terminal_mask"
+RETURNS = "15_shuffled_returns"
+OBSERVATION = "16_observation_destroyed"
+CHECKPOINT = "17_checkpoint_cuts_lora"
+PENALTY = "18_grpo_loss_and_kl"
+SAMPLER = "19_stale_sampler"
+METHOD = "20_method"
 
 # cut-graph
 REMOVE_DETACH = Advice(
@@ -37,7 +44,7 @@ DO_NOT_REWRAP = Advice(DATA, "Use the tensor itself, or `torch.stack` for a list
 SWITCH_GRADIENTS_ON = Advice(
     NO_GRAD, "Run the forward pass that the loss needs outside `no_grad` and `inference_mode`."
 )
-CHECKPOINT_WITHOUT_REENTRY = Advice(NO_GRAD, "Pass `use_reentrant=False` to the checkpoint.")
+CHECKPOINT_WITHOUT_REENTRY = Advice(CHECKPOINT, "Pass `use_reentrant=False` to the checkpoint.")
 USE_A_DIFFERENTIABLE_LOSS = Advice(
     NO_GRAD,
     "Build the loss from a differentiable quantity, such as a log-probability or a Q-value.",

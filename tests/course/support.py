@@ -47,7 +47,7 @@ def define(path, source, name):
 
 
 def reproduce(lesson, entry, device):
-    """Run the code with the bug. In 08 and 12 that is set-up, so the correct steps follow it."""
+    """Run the code with the bug. Where that is no update, the correct steps follow it."""
     broken = getattr(lesson, entry.reproduction.function)
     if entry.number == "08":
         agent, batch = lesson.tiny_case(broken)
@@ -57,7 +57,16 @@ def reproduce(lesson, entry, device):
     agent, data = lesson.tiny_case()
     if isinstance(agent, torch.nn.Module):
         agent.to(device)
-    data = data.map(lambda t: t.to(device)) if hasattr(data, "map") else type(data)(1, device)
+    data = (
+        data.map(lambda t: t.to(device))
+        if hasattr(data, "map")
+        else type(data)(data.num_envs, device)
+    )
+    if entry.number == "16":
+        return lesson.update(agent, lesson.play(agent, data, broken))
+    if entry.number == "19":
+        broken(agent)
+        return lesson.update(agent, lesson.play(agent.sampler, data.prompts))
     if entry.number == "12":
         broken(agent, device)
         return lesson.three_steps(agent, data)

@@ -220,3 +220,17 @@ def test_correct_code_needs_each_special_case(special_case, monkeypatch):
     assert report.findings == []
     monkeypatch.setattr(f"{numbers.__name__}.{special_case}", lambda *arguments: False)
     assert Report(report._recording).findings
+
+
+@pytest.mark.parametrize("steps", [60, 64, 70, 128])
+def test_networks_keep_their_names_however_long_the_first_rollout_is(steps, tmp_path):
+    source = f"""
+        import gymnasium as gym
+        def main():
+            env, judge = gym.make("Pendulum-v1"), mlp(3, 1)
+            opt, rows = Adam(judge.parameters()), [env.reset(seed=0)[0]]
+            rows += [env.step(np.zeros(1))[0] for _ in range({steps})]
+            descend(opt, judge(torch.tensor(np.array(rows))).mean())
+        main()
+    """
+    assert "reaches judge" in diagnose_source(tmp_path, source).graph().description

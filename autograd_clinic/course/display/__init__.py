@@ -11,7 +11,7 @@ from autograd_clinic.course.display.behaviour import (
     plot_swing,
 )
 from autograd_clinic.course.display.code import diff
-from autograd_clinic.course.display.curves import plot_runs, plot_speed
+from autograd_clinic.course.display.curves import plot_lines, plot_runs, plot_speed
 from autograd_clinic.course.display.errors import expect_error
 from autograd_clinic.course.display.graphs import (
     graphs_as_png,
@@ -35,6 +35,7 @@ __all__ = [
     "plot_assignment",
     "plot_driving",
     "plot_episode",
+    "plot_lines",
     "plot_maze",
     "plot_memory",
     "plot_runs",

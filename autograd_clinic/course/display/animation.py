@@ -2,19 +2,22 @@
 
 import io
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from PIL import Image, ImageColor
 from torch import Tensor
 
+from autograd_clinic.course.display import answers
 from autograd_clinic.course.display.canvas import GREEN, GREY, INK, PALE, RED, Canvas
 from autograd_clinic.course.display.figures import COLOURS, style_numbers
 from autograd_clinic.course.display.scenes import HEIGHT, SCENES, WIDTH, Scene
 from autograd_clinic.drawing.picture import Picture
 from helpers.envs import Batch, CueRecall
 from helpers.envs.base import BatchedEnv, Device
+from helpers.language import ReverseDigits
 from helpers.models import RecurrentQNet
 from helpers.training.rollout import Policy, collect
 
@@ -29,31 +32,63 @@ class Animation(Picture):
         """It has its palette already, and saving it again would keep only one frame."""
 
 
-def show_task(task: type[BatchedEnv]) -> Picture:
+Task = type[BatchedEnv] | type[ReverseDigits]
+
+
+def show_task(task: Task) -> Picture:
     """A typical moment of one of the course's tasks, beside its rules."""
+    canvas = Canvas(WIDTH + 400, HEIGHT - 20)
+    if task is ReverseDigits:
+        answers.draw_task(canvas)
+    rules = answers.RULES if task is ReverseDigits else _draw_portrait(canvas, task)
+    canvas.text((WIDTH / 2, 14), task.__name__, size=14, bold=True)
+    by_verb = dict(zip(("Sees", "Does", "Earns"), rules))
+    for row, (verb, rule) in enumerate(by_verb.items()):
+        canvas.text((WIDTH + 20, 44 + 50 * row), verb, size=13, bold=True, anchor="la")
+        canvas.text((WIDTH + 76, 44 + 50 * row), textwrap.fill(rule, 46), size=13, anchor="la")
+    canvas.image.save(file := io.BytesIO(), "png")
+    words = " ".join(f"{verb}: {rule}." for verb, rule in by_verb.items())
+    return Picture(file.getvalue(), f"The task {task.__name__}. {words}")
+
+
+def _draw_portrait(canvas: Canvas, task: Any) -> tuple[str, ...]:
+    """Returns the task's rules."""
     scene = _scene_of(task)
     env = scene.start("cpu") if scene.in_turn else task(4 if task is CueRecall else 1, seed=2)
     shape = (env.num_envs, *(env.action_space.shape or ()))
     steps = Batch.stack([env.step(torch.full(shape, action)) for action in scene.portrait])
-    canvas = Canvas(WIDTH + 400, HEIGHT - 20)
     scene.draw(canvas, [steps[:, copy] for copy in range(env.num_envs)], COLOURS[0])
-    canvas.text((WIDTH / 2, 14), task.__name__, size=14, bold=True)
-    rules = dict(zip(("Sees", "Does", "Earns"), scene.rules))
-    for row, (verb, rule) in enumerate(rules.items()):
-        canvas.text((WIDTH + 20, 44 + 50 * row), verb, size=13, bold=True, anchor="la")
-        canvas.text((WIDTH + 76, 44 + 50 * row), textwrap.fill(rule, 46), size=13, anchor="la")
-    canvas.image.save(file := io.BytesIO(), "png")
-    words = " ".join(f"{verb}: {rule}." for verb, rule in rules.items())
-    return Picture(file.getvalue(), f"The task {task.__name__}. {words}")
+    return scene.rules
 
 
 def animate(
-    task: type[BatchedEnv], policies: Mapping[str, Policy | RecurrentQNet], device: Device = "cpu"
+    task: Task, policies: Mapping[str, Policy | RecurrentQNet], device: Device = "cpu"
 ) -> Picture:
-    """Each policy plays from the same start. A recurrent network plays its best actions."""
+    """Each policy plays from the same start. A recurrent network plays its best actions.
+
+    For `ReverseDigits`, the policies are language models.
+    """
     if not 0 < len(policies) <= len(COLOURS):
         raise ValueError(f"animate shows 1 to {len(COLOURS)} policies, not {len(policies)}")
-    scene = _scene_of(task)
+    if task is ReverseDigits:
+        frames, milliseconds = answers.frames(policies, device), 250
+    else:
+        scene = _scene_of(task)
+        frames, milliseconds = _frames(scene, policies, device), max(scene.milliseconds, 80)
+    palette = _palette()
+    # Each frame is reduced as it is drawn. In full colour, all of them would take 200 MB.
+    first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
+    durations = [PAUSE_MILLISECONDS, *[milliseconds] * len(rest)]
+    file = io.BytesIO()
+    first.save(file, "png", save_all=True, append_images=rest, duration=durations, loop=0)
+    return Animation(
+        file.getvalue(), f"An animation of {' beside '.join(policies)}, playing {task.__name__}."
+    )
+
+
+def _frames(
+    scene: Scene, policies: Mapping[str, Policy | RecurrentQNet], device: Device
+) -> Iterator[Image.Image]:
     played = {
         name: first_episodes(scene.start(device), policy) for name, policy in policies.items()
     }
@@ -62,21 +97,10 @@ def animate(
     spacing = torch.logspace(0, 1, MOST_FRAMES - 10, base=10) - 1
     later = (10 + (longest - 10) * spacing / 9).round().long().tolist()
     times = list(range(1, longest + 1)) if longest <= MOST_FRAMES else [*range(1, 10), *later]
-    palette = _palette()
-    # Each frame is reduced as it is drawn. In full colour, all of them would take 200 MB.
-    first, *rest = (
-        _frame(scene, played, time).quantize(palette=palette, dither=Image.Dither.NONE)
-        for time in [longest, *sorted(set(times))[:-1]]
-    )
-    durations = [PAUSE_MILLISECONDS, *[max(scene.milliseconds, 80)] * len(rest)]
-    file = io.BytesIO()
-    first.save(file, "png", save_all=True, append_images=rest, duration=durations, loop=0)
-    return Animation(
-        file.getvalue(), f"An animation of {' beside '.join(policies)}, playing {task.__name__}."
-    )
+    return (_frame(scene, played, time) for time in [longest, *sorted(set(times))[:-1]])
 
 
-def _scene_of(task: type[BatchedEnv]) -> Scene:
+def _scene_of(task: Any) -> Scene:
     if task not in SCENES:
         known = ", ".join(known.__name__ for known in SCENES)
         raise ValueError(f"there is no picture of {task!r}; give one of the classes {known}")

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator
@@ -99,6 +100,18 @@ def plot_speed(speeds: Mapping[str, Mapping[int, float]]) -> Picture:
     panel.set(title="Steps a second, playing and learning", xlabel="Environments in parallel")
     figure.legend(loc="outside right center", frameon=False)
     return to_picture(figure, "Training speed against the number of environments, on each device.")
+
+
+def plot_lines(lines: Mapping[str, Any], title: str, along: str) -> Picture:
+    """Up to four sequences of numbers, against their index."""
+    if not 0 < len(lines) <= len(COLOURS):
+        raise ValueError(f"plot_lines draws 1 to {len(COLOURS)} lines, not {len(lines)}")
+    figure, (panel,) = new_figure(height=2.8)
+    for (name, numbers), colour, style in zip(lines.items(), COLOURS, LINE_STYLES):
+        panel.plot(torch.as_tensor(numbers).detach().cpu().flatten(), style, c=colour, label=name)
+    panel.set(title=title, xlabel=along)
+    figure.legend(loc="outside lower center", ncols=len(lines), frameon=False)
+    return to_picture(figure, f"{title}, by {along.lower()}: {' and '.join(lines)}.")
 
 
 def _draw_scores(

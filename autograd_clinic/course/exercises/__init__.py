@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 from autograd_clinic.course.exercises import (
     clinic,
+    data,
+    language_models,
     own_checks,
     policy_gradient,
     soft_actor_critic,
@@ -34,6 +36,12 @@ _EXERCISES: dict[str, Exercise | own_checks.OwnCheck] = {
     "12": soft_actor_critic.TEMPERATURE,
     "12B": own_checks.STUCK,
     **clinic.PATIENTS,
+    "14": data.ENDS,
+    "15": data.RETURNS,
+    "16": data.PLAY,
+    "17": language_models.CHECKPOINT,
+    "18": language_models.PENALTY,
+    "19": language_models.SHIFT,
 }
 _checked_before: set[str] = set()
 

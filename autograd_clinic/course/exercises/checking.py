@@ -55,6 +55,7 @@ class Exercise:
     errors: Mapping[str, str] = field(default_factory=dict)  # by a fragment of PyTorch's message
     refresh: Update | None = None
     trained_elsewhere: str = ""  # a part that another step trains, so it must not be left frozen
+    last_demand: Callable[[Update], str] = lambda update: ""  # what gradients cannot show
     is_in_the_clinic: bool = False  # where a verdict says only which network is wrong
 
     def check(self, update: Update, is_first: bool = False) -> Verdict:
@@ -70,6 +71,8 @@ class Exercise:
         if is_sound and any(self._does_the_same(outcome, s) for s in self._styles(outcome, ())):
             if self.trained_elsewhere in outcome.frozen:
                 return Verdict(False, LEFT_FROZEN.format(self.trained_elsewhere))
+            if complaint := self.last_demand(update):
+                return Verdict(False, complaint)
             return Verdict(True, "Your update moves the weights as it should.")
         if self.is_in_the_clinic:
             return Verdict(False, self._wrong_parts(outcome))

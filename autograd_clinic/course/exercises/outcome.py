@@ -12,7 +12,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from helpers.envs import Batch
 from helpers.training.runs import Agent, flat, weights_by_part
 
-Case = Callable[[], tuple[Agent, Batch]]
+Case = Callable[[], tuple[Agent, Any]]  # with a batch, or with an environment to play
 Update = Callable[[Agent, Batch], object]
 
 # Several, so that a gradient which is never cleared shows, and looks like no other mistake.
@@ -59,7 +59,7 @@ class Outcome:
         return [part for part, gap in gaps.items() if not gap.norm() <= tolerance]
 
 
-def seeded(case: Case) -> tuple[Agent, Batch]:
+def seeded(case: Case) -> tuple[Agent, Any]:
     torch.default_generator.manual_seed(0)
     return case()
 
@@ -85,7 +85,7 @@ def outcome_of(update: Update, case: Case, refresh: Update | None = None) -> Out
         parts, given = weights_by_part(agent), list(vars(agent).values())
         before = {part: flat(weights) for part, weights in parts.items()}
         for part, weights in parts.items():
-            for weight in weights:
+            for weight in (weight for weight in weights if weight.requires_grad):
                 weight.register_post_accumulate_grad_hook(partial(note_gradient, part))
         with register_optimizer_step_pre_hook(before_a_step):
             for turn in range(UPDATES):  # noqa: B007 (the hook reads it)

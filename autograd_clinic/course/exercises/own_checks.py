@@ -1,4 +1,4 @@
-"""Exercises in which the learner writes a check, which is then tried on known cases."""
+"""Exercises in which the learner's function is no update, and is tried on known cases."""
 
 from collections.abc import Callable, Iterator
 from copy import deepcopy
@@ -23,16 +23,19 @@ OLD_GRADIENT = "the value loss, and an actor with a `.grad` left from an earlier
 class OwnCheck:
     complaints: Callable[[Check], Iterator[str]]
     case: Case = actor_critic
+    noun: str = "check"
+    when_right: str = "Your check is right in every case that we tried."
+    when_wrong: str = "Your check can be fooled."
 
     def check(self, function: Check, is_first: bool = False) -> Verdict:
         with torch.random.fork_rng(devices=[]), torch.enable_grad():
             try:
                 complaint = next(self.complaints(function), None)
             except Exception as error:
-                return Verdict(False, f"Your check {raised(error, function)}")
+                return Verdict(False, f"Your {self.noun} {raised(error, function)}")
         if complaint is None:
-            return Verdict(True, "Your check is right in every case that we tried.")
-        return Verdict(False, f"Your check can be fooled. {LOOK_FIRST}" if is_first else complaint)
+            return Verdict(True, self.when_right)
+        return Verdict(False, f"{self.when_wrong} {LOOK_FIRST}" if is_first else complaint)
 
 
 def _losses(agent: Agent, batch: Batch) -> dict[str, tuple[Tensor, nn.Module, bool]]:

@@ -26,12 +26,13 @@ MASKS = {
 }
 
 
-def _target(batch: Batch, next_value: Tensor, style: Style) -> Tensor:
+def masked_target(
+    batch: Batch, next_value: Tensor, style: Style, discount: Tensor | float = GAMMA
+) -> Tensor:
     ends = batch.terminated | batch.truncated if "truncated" in style else batch.terminated
     goes_on = ends if "inverted mask" in style else ~ends | ("no mask" in style)
-    return (
-        batch.reward * (goes_on if "masked reward" in style else 1) + GAMMA * next_value * goes_on
-    )
+    reward = batch.reward * (goes_on if "masked reward" in style else 1)
+    return reward + discount * next_value * goes_on
 
 
 def _td_case() -> tuple[Agent, Batch]:
@@ -45,7 +46,7 @@ def _td(agent: Agent, batch: Batch, style: Style) -> None:
     then = then if "next column" in style or "two columns" in style else then[:, 0]
     now = now.detach() if "wrong side" in style else now
     then = then if "wrong side" in style or "both attached" in style else then.detach()
-    style.descend(agent.optimizer, value=style.regression(now - _target(batch, then, style)))
+    style.descend(agent.optimizer, value=style.regression(now - masked_target(batch, then, style)))
 
 
 _BROADCASTS = "A `[B, 1]` value meets a `[B]` reward, and broadcasts. Keep the `squeeze(-1)`."
@@ -76,7 +77,7 @@ def _double_dqn(agent: Agent, batch: Batch, style: Style) -> None:
     q = agent.online(batch.obs)
     now = q.amax(1) if "no gather" in style else picked(q, batch.action)
     now = now.unsqueeze(1) if "column" in style else now
-    style.descend(agent.optimizer, online=style.regression(now - _target(batch, then, style)))
+    style.descend(agent.optimizer, online=style.regression(now - masked_target(batch, then, style)))
 
 
 DOUBLE_DQN = Exercise(
@@ -132,7 +133,7 @@ def _recurrent(agent: Agent, episodes: Batch, style: Style) -> None:
         step = episodes[:, t]
         q, state = agent.net(step.obs, state)
         then = agent.net(step.next_obs, state)[0].amax(1).detach()
-        losses.append(style.regression(picked(q, step.action) - _target(step, then, style)))
+        losses.append(style.regression(picked(q, step.action) - masked_target(step, then, style)))
         if "detached" in style or "stepping" in style:
             state = state[0].detach(), state[1].detach()
         if "half detached" in style:

@@ -205,6 +205,7 @@ def overwritten_after_storing(study: Study) -> Iterator[Observation]:
             call = history.call_of[max(0, int(np.searchsorted(history.serial, during.serial)) - 1)]
             steps = history.steps_of(call)
             newest[during] = {
+                *history.state[steps].tolist(),
                 *history.next_state[steps].tolist(),
                 *history.state[history.following[steps]].tolist(),
             }

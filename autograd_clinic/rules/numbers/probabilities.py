@@ -59,11 +59,10 @@ def other_probability(study: Study) -> Iterator[Observation | Held]:
             "draw": first.draw.site,
             "factor": written(np.exp(min(gaps.max(), 80))),
         }
-        if (
-            not first.is_one_network
-            and judged[0] is not first
-            and (load := _load_before(study, first))
-        ):
+        kind, more = _cause(study, first)
+        # If the two agreed at first, or differ in nothing but their weights, the load is at fault.
+        is_in_the_weights = judged[0] is not first or kind is kinds.TWO_NETWORKS
+        if is_in_the_weights and not first.is_one_network and (load := _load_before(study, first)):
             yield study.found(
                 kinds.SAMPLER_NOT_SYNCED,
                 load.site,
@@ -74,7 +73,6 @@ def other_probability(study: Study) -> Iterator[Observation | Held]:
                 **details,
             )
         else:
-            kind, more = _cause(study, first)
             yield study.found(kind, first.score.site, first.rows[0], table, **details | more)
 
 

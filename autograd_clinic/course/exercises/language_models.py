@@ -1,0 +1,127 @@
+"""The exercises on GRPO."""
+
+from copy import deepcopy
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from autograd_clinic.course.exercises.cases import Patient, picked, sgd
+from autograd_clinic.course.exercises.checking import Exercise, Style
+from autograd_clinic.course.exercises.outcome import Update, seeded
+from helpers.envs import Batch
+from helpers.language import DIGITS, LanguageModel, Model, ReverseDigits, add_adapters, generate
+from helpers.training.runs import Agent
+
+GROUP = 8
+
+
+def groups(model: Model, prompts: Tensor) -> Batch:
+    """Several answers to each prompt, with GRPO's advantages as a column."""
+    tokens = generate(model, prompts.repeat_interleave(GROUP, dim=0))
+    reward = ReverseDigits.reward(tokens).view(-1, GROUP)
+    advantage = (reward - reward.mean(1, keepdim=True)) / (reward.std(1, keepdim=True) + 1e-4)
+    return Batch(tokens=tokens, reward=reward.flatten(), advantage=advantage.view(-1, 1))
+
+
+def adapted_model() -> LanguageModel:
+    """Its adapters and its head learn."""
+    model = LanguageModel()
+    model.embed.requires_grad_(False)
+    add_adapters(model.block)
+    return model
+
+
+def _log_prob(logits: Tensor, tokens: Tensor, style: Style) -> Tensor:
+    start = DIGITS + ("unshifted" in style) - ("shifted twice" in style)
+    return picked(logits[:, start : start + DIGITS].log_softmax(-1), tokens[:, -DIGITS:])
+
+
+def adapters_case() -> tuple[Any, Batch]:
+    agent = adapted_model()
+    agent.optimizer = sgd(agent)  # type: ignore[assignment]
+    return agent, groups(agent, ReverseDigits().prompts(4))
+
+
+def through_the_block(agent: Any, batch: Batch, style: Style) -> None:
+    hidden = agent.block(agent.embed(batch.tokens))
+    logits = agent.head(hidden.detach() if "cut" in style else hidden)
+    loss = -(_log_prob(logits, batch.tokens, style) * batch.advantage).mean()
+    style.descend(agent.optimizer, head=loss)
+
+
+def still_checkpoints(update: Update) -> str:
+    with torch.random.fork_rng(devices=[]), torch.enable_grad():
+        agent, batch = seeded(adapters_case)
+        calls: list[None] = []
+        agent.block.register_forward_pre_hook(lambda *_: calls.append(None))
+        update(agent, batch)
+    return "The gradients are right, but the block is no longer checkpointed." * (len(calls) < 2)
+
+
+CHECKPOINT = Exercise(
+    adapters_case,
+    through_the_block,
+    mistakes=(
+        {
+            "cut": "Only the head learns. Tokens are integers, which cannot require a gradient, so "
+            "a reentrant checkpoint of them builds no graph."
+        },
+    ),
+    last_demand=still_checkpoints,
+)
+
+
+def reference_case() -> tuple[Agent, Batch]:
+    model = LanguageModel()
+    reference = deepcopy(model).requires_grad_(False)
+    nn.init.normal_(model.head.weight, std=0.2)  # as if it had learned for a while
+    agent = Patient(model=model, reference=reference, beta=0.4, optimizer=sgd(model))
+    return agent, groups(model, ReverseDigits().prompts(4))
+
+
+def with_a_penalty(agent: Agent, batch: Batch, style: Style) -> None:
+    log_prob = _log_prob(agent.model(batch.tokens), batch.tokens, style)
+    gap = _log_prob(agent.reference(batch.tokens), batch.tokens, style) - log_prob
+    kl = gap.exp() - gap - 1 if "k3" in style else gap.square() / 2
+    kl = -gap if "log-ratio" in style else kl.detach() if "constant" in style else kl
+    gain = log_prob * batch.advantage * ("cancels" not in style)
+    style.descend(agent.optimizer, model=(agent.beta * kl - gain).mean())
+
+
+PENALTIES = ("", "k3")
+PENALTY = Exercise(
+    reference_case,
+    with_a_penalty,
+    (PENALTIES,),
+    (
+        {"cancels": "Both sides of the ratio are attached, so their gradients cancel."},
+        {
+            "constant": "The penalty is a constant to autograd, so it holds nothing back.",
+            "log-ratio": "The penalty's gradient does not depend on the reference.",
+        },
+    ),
+)
+
+
+def _sampler_case() -> tuple[Agent, Batch]:
+    model = adapted_model()
+    return Patient(model=model, optimizer=sgd(model)), groups(model, ReverseDigits().prompts(4))
+
+
+def _grpo(agent: Agent, batch: Batch, style: Style) -> None:
+    log_prob = _log_prob(agent.model(batch.tokens), batch.tokens, style)
+    style.descend(agent.optimizer, model=-(log_prob * batch.advantage).mean())
+
+
+SHIFT = Exercise(
+    _sampler_case,
+    _grpo,
+    mistakes=(
+        {
+            "unshifted": "Each token is scored with the logits at its own position. Those are for "
+            "the token after it.",
+            "shifted twice": "Each token is scored with the logits from two positions before it.",
+        },
+    ),
+)
