@@ -61,6 +61,10 @@ def _link_to_page(match: re.Match[str]) -> str:
     return f'href="{page_name(match[1]).removesuffix(".md")}.html"'
 
 
+def _link_from_manual(match: re.Match[str]) -> str:
+    return f"../{page_name(match[1])}"
+
+
 def write_page(path: Path) -> None:
     blocks = []
     for number, cell in enumerate(nbformat.read(path, as_version=4).cells):
@@ -79,6 +83,9 @@ def main() -> int:
     argparse.ArgumentParser(description=__doc__).parse_args()
     shutil.rmtree(PAGES, ignore_errors=True)
     shutil.copytree(ROOT / "docs", PAGES / "manual")
+    for page in (PAGES / "manual").glob("*.md"):
+        text = re.sub(r"\.\./notebooks/(\w+)\.ipynb", _link_from_manual, page.read_text("utf-8"))
+        page.write_text(text, "utf-8")
     shutil.copytree(ROOT / "examples", PAGES / "examples", ignore=shutil.ignore_patterns("__*"))
     for path in NOTEBOOKS:
         write_page(path)

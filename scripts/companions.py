@@ -23,7 +23,7 @@ from maintenance import LESSONS, ROOT, save, select
 
 EXAMPLES = ROOT / "examples"
 FIRST_SEED = 1000  # tune on seeds below 100, so that these stay fresh
-# The least greedy return that a repaired script must print, by lesson.
+# The least score that a repaired script must print, by lesson.
 GOALS = {
     "01": 400,
     "02": 1,
@@ -37,6 +37,12 @@ GOALS = {
     "10": 475,
     "11": -250,
     "12": -250,
+    "14": 100,
+    "15": 400,
+    "16": 100,
+    "17": 95,
+    "18": 0.8,
+    "19": 95,
 }
 
 
@@ -58,7 +64,7 @@ def repaired_copy(script: Path, folder: Path) -> Path:
 
 
 def train(script: Path, seed: int) -> Outcome:
-    """A script's last line ends in its greedy return."""
+    """A script's last line ends in its score."""
     output, start = io.StringIO(), time.process_time()
     try:
         with patch.object(sys, "argv", [str(script), str(seed)]), redirect_stdout(output):

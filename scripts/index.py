@@ -1,4 +1,4 @@
-"""Write the README's table and the primer's index from the catalogue, and fold in each repair."""
+"""Write the indexes and the summary from the catalogue, and fold each repair into its lesson."""
 
 import argparse
 import re
@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 import nbformat
 from maintenance import ROOT, path_of
 
+from autograd_clinic.course import summary
 from autograd_clinic.course.catalogue import (
     BY_NUMBER,
     CATALOGUE,
@@ -17,7 +18,8 @@ from autograd_clinic.course.catalogue import (
     Entry,
 )
 
-README = ROOT / "README.md"
+README, SUMMARY = ROOT / "README.md", ROOT / "docs" / "summary.md"
+SUMMARY_HEADING = "| Symptom | Check | Cause | Fix | Lesson |\n|---|---|---|---|---|"
 
 
 def links(entries: Iterable[Entry]) -> str:
@@ -63,6 +65,12 @@ def primer_with_index(text: str) -> str:
     return with_block(text, "## A route for beginners\n", route())
 
 
+def with_summary(text: str, folder: str = "") -> str:
+    files = {entry.number: folder + entry.file_name for entry in CATALOGUE}
+    table = [f"| {' | '.join(row)} | [{n}]({files[n]}) |" for *row, n in summary.ROWS]
+    return with_block(text, SUMMARY_HEADING, table)
+
+
 def folded_repair(entry: Entry) -> str:
     diff = (ROOT / "examples" / "fixes" / f"{entry.name}.diff").read_text("utf-8")
     return f"<details>\n<summary>Show the repair</summary>\n\n```diff\n{diff}```\n\n</details>"
@@ -74,6 +82,12 @@ def main() -> None:
     primer = nbformat.read(path_of(PRIMER), as_version=4)
     primer.cells[0].source = primer_with_index(primer.cells[0].source)
     nbformat.write(primer, path_of(PRIMER))
+    SUMMARY.write_text(with_summary(SUMMARY.read_text("utf-8"), "../notebooks/"), "utf-8")
+    method = nbformat.read(path_of(METHOD), as_version=4)
+    for cell in method.cells:
+        if SUMMARY_HEADING in cell.source:
+            cell.source = with_summary(cell.source)
+    nbformat.write(method, path_of(METHOD))
     for entry in LESSONS:
         lesson = nbformat.read(path_of(entry), as_version=4)
         for cell in lesson.cells:

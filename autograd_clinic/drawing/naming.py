@@ -71,6 +71,8 @@ def what_cuts(value: Value) -> str:
         return {"to_float": "float()", "array": "NumPy"}.get(value.op.name, f".{value.op.name}()")
     if value.is_a(Op.REWRAP, Op.LEAF):
         return "a new tensor"
+    if value.is_float and value.checkpoint is not None:
+        return "the checkpoint"
     if value.is_float and value.switched_off_at is not None:
         switch = _SWITCHES.search(value.switched_off_at.source)
         return switch[0] if switch else ""

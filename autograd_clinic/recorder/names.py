@@ -3,7 +3,7 @@
 import dis
 import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from types import CodeType, FrameType, ModuleType
 from typing import Any
@@ -17,10 +17,14 @@ _NAMEABLE = (nn.Module, Optimizer, Tensor)
 _MOST_ITEMS, _DEEPEST = 64, 8
 
 
-def names_in_scope() -> dict[int, str]:
-    """From `id(object)` to its name. The shortest path wins, then the outermost frame."""
+def names_in_scope(taken: Mapping[str, object]) -> dict[int, str]:
+    """From `id(object)` to its name. The shortest path wins, then the outermost frame.
+
+    A name that another object has taken, as a helper's argument may be, is the last resort.
+    """
     best: dict[int, tuple[int, str]] = {}
     for depth, name, found in _everything_in_scope():
+        depth += 3 * _DEEPEST * (taken.get(name, found) is not found)
         if id(found) not in best or depth < best[id(found)][0]:
             best[id(found)] = depth, name
     return {key: name for key, (_, name) in best.items()}

@@ -67,7 +67,7 @@ class NetworkLog:
     def _search(self) -> dict[int, str]:
         self._searches += 1
         self._stop_tracing()  # the variables of a function that is being traced are not read
-        return names_in_scope() if self._searches <= MOST_SEARCHES else {}
+        return names_in_scope(self._named) if self._searches <= MOST_SEARCHES else {}
 
     def _meet_outermost(self, module: nn.Module, site: Site) -> None:
         self._outermost[module] = True

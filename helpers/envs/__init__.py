@@ -1,5 +1,6 @@
 """The course's tasks, batched in torch. Importing this package registers them with Gymnasium."""
 
+from helpers.envs import probes
 from helpers.envs.assignment import Assignment
 from helpers.envs.base import Batch
 from helpers.envs.cartpole import CartPole
@@ -22,3 +23,4 @@ __all__ = [
 ]
 
 register(Assignment, CartPole, CueRecall, GridWorld, LaneDriving, Pendulum, Tips)
+probes.register()

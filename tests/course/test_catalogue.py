@@ -7,6 +7,7 @@ from maintenance import NOTEBOOKS, ROOT, path_of
 
 from autograd_clinic.course import catalogue
 from autograd_clinic.rules import advice
+from autograd_clinic.rules.numbers import kinds
 from tests.course.support import assert_reproduces, cells, each_entry
 
 
@@ -30,11 +31,19 @@ def test_a_new_entry_reaches_both_indexes(monkeypatch):
 
 
 def test_findings_name_only_its_notebooks():
-    assert {fix.lesson for fix in advice.ADVICE.values()} <= {
-        entry.name for entry in catalogue.CATALOGUE
-    }
+    forms = [kind for kind in vars(kinds).values() if isinstance(kind, tuple)]
+    fixes = [*advice.ADVICE.values(), *(fix for _, fix in forms)]
+    assert {fix.lesson for fix in fixes} <= {entry.name for entry in catalogue.CATALOGUE}
 
 
 @each_entry
 def test_the_bug_reproduces_and_its_finding_names_the_lesson(entry):
     assert_reproduces(entry, "cpu")
+
+
+def test_the_summary_covers_every_lesson_in_both_places():
+    page = index.SUMMARY.read_text("utf-8")
+    (cell,) = [c for c in cells(path_of(catalogue.METHOD)) if index.SUMMARY_HEADING in c.source]
+    assert index.with_summary(page, "../notebooks/") == page, "Run scripts/index.py."
+    assert index.with_summary(cell.source) == cell.source, "Run scripts/index.py."
+    assert all(entry.file_name in page for entry in catalogue.LESSONS)

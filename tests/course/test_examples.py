@@ -23,6 +23,10 @@ CAUSES = {
     "07": "td_error = reward + GAMMA * next_value * (1.0 - terminated) - value",
     "10": "advantage = (gae[rows] - gae[rows].mean()) / (gae[rows].std() + 1e-8)",
     "12": "optimizer = torch.optim.Adam(online.parameters(), lr=2e-3)",
+    "14": "target = reward + GAMMA * target_net(next_obs).max(dim=1).values * (1.0 - done)",
+    "15": "returns[t] += GAMMA * returns[t + 1] * (1.0 - done[t])",
+    "16": "return *torch.tensor(self.frames[:, rows]).float(), *torch.tensor(self.rest[:, rows])",
+    "19": "sampler.load_state_dict(weights)",
 }
 
 

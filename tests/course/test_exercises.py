@@ -88,6 +88,29 @@ WRONG_FIXES = [
     ("12B", "solution", {"torch.equal(weight, before[name])": "(weight == before[name]).any()"}, ["only some"]),
     ("12B", "solution", {"if torch.equal": "if weight.requires_grad and torch.equal"}, ["frozen"]),
     ("12B", "solution", {"    take_step()": "    take_step(); take_step()"}, ["it takes 2"]),
+    ("14", "starter", {}, ["time limit", "Mask only the next value"]),
+    ("14", "solution", {"torch.where(batch.terminated, 0.0, next_q)": "next_q"}, ["past the end"]),
+    ("14", "solution", {"0.0, next_q": "next_q, 0.0"}, ["wrong way round"]),
+    ("15", "starter", {}, ["runs on across", "last step first"]),
+    ("15", "solution", {"(memory.terminated | memory.truncated)": "memory.terminated"}, ["not at a time limit"]),
+    ("15", "solution", {"@torch.no_grad()\n": ""}, ["attached"]),
+    ("15", "solution", {"return value + ": "return "}, ["returns are wrong"]),
+    ("15", "solution", {"stack(advantages)": "stack(advantages)[:, :, None, None]"}, ["shape"]),
+    ("16", "starter", {}, ["not the new start", "came after it"]),
+    ("16", "solution", {"        obs = to_input(env.obs)\n": ""}, ["newest observation"]),
+    ("16", "solution", {"        obs = to_input(env.obs)\n": "        obs.copy_(env.obs)\n"}, ["not the ones that the actor was shown"]),
+    ("16", "solution", {"to_input(step.next_obs)": "to_input(env.obs)"}, ["`next_obs`"]),
+    ("17", "starter", {}, ["Only the head"]),
+    ("17", "solution", {"checkpoint(body, batch.tokens, use_reentrant=False)": "body(batch.tokens)"}, ["no longer checkpointed"]),
+    ("18", "starter", {}, ["cancel", "constant"]),
+    ("18", "solution", {"= penalty(": "= reported_penalty("}, ["does not depend on the reference"]),
+    ("18", "solution", {"reference)\n    loss": "reference).detach()\n    loss"}, ["constant"]),
+    ("19", "starter", {}, ["its own position"]),
+    ("19", "solution", {"[:, :-1]": "[:, :-2]", "[:, 1:]": "[:, 2:]", "[:, 3:]": "[:, 2:]"}, ["two positions"]),
+    ("13G", "starter", {}, ["`agent.actor` and `agent.critic`"]),
+    ("13H", "starter", {"= log_probs()\n": "= log_probs().detach()\n"}, ["`agent.model`"]),
+    ("13I", "starter", {}, ["`agent.critic`"]),
+    ("13J", "starter", {}, ["`agent.model`"]),
     ("13B", "solution", {".detach()": ""}, ["`agent.target`"]),
     ("13B", "solution", {".squeeze(1)": ""}, ["`agent.online`"]),
     ("13C", "solution", {".detach()": ""}, ["`agent.critic`"]),
@@ -98,6 +121,12 @@ WRONG_FIXES = [
 ]  # fmt: skip
 
 OTHER_RIGHT_ANSWERS = [
+    ("14", {"agent.online(batch.next_obs)": "agent.target(batch.next_obs)"}),
+    ("15", {"advantages.insert(0, total)": "advantages.append(total)", "stack(advantages)": "stack(advantages[::-1])"}),
+    ("17", {"checkpoint(body, batch.tokens, use_reentrant=False)": "checkpoint(agent.block, agent.embed(batch.tokens).requires_grad_(), use_reentrant=True)"}),
+    ("18", {"= penalty(": "= k2_penalty("}),
+    ("18", {"= penalty(": "= k3_penalty("}),
+    ("13I", {"dtype=torch.bfloat16": "enabled=False"}),
     ("01", {STEP: STEP + "\n    agent.optimizer.zero_grad()"}),
     ("02", {"error.square().mean()": "F.smooth_l1_loss(value, (error + value).detach())"}),
     ("02", {".mean()": ".sum() / 2"}),
@@ -148,7 +177,7 @@ def test_the_solution_passes_and_the_starters_first_verdict_is_neutral(name, mon
     assert not first and not re.search(
         "cut|detach|attach|broadcast|mask|zero_grad", first.message.split("`")[0]
     )
-    assert name.startswith("13") or first.message.endswith("the verdict says more.")
+    assert name == "13H" or first.message.endswith("the verdict says more.")  # that one raises
     assert verdict(name, "solution", {})
 
 
@@ -163,7 +192,9 @@ def test_another_right_answer_passes(name, changes):
     assert (result := verdict(name, "solution", changes)), result
 
 
-@pytest.mark.parametrize("name", ["01", "02", "04", "05", "06", "07", "09", "11"])
+@pytest.mark.parametrize(
+    "name", ["01", "02", "04", "05", "06", "07", "09", "11", "14", "17", "18", "19"]
+)
 def test_a_lessons_own_fix_passes_its_check(name):
     """The other exercises ask for something that their lesson's fix does not do."""
     lesson = lesson_at(select([name])[0])
@@ -199,7 +230,3 @@ def test_a_check_leaves_the_random_state_alone():
 def test_an_unknown_exercise_lists_the_known_ones():
     with pytest.raises(ValueError, match="there are 01, 02"):
         exercises.check("1", print)
-
-
-def test_the_clinic_has_six_patients():
-    assert len(exercises_in(select(["13"])[0])) == 6

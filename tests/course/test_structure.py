@@ -100,7 +100,7 @@ def test_the_sanitizer_touches_only_expected_errors_and_findings():
             text = output.get("text") or output.data["text/plain"]
             if any(re.search(pattern, text) for pattern in patterns):
                 is_a_place = re.search(r"Marked graph|^1\. [\w-]+ \(|^Not yet.* at cell", text)
-                assert "expect_error(" in cell.source or is_a_place
+                assert re.search(r"expect_error\(|exercises.chart\(", cell.source) or is_a_place
 
 
 @each_notebook

@@ -2,11 +2,15 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from maintenance import select
+
+from tests.course.support import cells
 
 pytestmark = pytest.mark.frameworks
 
@@ -44,3 +48,16 @@ def test_a_fault_under_a_framework_names_the_users_line_and_call(tmp_path):
         "in DQN.training_step()\n       loss = F.mse_loss(" in done.stdout
         and ").fit(" in done.stdout
     )
+
+
+@pytest.mark.parametrize("number", ["17", "18", "19"])
+def test_a_lessons_library_code_does_what_it_says(number, tmp_path):
+    (cell,) = cells(select([number])[0], "framework")
+    code = re.search(r"```python\n(.*?)```", cell.source, re.S)[1]
+    assert code.count("assert ") >= 2
+    command = [sys.executable, "-c", f"from given_by_the_reader import *\n{code}"]
+    settings = {"HF_HUB_OFFLINE": "1", "PYTHONPATH": str(Path(__file__).parent / "programs")}
+    done = subprocess.run(
+        command, cwd=tmp_path, env=os.environ | settings, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr[-3000:]

@@ -21,7 +21,7 @@ from autograd_clinic.course.display.graphs import (
 )
 from autograd_clinic.course.display.live import sweep, train_all, train_and_plot, train_yours
 from autograd_clinic.course.display.switches import slider, switch_between
-from autograd_clinic.course.display.variants import gradient_table
+from autograd_clinic.course.display.variants import gradient_table, plot_matrix
 from autograd_clinic.course.display.widgets import explorer
 
 __all__ = [
@@ -36,6 +36,7 @@ __all__ = [
     "plot_driving",
     "plot_episode",
     "plot_lines",
+    "plot_matrix",
     "plot_maze",
     "plot_memory",
     "plot_runs",

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import dropwhile
 from pathlib import Path
-from traceback import extract_tb
+from traceback import FrameSummary, extract_tb
 
 from autograd_clinic.recorder.cells import cell_name, is_cell
 
@@ -28,15 +28,18 @@ def expect_error(fragment: str, traceback: bool = False) -> Iterator[None]:
     except (RuntimeError, ValueError) as error:
         if fragment not in str(error):
             raise
-        if traceback:
-            frames = [(f.filename, f.lineno or 0, f.name) for f in extract_tb(error.__traceback__)]
-            print("Traceback (most recent call last):", *_calls(frames), sep="\n")
-        print(f"{type(error).__name__}: {str(error).splitlines()[0]}")
+        print_traceback(error, extract_tb(error.__traceback__) if traceback else ())
     else:
         raise AssertionError(
             f"Expected an error that says {fragment!r}, but the code ran without one. If you have "
             "just fixed the bug, well done: undo the fix to go on with the lesson."
         )
+
+
+def print_traceback(error: Exception, calls: Iterable[FrameSummary]) -> None:
+    if frames := [(call.filename, call.lineno or 0, call.name) for call in calls]:
+        print("Traceback (most recent call last):", *_calls(frames), sep="\n")
+    print(f"{type(error).__name__}: {(str(error).splitlines() or [''])[0]}")
 
 
 @contextmanager

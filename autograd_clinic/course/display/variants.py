@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -130,6 +130,28 @@ def gradient_table(
     axes.tick_params(length=0, labeltop=True, labelbottom=False, labelsize=11)
     axes.spines[:].set_visible(False)
     return to_picture(figure, "\n".join(lines))
+
+
+def plot_matrix(failures: Mapping[str, Mapping[str, Sequence[bool]]]) -> Picture:
+    """For each row and column, how many of its runs failed."""
+    if not failures:
+        raise ValueError("plot_matrix needs at least one row")
+    columns = list(next(iter(failures.values())))
+    figure, (axes,) = new_figure(height=0.5 + 0.33 * len(failures))
+    for row, cells in enumerate(failures.values()):
+        for column, runs in enumerate(cells.values()):
+            colour = "#f5b971" if all(runs) else WRONG if any(runs) else SHADES["nothing"]
+            text = f"fails {sum(runs)} of {len(runs)}" if any(runs) else "passes"
+            axes.barh(row, 1, left=column, height=1, color=colour, edgecolor="white", lw=2)
+            axes.text(column + 0.5, row, text, ha="center", va="center")
+    axes.set_xticks(
+        [x + 0.5 for x in range(len(columns))], columns, weight="bold", parse_math=False
+    )
+    axes.set_yticks(range(len(failures)), list(failures), parse_math=False)
+    axes.set(xlim=(0, len(columns)), ylim=(len(failures) - 0.5, -0.5))
+    axes.tick_params(length=0, labeltop=True, labelbottom=False)
+    axes.spines[:].set_visible(False)
+    return to_picture(figure, f"Which of {', '.join(columns)} fail for: {'; '.join(failures)}.")
 
 
 def _entry(effect: Effect, part: str, reference: Effect | None) -> tuple[str, str]:

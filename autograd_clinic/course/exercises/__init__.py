@@ -11,6 +11,7 @@ from autograd_clinic.course.exercises import (
     soft_actor_critic,
     value_based,
 )
+from autograd_clinic.course.exercises.charts import chart
 from autograd_clinic.course.exercises.checking import Exercise
 from autograd_clinic.course.exercises.outcome import seeded
 from autograd_clinic.course.exercises.value_based import mystery_loss
@@ -18,7 +19,7 @@ from autograd_clinic.course.exercises.verdict import Verdict
 from helpers.envs import Batch
 from helpers.training.runs import Agent
 
-__all__ = ["case", "check", "mystery_loss"]
+__all__ = ["case", "chart", "check", "mystery_loss"]
 
 _EXERCISES: dict[str, Exercise | own_checks.OwnCheck] = {
     "01": policy_gradient.A2C,
@@ -35,7 +36,7 @@ _EXERCISES: dict[str, Exercise | own_checks.OwnCheck] = {
     "11": soft_actor_critic.ACTOR,
     "12": soft_actor_critic.TEMPERATURE,
     "12B": own_checks.STUCK,
-    **clinic.PATIENTS,
+    **{name: admission.check for name, admission in clinic.ADMISSIONS.items()},
     "14": data.ENDS,
     "15": data.RETURNS,
     "16": data.PLAY,

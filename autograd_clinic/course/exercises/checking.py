@@ -74,11 +74,10 @@ class Exercise:
             if complaint := self.last_demand(update):
                 return Verdict(False, complaint)
             return Verdict(True, "Your update moves the weights as it should.")
-        if self.is_in_the_clinic:
-            return Verdict(False, self._wrong_parts(outcome))
         if is_first:
             return Verdict(False, f"Your update runs, but does not do what is asked. {LOOK_FIRST}")
-        return Verdict(False, self._explain(outcome))
+        explain = self._wrong_parts if self.is_in_the_clinic else self._explain
+        return Verdict(False, explain(outcome))
 
     @property
     def _groups(self) -> list[Mapping[str, str]]:

@@ -32,27 +32,27 @@ def adapted_model() -> LanguageModel:
     return model
 
 
-def _log_prob(logits: Tensor, tokens: Tensor, style: Style) -> Tensor:
+def log_probs(logits: Tensor, tokens: Tensor, style: Style) -> Tensor:
     start = DIGITS + ("unshifted" in style) - ("shifted twice" in style)
     return picked(logits[:, start : start + DIGITS].log_softmax(-1), tokens[:, -DIGITS:])
 
 
-def adapters_case() -> tuple[Any, Batch]:
+def _adapters_case() -> tuple[Any, Batch]:
     agent = adapted_model()
     agent.optimizer = sgd(agent)  # type: ignore[assignment]
     return agent, groups(agent, ReverseDigits().prompts(4))
 
 
-def through_the_block(agent: Any, batch: Batch, style: Style) -> None:
+def _through_the_block(agent: Any, batch: Batch, style: Style) -> None:
     hidden = agent.block(agent.embed(batch.tokens))
     logits = agent.head(hidden.detach() if "cut" in style else hidden)
-    loss = -(_log_prob(logits, batch.tokens, style) * batch.advantage).mean()
+    loss = -(log_probs(logits, batch.tokens, style) * batch.advantage).mean()
     style.descend(agent.optimizer, head=loss)
 
 
-def still_checkpoints(update: Update) -> str:
+def _still_checkpoints(update: Update) -> str:
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
-        agent, batch = seeded(adapters_case)
+        agent, batch = seeded(_adapters_case)
         calls: list[None] = []
         agent.block.register_forward_pre_hook(lambda *_: calls.append(None))
         update(agent, batch)
@@ -60,19 +60,19 @@ def still_checkpoints(update: Update) -> str:
 
 
 CHECKPOINT = Exercise(
-    adapters_case,
-    through_the_block,
+    _adapters_case,
+    _through_the_block,
     mistakes=(
         {
             "cut": "Only the head learns. Tokens are integers, which cannot require a gradient, so "
             "a reentrant checkpoint of them builds no graph."
         },
     ),
-    last_demand=still_checkpoints,
+    last_demand=_still_checkpoints,
 )
 
 
-def reference_case() -> tuple[Agent, Batch]:
+def _reference_case() -> tuple[Agent, Batch]:
     model = LanguageModel()
     reference = deepcopy(model).requires_grad_(False)
     nn.init.normal_(model.head.weight, std=0.2)  # as if it had learned for a while
@@ -80,20 +80,19 @@ def reference_case() -> tuple[Agent, Batch]:
     return agent, groups(model, ReverseDigits().prompts(4))
 
 
-def with_a_penalty(agent: Agent, batch: Batch, style: Style) -> None:
-    log_prob = _log_prob(agent.model(batch.tokens), batch.tokens, style)
-    gap = _log_prob(agent.reference(batch.tokens), batch.tokens, style) - log_prob
+def _with_a_penalty(agent: Agent, batch: Batch, style: Style) -> None:
+    log_prob = log_probs(agent.model(batch.tokens), batch.tokens, style)
+    gap = log_probs(agent.reference(batch.tokens), batch.tokens, style) - log_prob
     kl = gap.exp() - gap - 1 if "k3" in style else gap.square() / 2
     kl = -gap if "log-ratio" in style else kl.detach() if "constant" in style else kl
     gain = log_prob * batch.advantage * ("cancels" not in style)
     style.descend(agent.optimizer, model=(agent.beta * kl - gain).mean())
 
 
-PENALTIES = ("", "k3")
 PENALTY = Exercise(
-    reference_case,
-    with_a_penalty,
-    (PENALTIES,),
+    _reference_case,
+    _with_a_penalty,
+    (("", "k3"),),
     (
         {"cancels": "Both sides of the ratio are attached, so their gradients cancel."},
         {
@@ -104,18 +103,18 @@ PENALTY = Exercise(
 )
 
 
-def _sampler_case() -> tuple[Agent, Batch]:
+def model_case() -> tuple[Agent, Batch]:
     model = adapted_model()
     return Patient(model=model, optimizer=sgd(model)), groups(model, ReverseDigits().prompts(4))
 
 
 def _grpo(agent: Agent, batch: Batch, style: Style) -> None:
-    log_prob = _log_prob(agent.model(batch.tokens), batch.tokens, style)
+    log_prob = log_probs(agent.model(batch.tokens), batch.tokens, style)
     style.descend(agent.optimizer, model=-(log_prob * batch.advantage).mean())
 
 
 SHIFT = Exercise(
-    _sampler_case,
+    model_case,
     _grpo,
     mistakes=(
         {

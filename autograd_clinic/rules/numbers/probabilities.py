@@ -47,7 +47,7 @@ def other_probability(study: Study) -> Iterator[Observation | Held]:
         if _excused_by_importance_weights(first):
             continue
         gaps = abs(first.scored - first.drawn)
-        shown = np.argsort(-gaps)
+        shown = np.unique(-gaps, return_index=True)[1]  # the largest first, each once
         table = {
             "action": [first.rows[i].action for i in shown[:4]],
             "drawn with": list(np.exp(first.drawn[shown])),
