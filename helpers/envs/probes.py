@@ -7,32 +7,33 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 # Fractions, which a cast destroys. Values lie outside -1 to 1, so that a squashed output shows.
-LOW, HIGH, VALUE = -0.5, 0.5, 2.0
+LOW, HIGH, VALUE = (-0.5, 0.0), (0.5, 0.0), 2.0
+State = tuple[float, float]
 
 
 class Answer(NamedTuple):
     """What an agent must learn about one observation. None is for what may be anything."""
 
-    obs: float
+    obs: State
     value: float | None = None
     action: float | None = None
 
 
 class Probe(gymnasium.Env):
-    """The observation is one number. The action is 0 or 1, or if `continuous` one number."""
+    """The observation is two numbers. The action is 0 or 1, or if `continuous` one number."""
 
-    starts: tuple[float, ...] = (HIGH,)
+    starts: tuple[State, ...] = (HIGH,)
     time_limit: int | None = None
 
     def __init__(self, continuous: bool = False) -> None:
         self.continuous = continuous
-        self.observation_space = Box(-1.0, 1.0, (1,))
+        self.observation_space = Box(-1.0, 1.0, (2,))
         self.action_space = Box(-1.0, 1.0, (1,)) if continuous else Discrete(2)
 
     def answers(self, gamma: float) -> list[Answer]:
         raise NotImplementedError
 
-    def transition(self, action: float) -> tuple[float, float, bool]:
+    def transition(self, action: float) -> tuple[State, float, bool]:
         """The next state, the reward, and whether the episode terminates."""
         raise NotImplementedError
 
@@ -41,20 +42,20 @@ class Probe(gymnasium.Env):
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
         self.state = self.starts[int(self.np_random.random() * len(self.starts))]
-        return np.array([self.state], np.float32), {}
+        return np.array(self.state, np.float32), {}
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         number = np.asarray(action).item()
         if not self.continuous and number not in (0, 1):
             raise ValueError(f"action {action!r} is not in {self.action_space}")
         self.state, reward, terminated = self.transition(number)
-        return np.array([self.state], np.float32), reward, terminated, False, {}
+        return np.array(self.state, np.float32), reward, terminated, False, {}
 
 
 class Constant(Probe):
     """One step that always earns 2."""
 
-    def transition(self, action: float) -> tuple[float, float, bool]:
+    def transition(self, action: float) -> tuple[State, float, bool]:
         return self.state, VALUE, True
 
     def answers(self, gamma: float) -> list[Answer]:
@@ -66,8 +67,8 @@ class Observation(Probe):
 
     starts = (LOW, HIGH)
 
-    def transition(self, action: float) -> tuple[float, float, bool]:
-        return self.state, VALUE * self.state / HIGH, True
+    def transition(self, action: float) -> tuple[State, float, bool]:
+        return self.state, VALUE if self.state == HIGH else -VALUE, True
 
     def answers(self, gamma: float) -> list[Answer]:
         return [Answer(LOW, -VALUE), Answer(HIGH, VALUE)]
@@ -76,16 +77,16 @@ class Observation(Probe):
 class Discount(Probe):
     """Two steps. The second earns -2 or 2, and the first observation already shows which."""
 
-    starts = (LOW / 2, HIGH / 2)
+    starts = (LOW[::-1], HIGH[::-1])
 
-    def transition(self, action: float) -> tuple[float, float, bool]:
+    def transition(self, action: float) -> tuple[State, float, bool]:
         if self.state in self.starts:
-            return 2 * self.state, 0.0, False
-        return self.state, VALUE * self.state / HIGH, True
+            return self.state[::-1], 0.0, False
+        return self.state, VALUE if self.state == HIGH else -VALUE, True
 
     def answers(self, gamma: float) -> list[Answer]:
-        lasts = [Answer(LOW, -VALUE), Answer(HIGH, VALUE)]
-        return [Answer(LOW / 2, -gamma * VALUE), Answer(HIGH / 2, gamma * VALUE), *lasts]
+        firsts = [Answer(LOW[::-1], -gamma * VALUE), Answer(HIGH[::-1], gamma * VALUE)]
+        return [*firsts, Answer(LOW, -VALUE), Answer(HIGH, VALUE)]
 
 
 class TimeLimit(Probe):
@@ -93,7 +94,7 @@ class TimeLimit(Probe):
 
     time_limit, reward = 3, 0.5
 
-    def transition(self, action: float) -> tuple[float, float, bool]:
+    def transition(self, action: float) -> tuple[State, float, bool]:
         return self.state, self.reward, False
 
     def answers(self, gamma: float) -> list[Answer]:
@@ -105,10 +106,10 @@ class TimeLimit(Probe):
 class Action(Probe):
     """One step that earns 1 for the best action, less the squared distance from it."""
 
-    def best(self, state: float) -> float:
-        return state if self.continuous else float(state == HIGH)
+    def best(self, state: State) -> float:
+        return state[0] if self.continuous else float(state == HIGH)
 
-    def transition(self, action: float) -> tuple[float, float, bool]:
+    def transition(self, action: float) -> tuple[State, float, bool]:
         return self.state, 1.0 - (min(max(action, -1.0), 1.0) - self.best(self.state)) ** 2, True
 
     def answers(self, gamma: float) -> list[Answer]:

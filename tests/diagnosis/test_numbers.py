@@ -63,12 +63,12 @@ for _ in range(3):
     s, _, r, _ = data()
     with torch.no_grad():
         a = Categorical(logits=net(s)).sample()
-    logp = Categorical(logits=net(s)).log_prob(a)  # 1. rollout-mismatch suspicion 09
+    logp = Categorical(logits=net(s)).log_prob(a)  # 1. rollout-mismatch suspicion 19
     descend(opt, -(logp * r).mean())
 ## a clamp that is always shut
 opt = Adam(critic.parameters())
 for _ in range(6):
-    v = critic(data()[0]).clamp(5, 6)  # 1. no-update suspicion 00
+    v = critic(data()[0]).clamp(5, 6)  # 1. no-update suspicion 20
     descend(opt, v.square().mean())
 ## a reward from the step before
 import gymnasium as gym
@@ -79,7 +79,7 @@ for _ in range(100):
     rows.append((obs, last, reached))
     obs, last = reached, reward
 s, r, s2 = (torch.tensor(np.array(column)).float() for column in zip(*rows))
-target = r + 0.9 * net(s2)[:, 0].detach()  # 1. misaligned fault 00
+target = r + 0.9 * net(s2)[:, 0].detach()  # 1. misaligned fault 15
 descend(Adam(net.parameters()), F.mse_loss(net(s)[:, 0], target))
 ## a target from the worst action
 import gymnasium as gym
@@ -91,7 +91,7 @@ for i in range(100):
     rows.append((obs, action, reward, reached, ended))
     obs = env.reset()[0] if ended else reached
 s, a, r, s2, end = (torch.tensor(np.array(column)) for column in zip(*rows))
-later = net(s2).detach().min(1).values  # 1. direction suspicion 03
+later = net(s2).detach().min(1).values  # 1. direction suspicion 20
 descend(Adam(net.parameters()), F.mse_loss(net(s)[range(100), a], r.float() + 0.9 * later * ~end))
 ## an actor that descends its critic
 import gymnasium as gym
@@ -106,14 +106,14 @@ s, a, r, s2 = (torch.tensor(np.array(column)).float() for column in zip(*rows))
 for _ in range(3):
     target = r + 0.9 * q(torch.cat([s2, mu(s2)], 1)).detach()
     descend(critic_opt, F.mse_loss(q(torch.cat([s, a], 1)), target))
-    loss = q(torch.cat([s, mu(s)], 1)).mean()  # 1. direction suspicion 01
+    loss = q(torch.cat([s, mu(s)], 1)).mean()  # 1. direction suspicion 20
     descend(actor_opt, loss)
 ## a start that is thrown away
 import gymnasium as gym
 env, net = gym.make("CartPole-v1"), mlp(4, 2)
 obs, opt = env.reset(seed=0)[0], Adam(net.parameters())
 for _ in range(6):
-    env.reset()  # 1. observation fault 00
+    env.reset()  # 1. observation fault 16
     scores, ended = [], False
     while not ended:
         policy = Categorical(logits=net(torch.tensor(obs)))

@@ -33,7 +33,7 @@ def test_the_values_are_the_returns(name, kind):
         obs, steps, over = env.reset(seed=seed)[0], [], False
         while not over:
             reached, reward, terminated, truncated, _ = env.step(env.action_space.sample())
-            steps.append((obs.item(), reward))
+            steps.append((tuple(obs.tolist()), reward))
             obs, over = reached, terminated or truncated
         for start, (state, _) in enumerate(steps[:2]):
             returns[state].append(sum(0.7**t * r for t, (_, r) in enumerate(steps[start:])))
@@ -58,7 +58,7 @@ def test_the_best_action_earns_most(name, kind):
     actions = np.linspace(-1, 1, 9, dtype=np.float32)[:, None] if kind else [0, 1]
     best = {}
     for seed in range(10):
-        state = env.reset(seed=seed)[0].item()
+        state = tuple(env.reset(seed=seed)[0].tolist())
         rewards = [(env.reset(seed=seed), env.step(action)[1])[1] for action in actions]
         best[state] = np.asarray(actions[np.argmax(rewards)]).item()
     assert best == {answer.obs: answer.action for answer in env.unwrapped.answers(0.7)}
@@ -69,5 +69,5 @@ def test_stable_baselines_learns_the_answers(name):
     env = probe(name)
     model = A2C("MlpPolicy", env, 3e-3, gamma=0.8, seed=0, device="cpu").learn(1500)
     for answer in env.unwrapped.answers(0.8):
-        value = model.policy.predict_values(torch.tensor([[answer.obs]])).item()
+        value = model.policy.predict_values(torch.tensor([answer.obs])).item()
         assert value == pytest.approx(answer.value, abs=0.3)

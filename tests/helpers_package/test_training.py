@@ -46,6 +46,10 @@ def test_multi_step_targets_equal_full_returns(ends):
     stretched = training.multi_step(rollout, 0.9)
     target = stretched.reward + stretched.discount * stretched.next_obs[..., 0]
     torch.testing.assert_close(target, training.lambda_returns(rollout, lambda obs: obs, 0.9, 1.0))
+    rows = training.multi_step(rollout, 0.9, flags=True)
+    torch.testing.assert_close(0.9**rows.steps * ~rows.terminated, stretched.discount)
+    last = (torch.arange(len(ends)) + rows.steps[:, 0] - 1).long()
+    assert torch.equal(rows.truncated, rollout.truncated[last])
 
 
 @quick

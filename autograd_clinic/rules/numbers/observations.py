@@ -215,9 +215,10 @@ def overwritten_after_storing(study: Study) -> Iterator[Observation]:
             [np.isin(history.state, list(s)).mean() for s in list(newest.values())[:16]]
         )
         if is_late.mean() > 0.95 and usual < 0.7 and (look := rows[0].look):
+            alike = [row for row in rows if row.state == rows[0].state]
             table = {
-                "row": [row.index for row in rows],
-                "network got": [row.look.rows[row.index] for row in rows if row.look],
+                "row": [row.index for row in alike],
+                "network got": [row.look.rows[row.index] for row in alike if row.look],
             }
             site = study.source.store_after(history.calls[0].site) or study.line_of(look)
             yield study.found(
@@ -229,6 +230,7 @@ def overwritten_after_storing(study: Study) -> Iterator[Observation]:
                 total=len(rows),
                 reuse=_reuse(study),
             )
+            return
 
 
 def _reuse(study: Study) -> str:
