@@ -39,7 +39,7 @@ ROWS = (
         "`.to()` or a copy made another tensor", "Move first, then make the optimizer", "12"),
     Row("Values only grow, or stay too low", "At a termination, is the target the reward?",
         "No mask, or `done` as the mask", "Mask with `terminated` alone", "14"),
-    Row("No learning rate helps", "Is `next_obs[t]` equal to `obs[t + 1]`?",
+    Row("No learning rate helps", "Do the returns count down to each termination?",
         "Returns over shuffled steps, or across episodes", "Returns first, then shuffle", "15"),
     Row("The same action in every state", "Count the different observations in a batch",
         "A cast, an alias, or a state never advanced", "Store a `float32` copy", "16"),
@@ -52,6 +52,6 @@ ROWS = (
     Row("A flat reward with a separate sampler", "Score the drawn tokens on both sides",
         "Old weights, or unshifted logits", "Load before unmerging; shift by one", "19"),
     Row("None of these", "The graph, the data, the vital signs, the probes",
-        "The first probe that fails names the part", "Repair it, and only then tune", "20"),
+        "The first probe that fails shows where", "Repair it, and only then tune", "20"),
 )
 # fmt: on

@@ -115,7 +115,7 @@ _TABLE = [
     *_row(Op.COPY, "to type_as", finite=True, template="rest"),
     *_row(Op.MOVE, "flip roll repeat repeat_interleave tile", finite=True),
     *_row(Op.MOVE, "index_select", finite=True, indexed=True),
-    *_row(Op.JOIN, "stack cat hstack vstack column_stack pad_sequence", finite=True),
+    *_row(Op.JOIN, "cartesian_prod stack cat hstack vstack column_stack pad_sequence", finite=True),
     *_row(Op.JOIN, "setitem", finite=True, fills=True),
     *_row(Op.OVERWRITE, "copy assign", finite=True, template="first"),
     *_row(Op.PICK, "gather take_along_dim masked_select", finite=True, indexed=True),

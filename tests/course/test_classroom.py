@@ -73,7 +73,7 @@ def test_student_copies_keep_the_code_and_lose_the_answers(tmp_path):
 
 def test_the_scripts_and_their_fixes_are_written_and_never_overwritten(tmp_path, capsys):
     assert main(["lessons", str(tmp_path)]) == 0
-    assert "Wrote 14 notebooks and 24 example files" in capsys.readouterr().out
+    assert "Wrote 21 notebooks and 36 example files" in capsys.readouterr().out
     assert names_in(tmp_path / "examples") == [*SCRIPTS, "fixes"]
     assert names_in(tmp_path / "examples/fixes") == names_in(ROOT / "examples/fixes")
     edited, deleted = (tmp_path / "examples" / name for name in SCRIPTS[:2])
@@ -110,7 +110,7 @@ def test_a_file_named_examples_is_kept_and_the_notebooks_still_come(tmp_path, ca
     assert main(["lessons", str(tmp_path)]) == 0
     assert (tmp_path / "examples").read_text() == "mine"
     out, err = capsys.readouterr()
-    assert "Wrote 14 notebooks and 0 example files" in out and err.count("is not a folder") == 1
+    assert "Wrote 21 notebooks and 0 example files" in out and err.count("is not a folder") == 1
 
 
 def test_an_installation_without_examples_says_what_to_do(installation, tmp_path, capsys):

@@ -5,6 +5,7 @@ import time
 import pytest
 import torch
 from PIL import Image, ImageSequence
+from torch.distributions import Distribution
 
 from autograd_clinic.course.display import live
 from autograd_clinic.course.display.scenes import SCENES
@@ -91,6 +92,7 @@ def test_training_leaves_the_distributions_checks_as_they_were():
         torch.distributions.Normal(0.0, -1.0)  # which raises if it is checked
         yield from counting(seed)
 
+    Distribution.set_default_validate_args(True)  # `torch.compile`, in other tests, turns them off
     display.train_all({"a": trainer}, lambda agent: 1.0, seeds=[0])
     with pytest.raises(ValueError, match="invalid values"):
         torch.distributions.Normal(0.0, -1.0)

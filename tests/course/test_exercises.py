@@ -124,6 +124,7 @@ OTHER_RIGHT_ANSWERS = [
     ("14", {"agent.online(batch.next_obs)": "agent.target(batch.next_obs)"}),
     ("15", {"advantages.insert(0, total)": "advantages.append(total)", "stack(advantages)": "stack(advantages[::-1])"}),
     ("17", {"checkpoint(body, batch.tokens, use_reentrant=False)": "checkpoint(agent.block, agent.embed(batch.tokens).requires_grad_(), use_reentrant=True)"}),
+    ("18", {"= penalty(log_prob, reference)": "= (log_prob - old_log_prob).exp() * (log_prob - reference)"}),
     ("18", {"= penalty(": "= k2_penalty("}),
     ("18", {"= penalty(": "= k3_penalty("}),
     ("13I", {"dtype=torch.bfloat16": "enabled=False"}),

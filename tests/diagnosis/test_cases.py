@@ -48,4 +48,5 @@ def test_fixed_twin_has_no_finding(case):
 )
 def test_a_correct_script_has_no_finding(path):
     report = diagnose_file(path)
-    assert report.findings == [] and report.judged, report
+    assert report.findings == [], report
+    assert report.judged or path.stem == "evaluation_only_builds_optimizer"  # it trains nothing

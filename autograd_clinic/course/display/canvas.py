@@ -14,7 +14,9 @@ Point = tuple[float, float]
 
 @cache
 def font(size: int, bold: bool = False) -> ImageFont.FreeTypeFont:
-    wanted = font_manager.FontProperties(["DejaVu Sans"], weight="bold" if bold else "normal")
+    wanted = font_manager.FontProperties(
+        family=["DejaVu Sans"], weight="bold" if bold else "normal"
+    )
     return ImageFont.truetype(font_manager.findfont(wanted), size * PIXELS_PER_POINT)
 
 

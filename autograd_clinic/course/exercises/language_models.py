@@ -84,6 +84,7 @@ def _with_a_penalty(agent: Agent, batch: Batch, style: Style) -> None:
     log_prob = log_probs(agent.model(batch.tokens), batch.tokens, style)
     gap = log_probs(agent.reference(batch.tokens), batch.tokens, style) - log_prob
     kl = gap.exp() - gap - 1 if "k3" in style else gap.square() / 2
+    kl = kl + log_prob * ("ratio times k1" in style)
     kl = -gap if "log-ratio" in style else kl.detach() if "constant" in style else kl
     gain = log_prob * batch.advantage * ("cancels" not in style)
     style.descend(agent.optimizer, model=(agent.beta * kl - gain).mean())
@@ -92,7 +93,7 @@ def _with_a_penalty(agent: Agent, batch: Batch, style: Style) -> None:
 PENALTY = Exercise(
     _reference_case,
     _with_a_penalty,
-    (("", "k3"),),
+    (("", "k3", "ratio times k1"),),
     (
         {"cancels": "Both sides of the ratio are attached, so their gradients cancel."},
         {

@@ -146,7 +146,11 @@ def _open_questions(study: Study, held: list[str]) -> list[str]:
             if topic not in held:
                 gaps.append(
                     f"{name}, because "
-                    + ("the rows left it open" if flags.any() else "none was seen")
+                    + (
+                        "the targets did not show how they are handled"
+                        if flags.any()
+                        else "none was seen"
+                    )
                 )
     if study.policies and direction.SIGN not in held:
         gaps.append(

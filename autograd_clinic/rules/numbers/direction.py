@@ -59,15 +59,17 @@ def _critics(study: Study) -> list[tuple[Term, int]]:
 
 
 def policy_sign(study: Study) -> Iterator[Observation | Held]:
-    for term in study.policies:
-        verdict = (
-            _against_the_critic(study, term)
-            or _against_returns(study, term)
-            or _against_totals(study, term)
-        )
-        if verdict and verdict.sign > 0:
+    judges = (_against_the_critic, _against_returns, _against_totals)
+    verdicts = [
+        (term, verdict)
+        for term in study.policies
+        if (verdict := next(filter(None, (judge(study, term) for judge in judges)), None))
+    ]
+    pushed_up = {(t[0].during, t[0].value.layer) for t, verdict in verdicts if verdict.sign > 0}
+    for term, verdict in verdicts:
+        if verdict.sign > 0:
             yield Held(SIGN)
-        elif verdict:
+        elif (term[0].during, term[0].value.layer) not in pushed_up:  # as a ratio's old side is
             site = _sign_line(term[0].value, term[0].during.backward.loss)
             yield study.found(verdict.kind, site, term[0], verdict.table, count=verdict.cases)
 

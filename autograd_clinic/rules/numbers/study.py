@@ -112,7 +112,9 @@ class Study:
             (seen, value) for seen in passes for value in seen.values[:2000] if _is_on(value, site)
         )
         seen, value = next(marked, (passes[0] if passes else None, None))
-        if value is None and isinstance(near, Row) and near.look and not weights:
+        if value is None and seen and kind[0].kind == "returns":  # no network is at fault
+            value = seen.backward.loss
+        elif value is None and isinstance(near, Row) and near.look and not weights:
             weights = frozenset([near.look.weight])
         observed = observe(
             *kind,
