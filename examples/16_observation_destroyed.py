@@ -1,7 +1,7 @@
 """DQN on CartPole, with episodes of at most 200 steps and a replay buffer of NumPy arrays.
 
 It should keep the pole up for over 100 steps.
-As it is, no error is raised, and the pole falls within about 10 steps.
+As it is, no error is raised, and the agent does not get there.
 Repaired, the greedy return is 100 to 200.
 
 Usage: python 16_observation_destroyed.py [SEED]
