@@ -8,7 +8,7 @@ RUN = PATH="$(CURDIR)/$(ENV)/bin:$$PATH"
 # A notebook's cells must stay in one process, and so does each file of tests.
 SIDE_BY_SIDE ?= -n logical --maxprocesses 2 --dist loadfile
 
-.PHONY: lab test lint test-browser test-frameworks test-gpu test-oldest test-released rerun site student-branch
+.PHONY: lab test lint test-browser test-further test-frameworks test-gpu test-oldest test-released rerun site student-branch
 
 lab: $(ENV)/.ready
 	$(RUN) jupyter lab --ip=localhost $(if $(filter 0,$(shell id -u)),--allow-root) \
@@ -25,6 +25,9 @@ lint: $(ENV)/.dev
 test-browser: $(ENV)/.dev site
 	command -v google-chrome >/dev/null || scripts/install_system_package.sh chromium chromium
 	$(RUN) python -m pytest -m browser tests/browser $(ARGS)
+
+test-further: $(ENV)/.ready
+	$(RUN) python -m pytest -m further tests/diagnosis -n logical $(ARGS)
 
 # An environment of its own, because these libraries hold others back.
 test-frameworks: $(ENV)/.ready

@@ -58,3 +58,4 @@ jobs:
       - uses: actions/checkout@v4
       - uses: mamba-org/setup-micromamba@v2
       - run: make test-frameworks
+      - run: make test-further

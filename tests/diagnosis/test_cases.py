@@ -9,7 +9,11 @@ from tests.diagnosis.support import diagnose_file, listed
 CASES_FOLDER = Path(__file__).parents[1] / "cases"
 CASES = sorted(path.parent for path in CASES_FOLDER.glob("*/case.json"))
 FURTHER = sorted(path.parent for path in CASES_FOLDER.glob("further/*/case.json"))
-each_case = pytest.mark.parametrize("case", [*CASES, *FURTHER], ids=lambda case: case.name)
+each_case = pytest.mark.parametrize(
+    "case",
+    [*CASES, *(pytest.param(case, marks=pytest.mark.further) for case in FURTHER)],
+    ids=lambda case: case.name,
+)
 
 
 def label_of(case):
