@@ -18,8 +18,9 @@ def pytest_configure(config):
     if config.option.nbval_lax:
         raise pytest.UsageError("--nbval-lax compares no output here. Use --nbval.")
     config.option.nbval_sanitize_with = str(ROOT / "tests" / "nbval_sanitize.cfg")
-    # Tests run side by side, and PyTorch's threads would then mostly wait for each other.
+    # Tests run side by side, and PyTorch's threads and our workers would wait for each other.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    os.environ.setdefault("CLINIC_WORKERS", "1")
     torch.set_num_threads(1)
     config.option.nbval_current_env = True
     config.option.nbval_cell_timeout = 600

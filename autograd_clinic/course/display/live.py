@@ -3,20 +3,23 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from IPython.display import display
 
 from autograd_clinic.course.display.curves import Levels, figure_of_runs, plot_runs
 from autograd_clinic.course.display.figures import rounded, to_picture
 from autograd_clinic.course.display.switches import Page, Setting, slider
+from autograd_clinic.course.parallel.parcel import Job
+from autograd_clinic.course.parallel.schedule import run_all
 from autograd_clinic.drawing.picture import Picture
-from helpers.training.runs import Agent, Goal, Run, Trainer, run_seed
+from helpers.training.runs import Agent, Goal, Run, Trainer
 from helpers.training.runs import seeds as default_seeds
 
 Results = dict[str, list[Run]]
 Score = Callable[[Agent], float]
-DRAWING_SHARE = 0.1  # of the time that a cell takes
+Name = TypeVar("Name")
+DRAWING_SHARE = 0.05  # of the time that a cell takes
 
 
 def train_and_plot(
@@ -63,12 +66,10 @@ def sweep(
     log_scale: bool = False,
 ) -> Page:
     """Train one seed for each value of a setting, and put the plots on a slider, on one scale."""
-    trained: dict[Setting, Results] = {}
-    with _status() as say:
-        for value in values:
-            say(f"Training with {name} {value} ...")
-            results = _train(trainers_for(value), score, default_seeds(1), lambda so_far: None)
-            trained[value] = results
+    variants = {value: trainers_for(value) for value in values}
+    trainers = {(v, label): trainer for v in variants for label, trainer in variants[v].items()}
+    runs = _train_behind_a_line(trainers, score, default_seeds(1))
+    trained = {v: {label: runs[v, label] for label in variants[v]} for v in variants}
     figures = {
         value: figure_of_runs(results, goal, None, None, curve_levels, log_scale, height=3.2)
         for value, results in trained.items()
@@ -84,14 +85,7 @@ def train_all(
     trainers: Mapping[str, Trainer], score: Score, seeds: Sequence[int] | None = None
 ) -> Results:
     """Train and score every trainer on the same seeds, behind a line that says how far it is."""
-    seeds = default_seeds() if seeds is None else seeds
-    with _status() as say:
-
-        def report(so_far: Results) -> None:
-            done = sum(run.iterations[-1] / run.length for runs in so_far.values() for run in runs)
-            say(f"Training: {done / (len(trainers) * len(seeds)):.0%}")
-
-        return _train(trainers, score, seeds, report)
+    return _train_behind_a_line(trainers, score, default_seeds() if seeds is None else seeds)
 
 
 def train_yours(verdict: object, trainer: Trainer, score: Score, goal: Goal) -> Picture | None:
@@ -111,23 +105,34 @@ def train_yours(verdict: object, trainer: Trainer, score: Score, goal: Goal) -> 
     return picture
 
 
+def _train_behind_a_line(
+    trainers: Mapping[Name, Trainer], score: Score, seeds: Sequence[int]
+) -> dict[Name, list[Run]]:
+    with _status() as say:
+
+        def report(so_far: dict[Name, list[Run]]) -> None:
+            done = sum(run.iterations[-1] / run.length for runs in so_far.values() for run in runs)
+            say(f"Training: {done / (len(trainers) * len(seeds)):.0%}")
+
+        return _train(trainers, score, seeds, report)
+
+
 def _train(
-    trainers: Mapping[str, Trainer],
+    trainers: Mapping[Name, Trainer],
     score: Score,
     seeds: Sequence[int],
-    on_progress: Callable[[Results], None],
-) -> Results:
+    on_progress: Callable[[dict[Name, list[Run]]], None],
+) -> dict[Name, list[Run]]:
     if not (trainers and seeds):
         raise ValueError("training needs at least one trainer and one seed")
-    results: Results = {name: [] for name in trainers}
-    for seed in seeds:  # seed by seed, so that the contrast shows early
-        for name, trainer in trainers.items():
+    # Seed by seed, so that the contrast shows early.
+    names = [name for _ in seeds for name in trainers]
+    jobs = [Job(trainer, score, seed) for seed in seeds for trainer in trainers.values()]
 
-            def with_this(run: Run, name: str = name) -> None:
-                on_progress(results | {name: [*results[name], run]})
+    def by_name(runs: Mapping[int, Run]) -> dict[Name, list[Run]]:
+        return {n: [runs[i] for i in sorted(runs) if names[i] == n] for n in trainers}
 
-            results[name].append(run_seed(trainer, score, seed, with_this))
-    return results
+    return by_name(dict(enumerate(run_all(jobs, lambda runs: on_progress(by_name(runs))))))
 
 
 @contextmanager
