@@ -1,6 +1,7 @@
 """Time the notebooks' own fixed agents against Stable-Baselines3, on one CPU thread each.
 
-Times are CPU seconds, without imports and evaluation. A whole run takes about an hour.
+Times are CPU seconds, without imports and evaluation. A whole run takes about an hour, and
+`--first-only --only a2c --only ppo` a few minutes.
 """
 
 import argparse
@@ -13,6 +14,7 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 import stable_baselines3 as sb3
 import torch
 from maintenance import LESSONS, save, select
@@ -73,15 +75,20 @@ MATCHES = {
 @dataclass
 class Result:
     first_s: float | None  # None if the run never reached the score
-    whole_s: float
-    final_score: float
+    whole_s: float | None  # this and the score are None if the run was stopped early
+    final_score: float | None
+
+    @property
+    def seconds(self) -> float:
+        """A run that never solved the task counts with its whole time, which flatters it."""
+        return self.first_s or self.whole_s or 0.0
 
 
 class Stopwatch:
     """Counts CPU time outside evaluations, and notes when one first reaches the goal."""
 
-    def __init__(self, env_id: str, goal: training.Goal) -> None:
-        self.env_id, self.goal = env_id, goal
+    def __init__(self, env_id: str, goal: training.Goal, first_only: bool) -> None:
+        self.env_id, self.goal, self.first_only = env_id, goal, first_only
         self.first: float | None = None
         self.start = time.process_time()
 
@@ -92,7 +99,13 @@ class Stopwatch:
                 self.first = now - self.start
             self.start += time.process_time() - now
 
+    @property
+    def is_done(self) -> bool:
+        return self.first_only and self.first is not None
+
     def finish(self, policy: Policy) -> Result:
+        if self.is_done:
+            return Result(self.first, None, None)
         whole = time.process_time() - self.start
         self.check(policy)
         return Result(self.first, whole, training.evaluate(self.env_id, policy))
@@ -106,17 +119,19 @@ def goal_and_trainer(match: Match, lesson: ModuleType) -> tuple[training.Goal, T
 
 
 @unvalidated()
-def run_ours(match: Match, lesson: ModuleType, seed: int) -> Result:
+def run_ours(match: Match, lesson: ModuleType, seed: int, first_only: bool) -> Result:
     goal, trainer = goal_and_trainer(match, lesson)
-    watch = Stopwatch(match.env_id, goal)
+    watch = Stopwatch(match.env_id, goal, first_only)
     for snapshot in trainer(seed):
         if (snapshot.iteration + 1) % match.iterations_between_checks == 0:
             watch.check(match.policy_of(lesson, snapshot.agent))
+        if watch.is_done:
+            break
     return watch.finish(match.policy_of(lesson, snapshot.agent))
 
 
-def run_peer(match: Match, lesson: ModuleType, seed: int) -> Result:
-    watch = Stopwatch(match.env_id, goal_and_trainer(match, lesson)[0])
+def run_peer(match: Match, lesson: ModuleType, seed: int, first_only: bool) -> Result:
+    watch = Stopwatch(match.env_id, goal_and_trainer(match, lesson)[0], first_only)
     env = make_vec_env(match.env_id, match.peer_envs, seed)
     model = match.peer("MlpPolicy", env, seed=seed, device="cpu", **match.peer_settings)
 
@@ -127,15 +142,27 @@ def run_peer(match: Match, lesson: ModuleType, seed: int) -> Result:
         # One step past the boundary, so that the update which falls on it has been made.
         if model.num_timesteps % match.peer_steps_between_checks == match.peer_envs:
             watch.check(policy)
-        return True
+        return not watch.is_done
 
     model.learn(match.peer_steps, callback=on_step)
     return watch.finish(policy)
 
 
-def median_first(results: list[Result]) -> float:
-    """A run that never solved the task counts with its whole time, which flatters it."""
-    return statistics.median(r.whole_s if r.first_s is None else r.first_s for r in results)
+def compare(ours: list[Result], peer: list[Result]) -> dict[str, Any]:
+    """The median times, their ratio, and its 95% bootstrap interval."""
+    times = [[result.seconds for result in side] for side in (ours, peer)]
+    ours_s, peer_s = map(statistics.median, times)
+    # Each side is drawn on its own, since a seed means something different to each.
+    random = np.random.default_rng(0)
+    ours_drawn, peer_drawn = (np.median(random.choice(t, (10_000, len(t))), axis=1) for t in times)
+    return {
+        "ours_s": ours_s,
+        "peer_s": peer_s,
+        "ratio": peer_s / ours_s,
+        "ratio_interval": np.percentile(peer_drawn / ours_drawn, [2.5, 97.5]).tolist(),
+        "ours_runs": [asdict(result) for result in ours],
+        "peer_runs": [asdict(result) for result in peer],
+    }
 
 
 def throughput(lesson: ModuleType, iterations: int = 60) -> dict[str, float]:
@@ -167,27 +194,40 @@ def throughput(lesson: ModuleType, iterations: int = 60) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--json", metavar="FILE")
-    parser.add_argument("--seeds", type=int, default=5, choices=range(3, 51), metavar="3..50")
+    parser.add_argument(
+        "--seeds",
+        type=int,
+        choices=range(3, 51),
+        metavar="3..50",
+        help="default: 5, or 30 with --first-only",
+    )
+    parser.add_argument(
+        "--first-only", action="store_true", help="stop each run when it first solves the task"
+    )
     parser.add_argument("--only", choices=MATCHES, action="append", help="may be repeated")
     options = parser.parse_args()
     os.environ["CLINIC_DEVICE"] = "cpu"
     torch.set_num_threads(1)
-    seeds = range(FIRST_SEED, FIRST_SEED + options.seeds)
+    seeds = range(FIRST_SEED, FIRST_SEED + (options.seeds or (30 if options.first_only else 5)))
     results: dict[str, Any] = {"stable_baselines3": sb3.__version__}
     for name in options.only or MATCHES:
         match = MATCHES[name]
         lesson = load_lesson(select([match.lesson], LESSONS)[0])
         next(lesson.trainers["fixed"](0))  # the first optimizer imports much of torch
-        pairs = [(run_ours(match, lesson, seed), run_peer(match, lesson, seed)) for seed in seeds]
-        ours, peer = (list(side) for side in zip(*pairs))
-        results[name] = row = {
-            "ours_s": median_first(ours),
-            "peer_s": median_first(peer),
-            "ours_runs": [asdict(result) for result in ours],
-            "peer_runs": [asdict(result) for result in peer],
-            **(throughput(lesson) if name == "ppo" else {}),
-        }
-        print(f"{name}: {row['ours_s']:.2f} s against {row['peer_s']:.2f} s", flush=True)
+        # Turn about, so that a slow spell of the machine falls on both.
+        pairs = [
+            [run(match, lesson, seed, options.first_only) for run in (run_ours, run_peer)]
+            for seed in seeds
+        ]
+        results[name] = row = compare(*(list(side) for side in zip(*pairs)))
+        if name == "ppo":
+            row |= throughput(lesson)
+        low, high = row["ratio_interval"]
+        print(
+            f"{name}: {row['ours_s']:.2f} s against {row['peer_s']:.2f} s, "
+            f"{row['ratio']:.1f} times as fast [{low:.1f}, {high:.1f}]",
+            flush=True,
+        )
         save(results, options.json)
 
 
