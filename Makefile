@@ -8,11 +8,16 @@ RUN = PATH="$(CURDIR)/$(ENV)/bin:$$PATH"
 # A notebook's cells must stay in one process, and so does each file of tests.
 SIDE_BY_SIDE ?= -n logical --maxprocesses 2 --dist loadfile
 
-.PHONY: lab test lint test-browser test-further test-frameworks test-gpu test-oldest test-released rerun site student-branch
+.PHONY: lab test lint test-browser test-further test-frameworks test-gpu test-oldest test-released rerun site student-branch colab-branch
+
+# `make lab LESSON=05` opens that lesson.
+LESSON ?= 00
+NOTEBOOK = $(firstword $(wildcard notebooks/$(LESSON)_*.ipynb notebooks/0$(LESSON)_*.ipynb))
+$(if $(NOTEBOOK),,$(error LESSON must be a notebook's number, such as 05, not '$(LESSON)'))
 
 lab: $(ENV)/.ready
 	$(RUN) jupyter lab --ip=localhost $(if $(filter 0,$(shell id -u)),--allow-root) \
-		--LabApp.default_url=/lab/tree/notebooks/00_start_here.ipynb $(ARGS)
+		--LabApp.default_url=/lab/tree/$(NOTEBOOK) $(ARGS)
 
 test: $(ENV)/.ready
 	$(RUN) python -m pytest --nbval $(SIDE_BY_SIDE) $(ARGS)
@@ -51,8 +56,8 @@ rerun: $(ENV)/.ready
 site: $(ENV)/.dev
 	$(RUN) python scripts/build_site.py
 
-student-branch: $(ENV)/.ready
-	$(RUN) scripts/student_branch.sh
+student-branch colab-branch: $(ENV)/.ready
+	$(RUN) scripts/student_branch.sh $(@:-branch=)
 
 .env-conda/.ready: environment.yml pyproject.toml
 	rm -rf .env-conda

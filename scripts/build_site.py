@@ -1,98 +1,78 @@
 """Build the static site from the committed notebooks and docs. It runs no cell, and is offline."""
 
 import argparse
-import base64
-import html
 import re
 import shutil
 import subprocess
 import sys
+from itertools import groupby
 from pathlib import Path
+from typing import Any
 
-import nbformat
-from latex2mathml.converter import convert
-from maintenance import NOTEBOOKS, ROOT
+import site_finder
+import yaml
+from maintenance import ROOT, path_of
+from site_downloads import run_it, write_downloads
+from site_pages import from_manual, from_notebook, page_name
+from stamp import colab_line, published_at
 
-from autograd_clinic.course.catalogue import PRIMER
+from autograd_clinic.course.catalogue import CATALOGUE, PRIMER, Entry
 
-PAGES = ROOT / "build" / "pages"  # `docs_dir` in mkdocs.yml
-
-
-def page_name(notebook: str) -> str:
-    """The primer, with its index by error and symptom, is the front page."""
-    return "index.md" if notebook == PRIMER.name else f"{notebook}.md"
-
-
-def from_markdown(text: str) -> str:
-    def typeset(match: re.Match[str]) -> str:
-        if match["code"]:
-            return match[0]
-        formula = convert(match["block"] or match["inline"])
-        # Markdown leaves a div alone, but it reads the inside of an inline tag.
-        block = formula.replace('display="inline"', 'display="block"', 1)
-        return f'<div class="formula">{block}</div>' if match["block"] else formula
-
-    formulas = r"(?P<code>```.*?```|`[^`]*`)|\$\$(?P<block>.+?)\$\$|\$(?P<inline>[^$\n]+)\$"
-    text = re.sub(formulas, typeset, text, flags=re.DOTALL)
-    text = re.sub(r"\]\((\w+)\.ipynb(?=[)#])", lambda match: f"]({page_name(match[1])}", text)
-    text = text.replace("#Glossary)", "#glossary)").replace("](../examples/", "](examples/")
-    # The badge's picture is on another host.
-    text = re.sub(r"\[!\[Open in Colab\]\(\S+?\)\](\(\S+\))", r"[Open in Colab]\1", text)
-    return text.replace("<details>", '<details markdown="1">')
+MANUAL = ("setup", "diagnosis", "summary", "teaching", "measurements")
 
 
-def from_output(output: nbformat.NotebookNode, picture: Path) -> str:
-    data = output.get("data", {})
-    if "image/png" in data:
-        picture.write_bytes(base64.b64decode(data["image/png"]))
-        description = html.escape(" ".join(data["text/plain"].split()))
-        width = output.metadata["image/png"]["width"]
-        return f'<p><img src="{picture.name}" width="{width}" alt="{description}"></p>'
-    if "text/html" in data:
-        linked = re.sub(r'href="(\w+)\.ipynb"', _link_to_page, data["text/html"])
-        return f'<div class="output">{linked}</div>'
-    if "text/markdown" in data:
-        return f'<div class="output" markdown="1">{data["text/markdown"]}</div>'
-    text = output.get("text") or data["text/plain"]
-    return f'<pre class="output">{html.escape(text.rstrip())}</pre>' if text else ""
+def page_of(entry: Entry, pages: Path, repository: str) -> str:
+    text = from_notebook(path_of(entry), pages)
+    badge, box = colab_line(repository, entry.file_name), run_it(entry, repository)
+    if entry is not PRIMER:
+        # The box follows the opening, which tells the reader whether this is their lesson.
+        opening, heading, rest = text.replace(badge, "").partition("\n## ")
+        return f"{opening}\n{box}\n{heading}{rest}{site_finder.search_terms(entry)}"
+    top, index, route, primer, *rest = re.split(r"(?m)^(?=## )", text.replace(badge, ""))
+    heading, _, tables = index.partition("\n")
+    # The tables hold every message, so the search would put them ahead of the lessons.
+    tables = f'<div markdown="1" data-search-exclude>\n{tables}</div>\n\n'
+    index = f"{heading}\n\n{site_finder.BOX}\n\n{tables}"
+    return "".join([top, index, route, primer.replace("\n", f"\n\n{box}\n", 1), *rest])
 
 
-def _link_to_page(match: re.Match[str]) -> str:
-    return f'href="{page_name(match[1]).removesuffix(".md")}.html"'
+def navigation() -> list[dict[str, Any]]:
+    """The lessons in the order of the route, by stage."""
+    sections: list[dict[str, Any]] = []
+    for stage, entries in groupby(CATALOGUE, lambda entry: entry.stage):
+        links = [
+            {f"{e.number}. " * bool(stage) + e.title.replace("`", ""): page_name(e.name)}
+            for e in entries
+        ]
+        sections += [{stage: links}] if stage else links
+    return [*sections, {"Manual": [f"manual/{name}.md" for name in MANUAL]}]
 
 
-def _link_from_manual(match: re.Match[str]) -> str:
-    return f"../{page_name(match[1])}"
-
-
-def write_page(path: Path) -> None:
-    blocks = []
-    for number, cell in enumerate(nbformat.read(path, as_version=4).cells):
-        if cell.cell_type == "markdown":
-            blocks.append(from_markdown(cell.source))
-        elif "setup" not in cell.metadata.get("tags", ()):
-            # Findings name a line by its cell's number, and its own number in the cell.
-            options = f'title="[{cell.execution_count}]" linenums="1"'
-            blocks.append(f"```python {options}\n{cell.source}\n```")
-            for index, output in enumerate(cell.outputs):
-                blocks.append(from_output(output, PAGES / f"{path.stem}_{number}_{index}.png"))
-    (PAGES / page_name(path.stem)).write_text("\n\n".join(blocks) + "\n", encoding="utf-8")
+def write_sources(folder: Path) -> Path:
+    """The pages and their files, and the settings that build them."""
+    pages = folder / "pages"
+    shutil.rmtree(pages, ignore_errors=True)
+    shutil.copytree(ROOT / "docs", pages / "manual")
+    for page in (pages / "manual").glob("*.md"):
+        page.write_text(from_manual(page.read_text("utf-8")), "utf-8")
+    shutil.copytree(ROOT / "examples", pages / "examples", ignore=shutil.ignore_patterns("__*"))
+    shutil.copytree(ROOT / "website" / "assets", pages / "assets")
+    (pages / "assets" / "index.js").write_text(site_finder.index_script(), "utf-8")
+    write_downloads(pages / "downloads")
+    for entry in CATALOGUE:
+        text = page_of(entry, pages, published_at()[0])
+        (pages / page_name(entry.name)).write_text(text, "utf-8")
+    settings = yaml.safe_load((ROOT / "website" / "settings.yml").read_bytes())
+    (folder / "mkdocs.yml").write_text(yaml.safe_dump(settings | {"nav": navigation()}), "utf-8")
+    return folder / "mkdocs.yml"
 
 
 def main() -> int:
     argparse.ArgumentParser(description=__doc__).parse_args()
-    shutil.rmtree(PAGES, ignore_errors=True)
-    shutil.copytree(ROOT / "docs", PAGES / "manual")
-    for page in (PAGES / "manual").glob("*.md"):
-        text = re.sub(r"\.\./notebooks/(\w+)\.ipynb", _link_from_manual, page.read_text("utf-8"))
-        page.write_text(text, "utf-8")
-    shutil.copytree(ROOT / "examples", PAGES / "examples", ignore=shutil.ignore_patterns("__*"))
-    for path in NOTEBOOKS:
-        write_page(path)
+    settings = write_sources(ROOT / "build")
     # --strict fails on a link to a page or a heading that does not exist.
-    return subprocess.run(
-        [sys.executable, "-m", "mkdocs", "build", "--strict"], cwd=ROOT
-    ).returncode
+    command = [sys.executable, "-m", "zensical", "build", "--clean", "--strict"]
+    return subprocess.run(command, cwd=settings.parent).returncode
 
 
 if __name__ == "__main__":

@@ -15,6 +15,8 @@ STAMPED = (
     "notebooks/*.ipynb",
     "autograd_clinic/report/links.py",
 )
+NOWHERE = "--owner--"  # no GitHub account can have this name
+COLAB_BRANCH = "colab"  # its copies link to each other on Colab, where relative links lead nowhere
 
 
 def published_at(root: Path = ROOT) -> tuple[str, str]:
@@ -24,15 +26,20 @@ def published_at(root: Path = ROOT) -> tuple[str, str]:
     return address.removeprefix("https://github.com/"), tag
 
 
+def colab_line(repository: str, notebook: str) -> str:
+    """The line under a notebook's title."""
+    if repository.startswith(NOWHERE):
+        return "*There is no Colab link yet, because the course has no public address.*"
+    colab = "https://colab.research.google.com"
+    return (
+        f"[![Open in Colab]({colab}/assets/colab-badge.svg)]"
+        f"({colab}/github/{repository}/blob/{COLAB_BRANCH}/notebooks/{notebook})"
+    )
+
+
 def stamp(root: Path, repository: str, tag: str) -> list[Path]:
     old_repository, old_tag = published_at(root)
-    forms = (
-        "github.com/{0}@{1}",
-        "github.com/{0}/blob/{1}/",
-        "github/{0}/blob/{1}/",
-        "github/{0}/",
-        "github.com/{0}",
-    )
+    forms = ("github.com/{0}@{1}", "github.com/{0}/blob/{1}/", "github.com/{0}")
     changes = {form.format(old_repository, old_tag): form.format(repository, tag) for form in forms}
     changes[f'\ntag = "{old_tag}"'] = f'\ntag = "{tag}"'
     # One pass, longest form first, so that a new address which contains the old one is safe.
@@ -41,6 +48,7 @@ def stamp(root: Path, repository: str, tag: str) -> list[Path]:
     for path in (path for glob in STAMPED for path in sorted(root.glob(glob))):
         before = path.read_bytes().decode()
         after = pattern.sub(lambda match: changes[match[0]], before)
+        after = after.replace(*(colab_line(r, path.name) for r in (old_repository, repository)))
         if after != before:
             path.write_bytes(after.encode())
             changed.append(path)

@@ -15,20 +15,20 @@ jobs:
       id-token: write
     environment: github-pages
     steps:
-      - uses: actions/checkout@v4
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: actions/checkout@v7
+      - uses: mamba-org/setup-micromamba@v3
       - run: make site
-      - uses: actions/upload-pages-artifact@v3
+      - uses: actions/upload-pages-artifact@v5
         with:
           path: build/site
-      - uses: actions/deploy-pages@v4
-  student-copies:
-    # Colab opens notebooks from a branch, and the copies' badges point at this one.
+      - uses: actions/deploy-pages@v5
+  colab-copies:
+    # Colab opens notebooks from a branch, and the copies' badges point at these.
     runs-on: ubuntu-latest
     permissions:
       contents: write
     steps:
-      - uses: actions/checkout@v4
-      - uses: mamba-org/setup-micromamba@v2
-      - run: make student-branch
-      - run: git push --force origin student
+      - uses: actions/checkout@v7
+      - uses: mamba-org/setup-micromamba@v3
+      - run: make student-branch colab-branch
+      - run: git push --force origin student colab

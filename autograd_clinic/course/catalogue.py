@@ -8,10 +8,15 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Error:
-    """A message of PyTorch's. `shown` is Markdown, and `example` is what a user would paste."""
+    """A message of PyTorch's. `shown` is Markdown for the index, where `fragment` will not do.
+
+    The site knows it by any one of its `marks`, which cover its older wordings too, and of which
+    only the letters count. Where several lessons have it, `lead` numbers the one to read first.
+    """
 
     fragment: str
-    example: str = ""
+    marks: tuple[str, ...]
+    lead: str = ""
     shown: str = ""
 
 
@@ -33,6 +38,8 @@ class Entry:
     errors: tuple[Error, ...] = ()
     symptoms: tuple[str, ...] = ()
     reproduction: Reproduction | None = None
+    topics: str = ""  # more words by which the site's finder tells it from its neighbours
+    clues: tuple[str, ...] = ()  # in a traceback, these put it ahead of an error's lead
 
     @property
     def number(self) -> str:
@@ -52,29 +59,53 @@ LANGUAGE = "Language models"
 
 NO_GRAD_FN = Error(
     "element 0 of tensors does not require grad and does not have a grad_fn",
-    "RuntimeError: element 0 of tensors does not require grad and does not have a grad_fn",
+    ("does not require grad and", "tensors does not require grad", "does not have a grad_fn"),
+    lead="01",
+)
+NO_GRAPH_NODES = Error(
+    "there are no graph nodes that require computing gradients", ("no graph nodes that require",)
+)
+ATTACHED_TARGET = Error(
+    "the derivative for 'target' is not implemented",
+    ("derivative for 'target'", "don't compute the gradient w.r.t. targets"),
+)
+NOT_A_SCALAR = Error(
+    "grad can be implicitly created only for scalar outputs",
+    ("only for scalar outputs", "grad can be implicitly created"),
+)
+TARGET_SIZE = Error(
+    "Using a target size that is different to the input size",
+    ("Using a target size", "different to the input size"),
 )
 IN_PLACE = Error(
     "one of the variables needed for gradient computation has been modified by an inplace "
     "operation",
-    "RuntimeError: one of the variables needed for gradient computation has been modified by an "
-    "inplace operation: [torch.cuda.FloatTensor [256, 1]], which is output 0 of "
-    "AsStridedBackward0, is at version 7; expected version 6 instead.",
+    (
+        "modified by an inplace operation",
+        "variables needed for gradient computation",
+        "is at version 2; expected version 1",
+    ),
+    lead="05",
 )
 SECOND_TIME = Error(
     "Trying to backward through the graph a second time",
-    "RuntimeError: Trying to backward through the graph a second time (or directly access saved "
-    "tensors after they have already been freed).",
+    ("through the graph a second time", "have already been freed"),
+    lead="09",
 )
 INVALID_VALUES = Error(
     "but found invalid values",
-    "ValueError: Expected parameter loc (Tensor of shape (64, 2)) of distribution Normal(loc: "
-    "torch.Size([64, 2])) to satisfy the constraint Real(), but found invalid values:",
-    "`Expected parameter logits` or `loc` `to satisfy the constraint, but found invalid values`",
+    ("found invalid values", "has invalid values", "to satisfy the constraint"),
+    shown="`Expected parameter logits` or `loc` `to satisfy the constraint, but found invalid "
+    "values`",
 )
+INVALID_PROBABILITIES = Error(
+    "probability tensor contains either inf, nan or element < 0",
+    ("probability tensor contains", "invalid multinomial distribution"),
+)
+NAN_GRADIENT = Error("returned nan values in its 0th output", ("returned nan values",))
+NON_LEAF = Error("can't optimize a non-leaf Tensor", ("optimize a non-leaf",))
 NO_INPUT_REQUIRES_GRAD = Error(
-    "None of the inputs have requires_grad=True",
-    "UserWarning: None of the inputs have requires_grad=True. Gradients will be None",
+    "None of the inputs have requires_grad=True", ("None of the inputs have requires_grad",)
 )
 
 NEVER_CHANGE = "The weights never change, or `.grad` is `None`"
@@ -98,40 +129,42 @@ CATALOGUE = (
         errors=(NO_GRAD_FN,),
         symptoms=(NEVER_CHANGE, ONLY_THE_CRITIC, "Action probabilities do not add up to 1"),
         reproduction=Reproduction("reported_update", "cut-graph", NO_GRAD_FN),
+        topics="A2C actor-critic policy gradient softmax gradcheck no_grad",
     ),
     Entry(
         "02_td_data",
         "`.data` and `Variable`",
         "The same error, or weights that never move",
         CUTS,
-        errors=(NO_GRAD_FN, Error("there are no graph nodes that require computing gradients")),
+        errors=(NO_GRAD_FN, NO_GRAPH_NODES),
         symptoms=(NEVER_CHANGE, WRONG_VALUES),
         reproduction=Reproduction("reported_update", "cut-graph", NO_GRAD_FN),
+        topics="TD temporal difference value function item numpy old tutorial",
+        clues=(".data", "Variable(", ".item()", ".numpy()"),
     ),
     Entry(
         "03_dqn_target_attached",
         "An attached DQN target",
         "Gradients in the target network, in a report with other bugs too",
         CUTS,
-        errors=(
-            Error("the derivative for 'target' is not implemented"),
-            Error("grad can be implicitly created only for scalar outputs"),
-        ),
+        errors=(ATTACHED_TARGET, NOT_A_SCALAR),
         symptoms=(
             "The target network has a gradient",
             "The agent never learns to avoid a crash",
             PERFECT_GRAPH,
         ),
         reproduction=Reproduction("attached_update", "missing-stop-gradient"),
+        topics="DQN target network driving car collision lane",
     ),
     Entry(
         "06_broadcast_in_loss",
         "`[B]` against `[B, 1]`",
         "An actor that learns badly or not at all, or a flat critic",
         SILENT,
-        errors=(Error("Using a target size that is different to the input size"),),
+        errors=(TARGET_SIZE,),
         symptoms=(ONLY_THE_CRITIC, "The critic gives every state the same value"),
         reproduction=Reproduction("reported_update", "broadcast"),
+        topics="A2C critic shape broadcast squeeze constant mean average",
     ),
     Entry(
         "07_advantage_attached",
@@ -140,6 +173,7 @@ CATALOGUE = (
         SILENT,
         symptoms=(WRONG_VALUES, "The agent avoids its goal"),
         reproduction=Reproduction("reported_update", "missing-stop-gradient"),
+        topics="A2C advantage detach critic too high overestimates wanders maze grid",
     ),
     Entry(
         "08_target_is_online",
@@ -148,6 +182,7 @@ CATALOGUE = (
         SILENT,
         symptoms=(WRONG_VALUES,),
         reproduction=Reproduction("ReportedAgent", "target-network"),
+        topics="DQN Q-values diverge explode target network sync copy",
     ),
     Entry(
         "09_ppo_freed_graph",
@@ -157,6 +192,7 @@ CATALOGUE = (
         errors=(IN_PLACE, SECOND_TIME),
         symptoms=("PPO's ratio is 1 in every epoch",),
         reproduction=Reproduction("reported_update", "stale-graph", SECOND_TIME),
+        topics="PPO second epochs retain_graph clipping negative values",
     ),
     Entry(
         "04_lstm_state_in_replay",
@@ -166,6 +202,8 @@ CATALOGUE = (
         errors=(IN_PLACE, SECOND_TIME),
         symptoms=("Memory use grows, or a recurrent agent remembers nothing",),
         reproduction=Reproduction("reported_round", "stale-graph", IN_PLACE),
+        topics="LSTM GRU RNN DRQN recurrent hidden state replay buffer leak second",
+        clues=("LSTM", "GRU", "RNN", "recurrent"),
     ),
     Entry(
         "05_ppo_shared_encoder",
@@ -175,18 +213,17 @@ CATALOGUE = (
         errors=(IN_PLACE,),
         symptoms=("PPO's ratio is not 1 before the first step",),
         reproduction=Reproduction("reported_update", "overwritten", IN_PLACE),
+        topics="PPO shared encoder two optimizers transformer inplace version dropout",
     ),
     Entry(
         "10_nan_one_sample",
         "A minibatch of one",
         "NaN, a rollout later",
         NUMBERS,
-        errors=(
-            INVALID_VALUES,
-            Error("probability tensor contains either inf, nan or element < 0"),
-        ),
+        errors=(INVALID_VALUES, INVALID_PROBABILITIES, NAN_GRADIENT),
         symptoms=("The loss or the weights turn into NaN",),
         reproduction=Reproduction("reported_update", "non-finite"),
+        topics="PPO NaN inf minibatch std normalize advantage",
     ),
     Entry(
         "11_sample_or_rsample",
@@ -195,19 +232,17 @@ CATALOGUE = (
         NUMBERS,
         symptoms=(ONLY_THE_CRITIC,),
         reproduction=Reproduction("reported_actor_step", "sampling"),
+        topics="SAC continuous actions Gaussian reparameterization Pendulum",
     ),
     Entry(
         "12_optimizer_wrong_tensor",
         "The optimizer holds another tensor",
         "A temperature that is stuck, only on a GPU",
         NUMBERS,
-        errors=(
-            Error(
-                "can't optimize a non-leaf Tensor", "ValueError: can't optimize a non-leaf Tensor"
-            ),
-        ),
+        errors=(NON_LEAF,),
         symptoms=(NEVER_CHANGE, "SAC's temperature never moves, or it only fails on a GPU"),
         reproduction=Reproduction("reported_set_up", "not-optimized"),
+        topics="SAC alpha entropy temperature GPU CUDA CPU device parameter leaf",
     ),
     Entry(
         "14_terminal_mask",
@@ -222,6 +257,7 @@ CATALOGUE = (
             PERFECT_GRAPH,
         ),
         reproduction=Reproduction("reported_update", "episode-end"),
+        topics="DQN done terminal mask truncated episode ends Gymnasium CartPole",
     ),
     Entry(
         "15_shuffled_returns",
@@ -230,6 +266,7 @@ CATALOGUE = (
         DATA,
         symptoms=(NO_PROGRESS, "It stopped learning when the buffer changed", PERFECT_GRAPH),
         reproduction=Reproduction("reported_update", "returns"),
+        topics="PPO shuffle minibatch buffer returns GAE learning rate hyperparameters refactor",
     ),
     Entry(
         "16_observation_destroyed",
@@ -243,6 +280,7 @@ CATALOGUE = (
             "It worked on one environment, and fails on another",
         ),
         reproduction=Reproduction("reported_input", "observation"),
+        topics="DQN Atari Pong Breakout pixels uint8 observations ported CartPole",
     ),
     Entry(
         "17_checkpoint_cuts_lora",
@@ -252,6 +290,8 @@ CATALOGUE = (
         errors=(NO_GRAD_FN, NO_INPUT_REQUIRES_GRAD),
         symptoms=(NEVER_CHANGE, FLAT_REWARD, "LoRA adapters do not learn with checkpointing on"),
         reproduction=Reproduction("reported_update", "cut-graph", NO_GRAD_FN),
+        topics="LLM LoRA PEFT adapters gradient checkpointing fine-tuning memory",
+        clues=("LoRA", "PEFT", "checkpoint"),
     ),
     Entry(
         "18_grpo_loss_and_kl",
@@ -264,6 +304,7 @@ CATALOGUE = (
             "The gradient's norm is exactly 0",
         ),
         reproduction=Reproduction("reported_update", "sampling"),
+        topics="LLM GRPO TRL KL penalty beta reference drift",
     ),
     Entry(
         "19_stale_sampler",
@@ -276,6 +317,7 @@ CATALOGUE = (
             "It learns without vLLM, and not with it",
         ),
         reproduction=Reproduction("reported_sync", "rollout-mismatch"),
+        topics="LLM GRPO LoRA vLLM sampler generation completions sync",
     ),
     Entry(
         "20_method",

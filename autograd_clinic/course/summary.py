@@ -15,7 +15,7 @@ class Row(NamedTuple):
 ROWS = (
     Row("`does not require grad`, or one network never moves", "Which `.grad` is `None`?",
         "`no_grad` round the forward pass", "Run it again with gradients on", "01"),
-    Row("The same, or the loss never falls", "Follow `grad_fn` back from the loss",
+    Row("The weights or the loss never move", "Follow `grad_fn` back from the loss",
         "`.data`, `.item()` or NumPy on the way", "Keep the prediction a tensor", "02"),
     Row("The target network has a gradient", "`target.requires_grad`",
         "An attached target", "Compute it under `no_grad`", "03"),

@@ -1,6 +1,25 @@
 import shutil
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from maintenance import ROOT
+
+
+@pytest.fixture(scope="session")
+def built():
+    assert (ROOT / "build/site/index.html").exists(), "Run `make site` first."
+    return ROOT / "build/site"
+
+
+@pytest.fixture(scope="session")
+def site(built):
+    handler = partial(SimpleHTTPRequestHandler, directory=built)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
 
 
 @pytest.fixture

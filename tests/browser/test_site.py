@@ -1,46 +1,19 @@
 """The site that `make site` built."""
 
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+import re
+import shlex
+import subprocess
+import sys
+import zipfile
+from urllib.parse import urldefrag
 
+import nbformat
 import pytest
-from maintenance import LESSONS, ROOT
+from maintenance import LESSONS
 
-from autograd_clinic.course.catalogue import CATALOGUE
+from autograd_clinic.course.catalogue import CATALOGUE, PRIMER
 
 pytestmark = pytest.mark.browser
-
-MESSAGES = {
-    error.example: {other.number for other in CATALOGUE if error in other.errors}
-    for entry in CATALOGUE
-    for error in entry.errors
-    if error.example
-}
-
-
-@pytest.fixture(scope="module")
-def site():
-    assert (ROOT / "build/site/index.html").exists(), "Run `make site` first."
-    handler = partial(SimpleHTTPRequestHandler, directory=ROOT / "build/site")
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
-
-
-@pytest.mark.parametrize("message", MESSAGES, ids=lambda message: message[12:40])
-def test_a_pasted_message_finds_its_lesson(page, site, message):
-    page.goto(site)
-    page.get_by_role("heading", name="Find your bug").wait_for()
-    page.get_by_placeholder("Search").click()
-    page.get_by_text("Type to start searching").wait_for()
-    page.get_by_placeholder("Search").fill(message)
-    page.keyboard.press("End")
-    results = page.locator(".md-search-result__item > a")
-    results.first.wait_for(timeout=20_000)
-    found = [link.get_attribute("href").split("/")[3][:2] for link in results.all()[:3]]
-    assert MESSAGES[message].intersection(found)
 
 
 def test_every_lesson_shows_its_pictures_and_formulas(page, site):
@@ -51,7 +24,10 @@ def test_every_lesson_shows_its_pictures_and_formulas(page, site):
         )
         assert len(images) >= 5 and all(images)
         assert page.locator('article math[display="block"]').count()
-        assert "$" not in page.locator("article").inner_text()
+        assert not re.search(r"\$|widget", page.locator("article").inner_text(), re.I)
+        # A browser shows a command that was not converted, and may lose an accent over a letter.
+        assert "\\" not in "".join(page.locator("article math").all_text_contents())
+        assert not page.locator("article mover").count()
 
 
 def test_the_primers_slider_steps_through_backward(page, site):
@@ -65,3 +41,53 @@ def test_a_lesson_links_to_its_script(page, site):
     page.goto(f"{site}/{LESSONS[0].stem}.html")
     link = page.get_by_role("link", name=f"examples/{LESSONS[0].stem}.py").get_attribute("href")
     assert "gym.make" in page.request.get(f"{site}/{link}").text()
+
+
+def test_no_page_asks_another_host_or_links_to_nowhere(page, site, built):
+    requests, links, errors = set(), set(), []
+    page.on("request", lambda request: requests.add(request.url))
+    page.on("pageerror", lambda error: errors.append(error))
+    for path in built.rglob("*.html"):
+        page.goto(f"{site}/{path.relative_to(built).as_posix()}")
+        links.update(page.locator("a[href]").evaluate_all("all => all.map(a => a.href)"))
+    assert [url for url in requests if not url.startswith((site, "blob:"))] == errors == []
+    assert not [link for link in links if "--owner--" in link]
+    for link in {urldefrag(link).url for link in links if link.startswith(site)}:
+        assert page.request.head(link).ok, link
+
+
+def test_every_page_offers_its_notebook_and_a_command_that_opens_it(page, site, tmp_path):
+    page.goto(site)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="the course", exact=True).click()
+    zipfile.ZipFile(download.value.path()).extractall(tmp_path)
+    for entry in CATALOGUE:
+        page.goto(site if entry is PRIMER else f"{site}/{entry.name}.html")
+        link = page.get_by_role("link", name="this notebook alone").get_attribute("href")
+        assert link.endswith(entry.file_name)
+        nbformat.validate(nbformat.reads(page.request.get(f"{site}/{link}").text(), as_version=4))
+        command = shlex.split(page.locator(".run-it pre code").inner_text())
+        steps = subprocess.check_output([*command, "--dry-run"], cwd=tmp_path / "autograd-clinic")
+        assert f"/lab/tree/notebooks/{entry.file_name}" in steps.decode()
+
+
+def test_pip_can_install_the_download(built, tmp_path):
+    archive = built / "downloads" / "autograd-clinic.zip"
+    command = [sys.executable, "-m", "pip", "install", "--no-deps", "--target", tmp_path, archive]
+    subprocess.run(command, check=True)
+    assert len(list(tmp_path.glob("autograd_clinic/lessons/*.ipynb"))) == len(CATALOGUE)
+
+
+def test_a_picture_can_be_enlarged_on_a_phone_and_from_the_keyboard(page, site):
+    page.set_viewport_size({"width": 380, "height": 700})
+    page.goto(f"{site}/{LESSONS[0].stem}.html")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 380
+    picture, dialog = page.get_by_alt_text("Marked graph").first, page.get_by_role("dialog")
+    picture.click()
+    assert dialog.locator("img").bounding_box()["width"] > 1.4 * picture.bounding_box()["width"]
+    dialog.get_by_role("button", name="Close").click()
+    assert not dialog.is_visible()
+    picture.press("Enter")
+    assert dialog.is_visible()
+    page.keyboard.press("Escape")
+    assert not dialog.is_visible()

@@ -68,7 +68,6 @@ def test_student_copies_keep_the_code_and_lose_the_answers(tmp_path):
         assert not any(cell.outputs or cell.execution_count for cell in code_cells(copy))
         assert "<summary>Show" not in copy.read_text("utf-8")
         assert len(cells(copy, "hint")) == len(cells(original, "hint"))
-        assert f"/blob/student/notebooks/{original.name}" in cells(copy)[0].source
 
 
 def test_the_scripts_and_their_fixes_are_written_and_never_overwritten(tmp_path, capsys):

@@ -1,6 +1,7 @@
 """Outside the checkout: the wheel, a git URL, the setup cell and stamping."""
 
 import os
+import re
 import shutil
 import site
 import subprocess
@@ -8,10 +9,13 @@ import sys
 import venv
 from pathlib import Path
 
+import nbformat
 import pytest
+from colab_copies import branch_copies
 from maintenance import NOTEBOOKS, ROOT, select
 from stamp import published_at, stamp
 
+from autograd_clinic.course import copies
 from autograd_clinic.course.copies import example_copies, notebook_copies
 from tests.course.support import cells
 
@@ -116,7 +120,32 @@ def test_stamping_reaches_every_link_and_can_be_undone(copy_of_project):
     assert published_at(copy_of_project) == ("example/course", "v9.9")
     assert not [path for path, text in contents().items() if repository.encode() in text]
     for path in (copy_of_project / "notebooks").glob("*.ipynb"):
-        assert f"example/course/blob/v9.9/notebooks/{path.name}" in cells(path)[0].source
+        assert f"example/course/blob/colab/notebooks/{path.name}" in cells(path)[0].source
         assert "git+https://github.com/example/course@v9.9" in cells(path, "setup")[0].source
     stamp(copy_of_project, repository, tag)
     assert contents() == before
+
+
+@pytest.mark.parametrize("branch", ["colab", "student"])
+def test_every_link_in_a_copy_for_colab_leads_to_a_file_of_its_branch(
+    branch, copy_of_project, monkeypatch
+):
+    stamp(copy_of_project, "example/course", "v9.9")
+    monkeypatch.setattr(copies, "notebooks_folder", lambda: copy_of_project / "notebooks")
+    files = branch_copies("example/course", branch)
+    home = f"example/course/blob/{branch}/notebooks/"
+    hosts = {".ipynb": "https://colab.research.google.com/github/", ".py": "https://github.com/"}
+    for name in (path.name for path in NOTEBOOKS):
+        nbformat.validate(nbformat.reads(text := files[Path(name)].decode(), as_version=4))
+        links = re.findall(r'(?:\]\(|href=\\")([^)#\\]+)', text)
+        ours = [link for link in links if "example/" in link or not link.startswith("http")]
+        assert len(ours) > 1
+        for link in ours:
+            host, _, target = link.partition(home)
+            assert Path(target) in files and host == hosts[Path(target).suffix], link
+
+
+def test_with_no_address_nothing_links_to_one(copy_of_project):
+    stamp(copy_of_project, "--owner--/autograd-clinic", "v0.1.0")
+    for path in [*copy_of_project.rglob("*.md"), *copy_of_project.rglob("*.ipynb")]:
+        assert not re.search(r"(\]\(|href=)\S*--owner--", path.read_text("utf-8"))

@@ -12,7 +12,7 @@ import index
 import nbformat
 from maintenance import NOTEBOOKS, ROOT, path_of
 from PIL import Image
-from stamp import published_at
+from stamp import colab_line, published_at
 
 from autograd_clinic.course.catalogue import CATALOGUE
 from tests.course.support import cells, code_cells, each_entry, each_lesson, each_notebook
@@ -122,7 +122,7 @@ def test_it_reads_without_a_kernel_or_trust(path):
 @each_notebook
 def test_it_is_ready_for_colab(path):
     repository, tag = published_at()
-    assert f"github/{repository}/blob/{tag}/notebooks/{path.name})" in cells(path)[0].source
+    assert colab_line(repository, path.name) in cells(path)[0].source
     assert nbformat.read(path, as_version=4).metadata.accelerator == "GPU"
     setup = code_cells(path)[0].source
     assert setup == cells(NOTEBOOKS[0], "setup")[0].source and len(setup.splitlines()) <= 6

@@ -1,11 +1,11 @@
-# `make site` writes the pages from the notebooks, then builds this.
+# Zensical's settings. `make site` adds the navigation, and builds from a copy in `build`.
 site_name: Autograd Clinic
 site_description: Why a PyTorch agent does not learn
-docs_dir: build/pages
-site_dir: build/site
+docs_dir: pages
+site_dir: site
 use_directory_urls: false
 theme:
-  name: material
+  variant: classic
   font: false # no request leaves the site
   features: [content.code.copy, navigation.footer, toc.integrate]
   palette:
@@ -15,7 +15,9 @@ theme:
     - media: "(prefers-color-scheme: dark)"
       scheme: slate
       toggle: { icon: material/weather-sunny, name: Switch to the light theme }
-extra_css: [manual/site.css]
+extra_css: [assets/site.css]
+extra_javascript:
+  [assets/index.js, assets/matching.js, assets/finder.js, assets/search.js, assets/enlarge.js]
 markdown_extensions: [tables, md_in_html, pymdownx.highlight, pymdownx.superfences]
 validation:
   anchors: warn

@@ -1,0 +1,116 @@
+"""What readers paste: each indexed error as this PyTorch prints it, and as older ones did."""
+
+import traceback
+import warnings
+
+import torch
+import torch.nn.functional as F
+from torch.distributions import Categorical, Normal
+from torch.utils.checkpoint import checkpoint
+
+from autograd_clinic.course import catalogue
+
+
+def weight(*shape):
+    return torch.ones(shape, requires_grad=True)
+
+
+def overwrite():
+    out = weight(6, 1).exp()
+    out.add_(1).sum().backward()
+
+
+def go_twice():
+    loss = weight(2).exp().sum()
+    loss.backward()
+    loss.backward()
+
+
+def nan_in_anomaly_mode():
+    with warnings.catch_warnings(action="ignore"), torch.autograd.set_detect_anomaly(True):
+        (-weight(1)).sqrt().backward()
+
+
+def printed_by(action):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        try:
+            action()
+        except (RuntimeError, ValueError):
+            return traceback.format_exc()
+    (w,) = caught
+    return warnings.formatwarning(w.message, w.category, w.filename, w.lineno)
+
+
+NAN = torch.full((1, 6), torch.nan)
+# For each error: the lesson to come first, and code that gives it or the text of another version.
+PASTED = {
+    catalogue.NO_GRAD_FN: (
+        "01",
+        lambda: torch.ones(1).backward(),
+        "RuntimeError: element 0 of variables does not require grad and does not have a grad_fn",
+    ),
+    catalogue.NO_GRAPH_NODES: (
+        "02",
+        "RuntimeError: there are no graph nodes that require computing gradients",
+    ),
+    catalogue.ATTACHED_TARGET: (
+        "03",
+        lambda: F.soft_margin_loss(weight(2), weight(2)).backward(),
+        "RuntimeError: the derivative for 'target' is not implemented",
+        "AssertionError: nn criterions don't compute the gradient w.r.t. targets - please mark "
+        "these variables as volatile or not requiring gradients",
+    ),
+    catalogue.NOT_A_SCALAR: ("03", lambda: weight(2).exp().backward(), "Only for scalar outputs"),
+    catalogue.TARGET_SIZE: ("06", lambda: F.mse_loss(weight(10, 1), torch.ones(10))),
+    catalogue.IN_PLACE: (
+        "05",
+        overwrite,
+        "RuntimeError: one of the variables needed for gradient computation has been modified by "
+        "an inplace operation",
+        "RuntimeError: one of the variables needed for gradient computation has been modified by "
+        "an inplace operation: [torch.cuda.FloatTensor [256, 1]], which is output 0 of TBackward, "
+        "is at version 7; expected version 6 instead.",
+    ),
+    catalogue.SECOND_TIME: (
+        "09",
+        go_twice,
+        "RuntimeError: Trying to backward through the graph a second time, but the buffers have "
+        "already been freed.",
+        "RuntimeError: Trying to backward through the graph a second time, but the saved "
+        "intermediate results have already been freed.",
+    ),
+    catalogue.INVALID_VALUES: (
+        "10",
+        lambda: Categorical(logits=NAN, validate_args=True),
+        lambda: Normal(NAN, 1.0, validate_args=True),
+        "ValueError: The parameter loc has invalid values",
+    ),
+    catalogue.INVALID_PROBABILITIES: (
+        "10",
+        lambda: torch.multinomial(NAN, 1),
+        "Probability tensor contains either `inf`, `nan`",
+        "RuntimeError: invalid multinomial distribution (encountering probability entry < 0)",
+    ),
+    catalogue.NAN_GRADIENT: ("10", nan_in_anomaly_mode),
+    catalogue.NON_LEAF: (
+        "12",
+        lambda: torch.optim.SGD([weight(1) * 2]),
+        "ValueError: can't optimize a non-leaf Variable",
+    ),
+    catalogue.NO_INPUT_REQUIRES_GRAD: (
+        "17",
+        lambda: checkpoint(torch.exp, torch.ones(1), use_reentrant=True),
+    ),
+}
+
+
+def each_message():
+    """Pairs of a text and the lesson that must come first."""
+    for lesson, *forms in PASTED.values():
+        for form in forms:
+            yield (printed_by(form) if callable(form) else form), lesson
+
+
+def each_symptom():
+    for text in dict.fromkeys(text for entry in catalogue.LESSONS for text in entry.symptoms):
+        yield text.replace("`", ""), [e.number for e in catalogue.LESSONS if text in e.symptoms]

@@ -1,0 +1,117 @@
+"""From an error or a symptom to a lesson: the front page's box, and the ordinary search."""
+
+import re
+import textwrap
+
+import pytest
+import torch
+
+from autograd_clinic.course import catalogue
+from tests.browser.messages import PASTED, each_message, each_symptom, printed_by
+
+pytestmark = pytest.mark.browser
+
+
+@pytest.fixture
+def ask(page, site):
+    page.goto(site)
+
+    def ask(text):
+        page.get_by_label("Paste a whole traceback").fill(text)
+        return [title[:2] for title in page.locator(".finder li a").all_inner_texts()]
+
+    return ask
+
+
+@pytest.fixture
+def search(page, site):
+    from playwright.sync_api import expect
+
+    page.goto(site)
+    page.locator(".md-search__button").click()
+    field, results = page.get_by_role("combobox"), page.locator("body > div a[href*='?h=']")
+
+    def search(text, lessons, typed=False):
+        field.fill("")
+        expect(results).to_have_count(0)
+        field.press_sequentially(text) if typed else page.keyboard.insert_text(text)
+        first = re.compile(rf"/({'|'.join(lessons)})_\w+\.html")
+        expect(results.first, text).to_have_attribute("href", first, timeout=20_000)
+
+    return search
+
+
+def test_every_indexed_error_is_pasted():
+    assert set(PASTED) == {error for entry in catalogue.CATALOGUE for error in entry.errors}
+
+
+def test_the_box_answers_each_error_however_it_was_copied(ask):
+    for text, lesson in each_message():
+        wrapped, coloured = textwrap.fill(text, 37), text.replace(": ", "\x1b[0m: \x1b[0;31m")
+        for form in (text, wrapped, coloured, text.replace("'", "\u2019").upper()):
+            assert ask(form)[:1] == [lesson], form
+
+
+def test_the_box_answers_each_symptom_in_the_order_of_the_index(ask):
+    for text, lessons in each_symptom():
+        assert ask(text)[: len(lessons)] == lessons, text
+
+
+@pytest.mark.parametrize("opened", ["served", "from disk"])
+def test_the_box_takes_other_words_and_leads_to_the_page(page, ask, opened, built):
+    if opened == "from disk":
+        page.unroute_all()
+        page.goto((built / "index.html").as_uri())
+    assert ask("my parameters don't update")[0] == "01"
+    assert ask("Q values keep exploding")[0] in ("08", "14")
+    assert ask("nan")[0] == "10"
+    page.locator(".finder li a").first.click()
+    assert page.locator("h1").inner_text().startswith("10.")
+
+
+def test_the_rest_of_a_traceback_chooses_among_an_errors_lessons(ask):
+    def printed(error):
+        return printed_by(PASTED[error][1])
+
+    cut, twice = printed(catalogue.NO_GRAD_FN), printed(catalogue.SECOND_TIME)
+    assert ask(cut) == ask("self.dataset = coloration\n" + cut) == ["01", "02", "17"]
+    assert ask("loss = Variable(td.data)\n" + cut)[0] == "02"
+    assert ask("UserWarning: None of the inputs have requires_grad=True\n" + cut)[0] == "17"
+    assert ask('File "train_lstm.py", line 9\n' + twice)[0] == "04"
+    assert ask(printed(catalogue.TARGET_SIZE) + twice) == ["09", "04", "06"]
+
+
+def test_with_no_match_it_says_so_and_points_on(page, ask):
+    other = printed_by(lambda: torch.ones(2, 3) @ torch.ones(2, 3))
+    for text in (other, "how do I bake bread", "???", "日本語"):
+        assert ask(text) == []
+        assert "No lesson" in page.locator(".finder").inner_text()
+    for name in ("the method", "the diagnosis"):
+        link = page.locator(".finder").get_by_role("link", name=name)
+        assert page.request.get(link.evaluate("link => link.href")).ok
+    assert ask("  ") == [] and "No lesson" not in page.locator(".finder").inner_text()
+
+
+def test_pasted_text_stays_text_and_goes_nowhere(page, ask):
+    page.wait_for_load_state("networkidle")
+    requests, address = [], page.url
+    page.on("request", lambda request: requests.append(request.url))
+    assert ask('<img src="x.png"><b>only for scalar outputs</b> in <module>') == ["03"]
+    page.keyboard.press("Enter")
+    assert ask("a long log line 123\n" * 20_000 + "found invalid values") == ["10"]
+    assert not page.locator(".finder :is(img, b)").count()
+    assert requests == [] and page.url == address
+
+
+def test_the_search_puts_the_lesson_of_a_pasted_error_first(search):
+    for text, lesson in each_message():
+        search(text, [lesson])
+
+
+def test_the_search_puts_the_lesson_of_a_typed_message_or_symptom_first(search):
+    for error, (lesson, *_) in PASTED.items():
+        search(error.fragment, [lesson], typed=True)
+    search("Probability tensor contains either `inf`, `nan`", ["10"], typed=True)
+    search("The weights never change", ["01", "02", "12", "17"], typed=True)
+    for text, lessons in each_symptom():
+        search(text, lessons)
