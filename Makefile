@@ -40,8 +40,10 @@ test-frameworks: $(ENV)/.ready
 	build/frameworks/bin/python -m pip install --quiet --editable '.[test,frameworks]'
 	$(RUN) build/frameworks/bin/python -m pytest -m frameworks tests/frameworks $(ARGS)
 
+# `MINUTES=7.5` ends within eight minutes, and `DEVICE=cpu` is a rehearsal.
 test-gpu: $(ENV)/.ready
-	$(RUN) python -m pytest -m gpu tests --timings=build/gpu-timings.json $(ARGS)
+	$(RUN) python -m pytest -v -m gpu tests/course/test_gpu.py --timings=build/gpu-timings.json \
+		$(if $(MINUTES),--minutes=$(MINUTES)) $(if $(DEVICE),--gpu-device=$(DEVICE)) $(ARGS)
 
 test-oldest:
 	CONDA="$(CONDA)" scripts/test_oldest.sh

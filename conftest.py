@@ -6,11 +6,15 @@ from pathlib import Path
 import pytest
 import torch
 
+from tests.course.gpu_results import Results
+
 ROOT = Path(__file__).parent
 
 
 def pytest_addoption(parser):
-    parser.addoption("--timings", metavar="FILE", help="where the GPU tests write their timings")
+    parser.addoption("--timings", metavar="FILE", help="where the GPU tests write their results")
+    parser.addoption("--minutes", type=float, help="after this long, skip the other GPU tests")
+    parser.addoption("--gpu-device", default="cuda", help="such as cuda:1, or cpu for a rehearsal")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -24,9 +28,12 @@ def pytest_configure(config):
     torch.set_num_threads(1)
     config.option.nbval_current_env = True
     config.option.nbval_cell_timeout = 600
+    config.pluginmanager.register(Results(config), "gpu-results")
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    if torch.cuda.is_available() or config.option.gpu_device == "cpu":
+        return
     for item in items:
-        if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        if item.get_closest_marker("gpu"):
             item.add_marker(pytest.mark.skip(reason="no CUDA device: the GPU path was not run"))

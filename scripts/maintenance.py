@@ -47,4 +47,6 @@ def save(results: dict[str, Any], path: Path | str | None) -> None:
     if path is not None:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         text = json.dumps({**results, "machine": machine()}, indent=2)
-        Path(path).write_text(text + "\n", encoding="utf-8")
+        draft = Path(f"{path}.part")
+        draft.write_text(text + "\n", encoding="utf-8")
+        draft.replace(path)

@@ -67,7 +67,11 @@ NO_GRAPH_NODES = Error(
 )
 ATTACHED_TARGET = Error(
     "the derivative for 'target' is not implemented",
-    ("derivative for 'target'", "don't compute the gradient w.r.t. targets"),
+    (
+        "derivative for 'target'",
+        "with respect to argument 'target'",
+        "don't compute the gradient w.r.t. targets",
+    ),
 )
 NOT_A_SCALAR = Error(
     "grad can be implicitly created only for scalar outputs",

@@ -34,7 +34,8 @@ def collector(
     homes = {name: getattr(env, name).clone() for name in _CHANGING}
     vars(env).update(homes)
     graph = torch.cuda.CUDAGraph()
-    graph.register_generator_state(env.generator)
+    if torch.__version__ < "2.14.0a0":  # later ones find the generator themselves, and warn here
+        graph.register_generator_state(env.generator)
     with torch.cuda.device(env.device), torch.cuda.graph(graph, stream=stream):
         rollout = collect(env, policy, steps)
         for name, home in homes.items():

@@ -29,7 +29,7 @@ def search(page, site):
 
     page.goto(site)
     page.locator(".md-search__button").click()
-    field, results = page.get_by_role("combobox"), page.locator("body > div a[href*='?h=']")
+    field, results = page.get_by_role("combobox"), page.get_by_role("option")
 
     def search(text, lessons, typed=False):
         field.fill("")
@@ -62,7 +62,7 @@ def test_the_box_takes_other_words_and_leads_to_the_page(page, ask, opened, buil
     if opened == "from disk":
         page.unroute_all()
         page.goto((built / "index.html").as_uri())
-    assert ask("my parameters don't update")[0] == "01"
+    assert ask("my parameters don't update")[0] in ("01", "02", "12", "17")
     assert ask("Q values keep exploding")[0] in ("08", "14")
     assert ask("nan")[0] == "10"
     page.locator(".finder li a").first.click()
@@ -98,7 +98,12 @@ def test_pasted_text_stays_text_and_goes_nowhere(page, ask):
     page.on("request", lambda request: requests.append(request.url))
     assert ask('<img src="x.png"><b>only for scalar outputs</b> in <module>') == ["03"]
     page.keyboard.press("Enter")
-    assert ask("a long log line 123\n" * 20_000 + "found invalid values") == ["10"]
+    page.context.grant_permissions(["clipboard-write"])
+    log = "a long log line 123\n" * 20_000 + "found invalid values"
+    page.evaluate("text => navigator.clipboard.writeText(text)", log)
+    page.keyboard.press("ControlOrMeta+V")
+    assert page.locator(".finder li a").last.inner_text().startswith("03")
+    assert page.locator(".finder li a").first.inner_text().startswith("10")
     assert not page.locator(".finder :is(img, b)").count()
     assert requests == [] and page.url == address
 

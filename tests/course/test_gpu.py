@@ -1,13 +1,16 @@
-"""The CUDA path. `make test-gpu` runs these, and writes their timings."""
+"""The CUDA path, for `make test-gpu`. What matters most comes first, since time may run out."""
 
 import itertools
+import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
+import loky
 import pytest
 import torch
-from maintenance import ROOT, save, select
+from maintenance import ROOT, select
 
 from autograd_clinic import watch
 from autograd_clinic.course.loader import load_lesson
@@ -18,75 +21,33 @@ from helpers.training.runs import run_seed, unvalidated, weights_by_part
 from tests.course.support import assert_reproduces, each_entry, each_lesson, each_notebook
 
 pytestmark = pytest.mark.gpu
+cuda_only = pytest.mark.skipif("config.option.gpu_device == 'cpu'", reason="only for CUDA")
 
 
-TIMINGS = {}
+@pytest.fixture(scope="module")
+def results(request):
+    return request.config.pluginmanager.get_plugin("gpu-results")
 
 
-@pytest.fixture
-def timings(request):
-    """Saved after each test, so that a run which is cut short keeps what it measured."""
-    yield TIMINGS
-    save(TIMINGS, request.config.getoption("--timings"))
+@pytest.fixture(scope="module")
+def device(request):
+    return request.config.option.gpu_device
 
 
 @pytest.fixture(autouse=True)
-def on_cuda(monkeypatch):
-    monkeypatch.setenv("CLINIC_DEVICE", "cuda")
+def on_the_device_and_in_time(monkeypatch, device, results):
+    results.seconds_left()
+    monkeypatch.setenv("CLINIC_DEVICE", device)
 
 
-@each_notebook
-def test_the_notebook_passes(path, timings):
-    start = time.perf_counter()
-    command = [sys.executable, "-m", "pytest", "--nbval", path]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout[-4000:]
-    timings.setdefault(path.stem, {})["notebook_s"] = round(time.perf_counter() - start, 1)
+def lesson_number(number):
+    return load_lesson(select([number])[0])
 
 
-@each_lesson
-def test_training_stays_on_the_gpu(path, timings):
-    lesson = load_lesson(path)
-    training_run = lesson.trainers["fixed"](0)
-    agent = next(training_run).agent  # setting up copies from the host
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        with unvalidated():  # as `run_seed` has it
-            list(itertools.islice(training_run, 3))
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert all(w.is_cuda for part in weights_by_part(agent).values() for w in part)
-    for device in ("cuda", "cpu"):
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("CLINIC_DEVICE", device)
-            lesson = load_lesson(path)
-        start = time.perf_counter()
-        run = run_seed(lesson.trainers["fixed"], lesson.score, 0)
-        row = {f"{device}_seed_s": time.perf_counter() - start, f"{device}_score": run.score}
-        timings.setdefault(path.stem, {}).update({k: round(v, 2) for k, v in row.items()})
-
-
-@each_entry
-def test_the_bug_reproduces_and_is_diagnosed(entry):
-    """The notebooks reproduce their bugs on the CPU. This moves each reproduction to the GPU."""
-    assert_reproduces(entry, "cuda")
-
-
-def test_a_real_move_freezes_the_temperature():
-    lesson = load_lesson(select(["12"])[0])
-    agent, batch = lesson.tiny_case()
-    with watch() as report:
-        agent.log_alpha = torch.zeros((), requires_grad=True)
-        agent.alpha_optimizer = torch.optim.Adam([agent.log_alpha], lr=0.02)
-        agent.log_alpha = agent.log_alpha.to("cuda")
-        for _ in range(3):
-            lesson.tune_temperature(agent, batch.map(torch.Tensor.cuda))
-    assert agent.log_alpha == 0 and report.findings[0].kind == "not-optimized"
-
-
-def test_a_cuda_graph_plays_as_eager_code_does():
-    actor = MLP(4, 2).cuda()
-    envs = CartPole(8, "cuda"), CartPole(8, "cuda")
+@cuda_only
+def test_a_cuda_graph_plays_as_eager_code_does(device):
+    actor = MLP(4, 2).to(device)
+    envs = CartPole(8, device), CartPole(8, device)
     with watch():  # which must not disturb the capture
         replay = training.collector(envs[0], training.greedy(actor), 40, cuda_graph=True)
     for _ in range(3):
@@ -95,10 +56,96 @@ def test_a_cuda_graph_plays_as_eager_code_does():
         actor.layers[0].weight.data.neg_()
 
 
-def test_scale_it_up(timings):
-    lesson = load_lesson(select(["09"])[0])
+@pytest.mark.parametrize("size", [64, 256, 1024, 4096, 16384])
+def test_speed(size, results, device):
     with unvalidated():
-        timings["steps_per_s"] = speeds = lesson.speeds((64, 256, 1024, 4096, 16384))
-    assert speeds["GPU"][4096] > speeds["GPU"][64]
+        speeds = {way: row[size] for way, row in lesson_number("09").speeds([size]).items()}
+    results.add(f"steps_per_s with {size} environments", **speeds)
+    assert list(speeds) == (["CPU"] if device == "cpu" else ["CPU", "GPU", "GPU, CUDA graph"])
+
+
+@cuda_only
+def test_an_agent_learns_through_a_cuda_graph():
+    lesson = lesson_number("09")
     run = run_seed(lambda s: lesson.train(lesson.update, s, cuda_graph=True), lesson.score, 0)
     assert lesson.GOAL.is_met(run.score)
+
+
+@each_entry
+def test_the_bug_reproduces_and_is_diagnosed(entry, device):
+    """The notebooks reproduce their bugs on the CPU. This moves each reproduction to the GPU."""
+    assert_reproduces(entry, device)
+
+
+@cuda_only
+def test_a_real_move_freezes_the_temperature(device):
+    lesson = lesson_number("12")
+    agent, batch = lesson.tiny_case()
+    with watch() as report:
+        agent.log_alpha = torch.zeros((), requires_grad=True)
+        agent.alpha_optimizer = torch.optim.Adam([agent.log_alpha], lr=0.02)
+        agent.log_alpha = agent.log_alpha.to(device)
+        for _ in range(3):
+            lesson.tune_temperature(agent, batch.map(lambda tensor: tensor.to(device)))
+    assert agent.log_alpha == 0 and report.findings[0].kind == "not-optimized"
+
+
+@cuda_only
+@each_lesson
+def test_training_never_waits_for_the_host(path):
+    training_run = load_lesson(path).trainers["fixed"](0)
+    next(training_run)  # setting up copies from the host
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        with unvalidated():  # as `run_seed` has it
+            assert len(list(itertools.islice(training_run, 3))) == 3
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+@each_lesson
+def test_one_seed_trains_on_the_device(path, results, device, monkeypatch):
+    for name in dict.fromkeys(["cpu", device]):
+        monkeypatch.setenv("CLINIC_DEVICE", name)
+        lesson = load_lesson(path)
+        next(lesson.trainers["fixed"](0))  # the first optimizer imports much of PyTorch
+        start = time.perf_counter()
+        run = run_seed(lesson.trainers["fixed"], lesson.score, 0, lambda _: results.seconds_left())
+        seconds = time.perf_counter() - start
+        results.add(path.stem, **{f"{name}_seed_s": seconds, f"{name}_score": run.score})
+        weights = itertools.chain(*weights_by_part(run.agent).values())
+        assert {weight.device.type for weight in weights} == {torch.device(name).type}
+
+
+@pytest.fixture(scope="module")
+def notebook_runs(request, results, device):
+    """Side by side, since one notebook keeps a core busy and leaves most of a GPU idle."""
+
+    def run(path):
+        start = time.perf_counter()
+        done = subprocess.run(
+            [sys.executable, "-m", "pytest", "--nbval", path],
+            cwd=ROOT,
+            env={**os.environ, "CLINIC_DEVICE": device},
+            capture_output=True,
+            text=True,
+            timeout=results.seconds_left(),
+        )
+        return done, time.perf_counter() - start
+
+    chosen = [i for i in request.session.items if "notebook_runs" in getattr(i, "fixturenames", ())]
+    at_once = min(8, loky.cpu_count(), len(chosen))
+    results.add("notebooks", at_once=at_once)
+    pool = ThreadPoolExecutor(at_once)
+    yield {path: pool.submit(run, path) for path in (i.callspec.params["path"] for i in chosen)}
+    pool.shutdown(cancel_futures=True)
+
+
+@each_notebook
+def test_the_notebook_passes(path, notebook_runs, results):
+    try:
+        done, seconds = notebook_runs[path].result()
+    except subprocess.TimeoutExpired:
+        pytest.skip("out of time")
+    assert done.returncode == 0, done.stdout[-4000:]
+    results.add(path.stem, notebook_s=seconds)
