@@ -170,7 +170,7 @@ def throughput(lesson: ModuleType, iterations: int = 60) -> dict[str, float]:
     steps = iterations * 64 * 32
 
     def peer(seed: int) -> None:
-        networks = {"net_arch": [32, 32], "activation_fn": torch.nn.ReLU}
+        networks = {"net_arch": [32], "activation_fn": torch.nn.ReLU}
         sb3.PPO(
             "MlpPolicy", make_vec_env("CartPole-v1", 64, seed), n_steps=32, batch_size=64 * 32,
             n_epochs=lesson.EPOCHS, policy_kwargs=networks, seed=seed, device="cpu",

@@ -48,7 +48,8 @@ def stamp(root: Path, repository: str, tag: str) -> list[Path]:
     for path in (path for glob in STAMPED for path in sorted(root.glob(glob))):
         before = path.read_bytes().decode()
         after = pattern.sub(lambda match: changes[match[0]], before)
-        after = after.replace(*(colab_line(r, path.name) for r in (old_repository, repository)))
+        old_line, line = (colab_line(r, path.name) for r in (old_repository, repository))
+        after = after.replace(old_line, line)
         if after != before:
             path.write_bytes(after.encode())
             changed.append(path)

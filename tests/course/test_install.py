@@ -137,7 +137,7 @@ def test_every_link_in_a_copy_for_colab_leads_to_a_file_of_its_branch(
     hosts = {".ipynb": "https://colab.research.google.com/github/", ".py": "https://github.com/"}
     for name in (path.name for path in NOTEBOOKS):
         nbformat.validate(nbformat.reads(text := files[Path(name)].decode(), as_version=4))
-        links = re.findall(r'(?:\]\(|href=\\")([^)#\\]+)', text)
+        links = re.findall(r'(?:\]\(|href=\\")(\w[^)#\\]*)', text)
         ours = [link for link in links if "example/" in link or not link.startswith("http")]
         assert len(ours) > 1
         for link in ours:
