@@ -136,8 +136,10 @@ def test_every_link_in_a_copy_for_colab_leads_to_a_file_of_its_branch(
     home = f"example/course/blob/{branch}/notebooks/"
     hosts = {".ipynb": "https://colab.research.google.com/github/", ".py": "https://github.com/"}
     for name in (path.name for path in NOTEBOOKS):
-        nbformat.validate(nbformat.reads(text := files[Path(name)].decode(), as_version=4))
-        links = re.findall(r'(?:\]\(|href=\\")(\w[^)#\\]*)', text)
+        nbformat.validate(notebook := nbformat.reads(files[Path(name)].decode(), as_version=4))
+        prose = [cell.source for cell in notebook.cells if cell.cell_type == "markdown"]
+        outputs = [cell.get("outputs") for cell in notebook.cells]
+        links = re.findall(r'(?:\]\(|href=")([^)#"]+)', f"{prose} {outputs}")
         ours = [link for link in links if "example/" in link or not link.startswith("http")]
         assert len(ours) > 1
         for link in ours:
