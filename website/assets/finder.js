@@ -20,7 +20,8 @@
     const link = element("a", `${lesson.number}. ${lesson.title}`);
     link.href = lesson.page;
     const row = document.createElement("li");
-    row.append(link, element("div", because));
+    row.append(link);
+    if (because !== lesson.title) row.append(element("div", because));
     if (lesson.check) row.append(element("div", `First check: ${lesson.check}`));
     return row;
   }
