@@ -32,7 +32,7 @@ ROWS = (
     Row("PPO fails in its second epoch", "What from before the loop has a `grad_fn`?",
         "An attached constant", "Compute it under `no_grad`", "09"),
     Row("NaN", "Find the first number that is not finite",
-        "`std()` of one sample", "Standardise over the whole rollout", "10"),
+        "`std()` of one sample", "Do not standardise one sample", "10"),
     Row("The actor moves and never improves", "`action.grad_fn`",
         "`sample()` where the critic must be climbed", "`rsample()`", "11"),
     Row("A weight has a gradient and stays still", "Is it in the optimizer, by `is`?",
