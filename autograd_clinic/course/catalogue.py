@@ -204,10 +204,7 @@ CATALOGUE = (
         "`backward through the graph a second time`",
         STALE,
         errors=(IN_PLACE, SECOND_TIME),
-        symptoms=(
-            "Memory use grows with every step",
-            "A recurrent agent remembers nothing",
-        ),
+        symptoms=("Memory use grows with every step", "A recurrent agent remembers nothing"),
         reproduction=Reproduction("reported_round", "stale-graph", IN_PLACE),
         topics="LSTM GRU RNN DRQN recurrent hidden state replay buffer leak episode CUDA second",
         clues=("LSTM", "GRU", "RNN", "recurrent"),
