@@ -26,8 +26,8 @@ def page_of(entry: Entry, pages: Path, repository: str) -> str:
     badge, box = colab_line(repository, entry.file_name), run_it(entry, repository)
     if entry is not PRIMER:
         # The box follows the opening, which tells the reader whether this is their lesson.
-        opening, code, rest = text.replace(badge, "").partition("\n```python")
-        return f"{opening}\n{box}\n{code}{rest}{site_finder.search_terms(entry)}"
+        opening, fence, lesson = text.replace(badge, "").partition("\n```python")
+        return f"{opening}\n{box}\n{fence}{lesson}{site_finder.search_terms(entry)}"
     top, index, route, primer, *rest = re.split(r"(?m)^(?=## )", text.replace(badge, ""))
     heading, _, tables = index.partition("\n")
     # The tables hold every message, so the search would put them ahead of the lessons.
