@@ -1,6 +1,7 @@
 """Makes a bare `pytest --nbval` strict, from any folder, in the current environment."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,8 @@ def pytest_configure(config):
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     os.environ.setdefault("CLINIC_WORKERS", "1")
     torch.set_num_threads(1)
+    # A shell's background job inherits an ignored Ctrl-C, and several tests send one.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     config.option.nbval_current_env = True
     config.option.nbval_cell_timeout = 600
     config.pluginmanager.register(Results(config), "gpu-results")
