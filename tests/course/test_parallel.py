@@ -100,6 +100,20 @@ def test_edited_cells_are_what_trains_and_what_the_agents_use_afterwards(noteboo
     assert {type(run.agent) for run in runs} == {notebook.names["Agent"]}
 
 
+def test_a_matrix_is_shared_out_and_each_answer_keeps_its_place(notebook):
+    notebook.cell(
+        "def fails(row, column, seed):\n"
+        "    if column != 'first': list(trainer(seed))\n"
+        "    return f'{row} {column} {seed}'"
+    )
+    found = display.failures_of(notebook.names["fails"], "ab", ["first", "2 nd"], [4, 7])
+    assert notebook.signal.exists(), "a worker should have taken a row"
+    assert found == {
+        "a": {"first": ["a first 4", "a first 7"], "2 nd": ["a 2 nd 4", "a 2 nd 7"]},
+        "b": {"first": ["b first 4", "b first 7"], "2 nd": ["b 2 nd 4", "b 2 nd 7"]},
+    }
+
+
 def test_a_workers_prints_and_warnings_reach_the_notebook(notebook, capsys):
     notebook.cell("def each_run(): print('<b>hello'); warnings.warn('careful')")
     with warnings.catch_warnings(record=True, action="always") as caught:

@@ -19,7 +19,13 @@ from autograd_clinic.course.display.graphs import (
     side_by_side,
     torchviz_graph,
 )
-from autograd_clinic.course.display.live import sweep, train_all, train_and_plot, train_yours
+from autograd_clinic.course.display.live import (
+    failures_of,
+    sweep,
+    train_all,
+    train_and_plot,
+    train_yours,
+)
 from autograd_clinic.course.display.switches import slider, switch_between
 from autograd_clinic.course.display.variants import gradient_table, plot_matrix
 from autograd_clinic.course.display.widgets import explorer
@@ -29,6 +35,7 @@ __all__ = [
     "diff",
     "expect_error",
     "explorer",
+    "failures_of",
     "gradient_table",
     "graphs_as_png",
     "marked_graph",

@@ -1,7 +1,7 @@
 """Training while the reader watches. The outputs are updated in place, and end as plain ones."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -13,7 +13,7 @@ from autograd_clinic.course.display.switches import Page, Setting, slider
 from autograd_clinic.course.parallel.parcel import Job
 from autograd_clinic.course.parallel.schedule import run_all
 from autograd_clinic.drawing.picture import Picture
-from helpers.training.runs import Agent, Goal, Run, Trainer
+from helpers.training.runs import Agent, Goal, Run, Snapshot, Trainer
 from helpers.training.runs import seeds as default_seeds
 
 Results = dict[str, list[Run]]
@@ -86,6 +86,27 @@ def train_all(
 ) -> Results:
     """Train and score every trainer on the same seeds, behind a line that says how far it is."""
     return _train_behind_a_line(trainers, score, default_seeds() if seeds is None else seeds)
+
+
+def failures_of(
+    fails: Callable[[str, str, int], bool],
+    rows: Collection[str],
+    columns: Sequence[str],
+    seeds: Sequence[int],
+) -> dict[str, dict[str, list[bool]]]:
+    """What `plot_matrix` draws: `fails(row, column, seed)` for each, side by side on the CPU."""
+
+    def trainer_for(row: str) -> Trainer:
+        def trainer(seed: int) -> Iterator[Snapshot]:
+            failed = Agent()
+            for i, column in enumerate(columns):
+                setattr(failed, column, fails(row, column, seed))
+                yield Snapshot(failed, i, len(columns), {})
+
+        return trainer
+
+    runs = train_all({row: trainer_for(row) for row in rows}, lambda failed: 0.0, seeds)
+    return {r: {c: [getattr(run.agent, c) for run in runs[r]] for c in columns} for r in rows}
 
 
 def train_yours(verdict: object, trainer: Trainer, score: Score, goal: Goal) -> Picture | None:
