@@ -96,6 +96,11 @@ SECOND_TIME = Error(
     ("through the graph a second time", "have already been freed"),
     lead="09",
 )
+OUT_OF_MEMORY = Error(
+    "out of memory",
+    ("out of memory", "can't allocate memory", "DefaultCPUAllocator"),
+    shown="`CUDA out of memory` or `can't allocate memory`, after updates that worked",
+)
 INVALID_VALUES = Error(
     "but found invalid values",
     ("found invalid values", "has invalid values", "to satisfy the constraint"),
@@ -203,10 +208,10 @@ CATALOGUE = (
         "LSTM state in the replay",
         "`backward through the graph a second time`",
         STALE,
-        errors=(IN_PLACE, SECOND_TIME),
+        errors=(IN_PLACE, SECOND_TIME, OUT_OF_MEMORY),
         symptoms=("Memory use grows with every step", "A recurrent agent remembers nothing"),
         reproduction=Reproduction("reported_round", "stale-graph", IN_PLACE),
-        topics="LSTM GRU RNN DRQN recurrent hidden state replay buffer leak episode CUDA second",
+        topics="LSTM GRU RNN DRQN recurrent hidden state replay buffer leak episode GPU second",
         clues=("LSTM", "GRU", "RNN", "recurrent"),
     ),
     Entry(

@@ -79,6 +79,12 @@ PASTED = {
         "RuntimeError: Trying to backward through the graph a second time, but the saved "
         "intermediate results have already been freed.",
     ),
+    catalogue.OUT_OF_MEMORY: (
+        "04",
+        lambda: torch.empty(2**60),
+        "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 20.00 MiB",
+        "RuntimeError: CUDA error: out of memory",
+    ),
     catalogue.INVALID_VALUES: (
         "10",
         lambda: Categorical(logits=NAN, validate_args=True),

@@ -64,7 +64,7 @@ def test_the_box_takes_other_words_and_leads_to_the_page(page, ask, opened, buil
         page.goto((built / "index.html").as_uri())
     assert ask("my parameters don't update")[0] in ("01", "02", "12", "17")
     assert ask("Q values keep exploding")[0] in ("08", "14")
-    assert ask("memory grows every episode") == ask("CUDA out of memory") == ["04"]
+    assert ask("memory grows every episode") == ask("GPU memory leak") == ["04"]
     assert ask("nan")[0] == "10"
     page.locator(".finder li a").first.click()
     assert page.locator("h1").inner_text().startswith("10.")
