@@ -1,7 +1,8 @@
 """Every use of a private PyTorch API. `test_torch_internals.py` has a test for each."""
 
+import traceback
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from types import CodeType, FrameType
 from typing import Any
@@ -10,6 +11,7 @@ import torch
 import torch.utils
 from torch import Tensor
 from torch.autograd.graph import Node
+from torch.overrides import TorchFunctionMode
 
 # The name under which a TorchFunctionMode sees `no_grad` and `set_grad_enabled` switch.
 GRAD_SWITCH = "_set_grad_enabled"
@@ -70,6 +72,29 @@ def view_base(tensor: Tensor) -> Tensor | None:
 def unwatched() -> AbstractContextManager[Any]:
     """A context in which no TorchFunctionMode is called, or even appears to be active."""
     return torch._C.DisableTorchFunction()
+
+
+@contextmanager
+def entered(mode: TorchFunctionMode) -> Iterator[None]:
+    """`with mode:`, for code that may be interrupted.
+
+    PyTorch takes a mode off its stack around each call. A Ctrl-C at that moment leaves it off,
+    either for good or until the traceback is freed.
+    """
+    mode.__enter__()
+    try:
+        yield
+    except BaseException as error:
+        taking_off = torch.overrides._pop_mode_temporarily.__wrapped__.__code__  # type: ignore[attr-defined]
+        for frame, _ in traceback.walk_tb(error.__traceback__):
+            if frame.f_globals.get("__name__") == "contextlib":
+                generator: Any = getattr(frame.f_locals.get("self"), "gen", None)
+                if getattr(generator, "gi_code", None) is taking_off:
+                    generator.close()
+        raise
+    finally:
+        if mode in torch.overrides._get_current_function_mode_stack():
+            mode.__exit__(None, None, None)
 
 
 def norms(tensors: list[Tensor]) -> list[Tensor]:

@@ -116,7 +116,7 @@ class Recorder(TorchFunctionMode):
         undo.enter_context(patches.swappable_despite(Entry))
         undo.enter_context(patches.fewer_full_collections())
         self._numbers.connect(undo)
-        undo.enter_context(self)
+        undo.enter_context(torch_internals.entered(self))
 
     def __torch_function__(
         self, func: Any, types: Any, args: tuple = (), kwargs: dict[str, Any] | None = None

@@ -5,6 +5,7 @@ import sys
 import weakref
 from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import torch
@@ -28,9 +29,14 @@ MOST_WALKS_PER_LINE = 16
 
 
 class Entry(weakref.ref):
-    __slots__ = ("key", "value")
-    key: int
+    __slots__ = ("as_weight", "value")
+    as_weight: "Entry"
     value: Value
+
+
+def _entry_that_leaves(table: dict[int, Entry], tensor: Tensor) -> Entry:
+    """Its callback runs no Python code, because a Ctrl-C that lands in a callback is lost."""
+    return Entry(tensor, partial(table.pop, id(tensor)))
 
 
 def tensors_in(items: Iterable[Any]) -> list[Tensor]:
@@ -124,9 +130,7 @@ class Tracker:
     def bind(self, tensor: Tensor, value: Value) -> Value:
         entry = self._entries.get(id(tensor))
         if entry is None:
-            entry = Entry(tensor, self._on_death)
-            entry.key = id(tensor)
-            self._entries[entry.key] = entry
+            entry = self._entries[id(tensor)] = _entry_that_leaves(self._entries, tensor)
         entry.value = value
         return value
 
@@ -212,7 +216,8 @@ class Tracker:
     def begin_skimming(self) -> None:
         """Tensors and gradients will now change out of sight, so only the weights stay known."""
         self.is_skimming = True
-        self._entries = dict(self._weights)
+        self._entries.clear()  # in place, because the entries' callbacks hold this table
+        self._entries.update(self._weights)
         for _, weight in self.live_weights():
             weight.pending.clear()
             weight.erased.clear()
@@ -253,10 +258,6 @@ class Tracker:
         value = self._history.popleft()()
         if value is not None and not value.kept:
             value.parents = ()
-
-    def _on_death(self, entry: Entry) -> None:
-        self._entries.pop(entry.key, None)
-        self._weights.pop(entry.key, None)
 
     @staticmethod
     def _alive(entries: dict[int, Entry]) -> Iterator[tuple[Tensor, Value]]:
@@ -325,7 +326,8 @@ class Tracker:
         if parents:
             value.bounds, value.non_finite_from = parents[0].bounds, parents[0].non_finite_from
         self.bind(tensor, value)
-        self._weights[id(tensor)] = self._entries[id(tensor)]
+        entry = self._weights[id(tensor)] = self._entries[id(tensor)]
+        entry.as_weight = _entry_that_leaves(self._weights, tensor)
         return value
 
 

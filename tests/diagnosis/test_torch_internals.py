@@ -1,5 +1,6 @@
 """One test for each private API. A failure here means that a new PyTorch has changed it."""
 
+import gc
 import sys
 from unittest import mock
 
@@ -24,6 +25,22 @@ class Names(TorchFunctionMode):
 
 def weight():
     return torch.ones(2, requires_grad=True)
+
+
+@pytest.mark.parametrize("comes_back", [True, False])
+def test_entered_survives_an_interrupt_while_the_mode_is_off_the_stack(comes_back):
+    def interrupt(frame, event, function):
+        is_leaving = event == "call" and frame.f_code.co_name == "__exit__"
+        has_popped = event == "return" and frame.f_code.co_name == "_pop_mode"
+        if is_leaving if comes_back else has_popped:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt) as caught, internals.entered(Names()):
+        sys.setprofile(interrupt)
+        torch.nn.functional.relu(weight())
+    del caught
+    gc.collect()
+    assert torch._C._len_torch_function_stack() == 0
 
 
 def test_grad_switch():

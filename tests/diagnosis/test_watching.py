@@ -102,6 +102,32 @@ def test_an_exception_passes_unchanged_and_every_hook_is_gone(error, capsys):
     assert ("Saw 3 backward passes" in capsys.readouterr().err) != isinstance(error, SystemExit)
 
 
+def test_an_interrupt_at_any_moment_arrives_and_leaves_no_hook():
+    def is_interrupted(moment):
+        def count(frame, event, _):
+            nonlocal moment
+            moment -= event in ("call", "c_return")  # where Python looks for signals
+            if moment == 0:
+                raise KeyboardInterrupt
+
+        try:
+            with watch():
+                sys.setprofile(count)
+                nn.functional.relu(torch.ones(2, requires_grad=True))  # both tensors die here
+                sys.setprofile(None)
+        except KeyboardInterrupt:
+            return True
+        assert moment > 0, "the interrupt was swallowed"
+        return False
+
+    train()
+    before, moment = hooks(), 1
+    while is_interrupted(moment):
+        assert hooks() == before
+        moment += 1
+    assert moment > 50
+
+
 def test_no_graph_is_kept_alive():
     def update(weight):
         data = torch.randn(3)
