@@ -29,10 +29,10 @@ lint: $(ENV)/.dev
 
 test-browser: $(ENV)/.dev site
 	command -v google-chrome >/dev/null || scripts/install_system_package.sh chromium chromium
-	$(RUN) python -m pytest -m browser tests/browser $(ARGS)
+	$(RUN) python -m pytest -m browser tests/browser $(SIDE_BY_SIDE) $(ARGS)
 
 test-further: $(ENV)/.ready
-	$(RUN) python -m pytest -m further tests/diagnosis -n logical $(ARGS)
+	$(RUN) python -m pytest -m further tests -n logical $(ARGS)
 
 # An environment of its own, because these libraries hold others back.
 test-frameworks: $(ENV)/.ready

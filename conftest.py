@@ -1,5 +1,6 @@
 """Makes a bare `pytest --nbval` strict, from any folder, in the current environment."""
 
+import gc
 import os
 import signal
 from pathlib import Path
@@ -32,6 +33,12 @@ def pytest_configure(config):
     config.option.nbval_current_env = True
     config.option.nbval_cell_timeout = 600
     config.pluginmanager.register(Results(config), "gpu-results")
+
+
+def pytest_collection_finish():
+    """A diagnosis often ends by searching the heap. Keep pytest and PyTorch out of that search."""
+    torch.optim.SGD([torch.zeros(1)])  # the first optimizer imports a large part of PyTorch
+    gc.freeze()
 
 
 def pytest_collection_modifyitems(config, items):

@@ -46,6 +46,7 @@ def test_every_patient_is_in_the_notebook():
     assert list(PATIENTS) == list(clinic.ADMISSIONS) == list(HEALTHY)
 
 
+@pytest.mark.further
 @pytest.mark.parametrize("name", PATIENTS)
 def test_a_patient_arrives_ill_and_recovers(name):
     assert not all(is_well(name, patient(name, False), seed) for seed in range(3))

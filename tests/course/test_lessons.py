@@ -1,6 +1,7 @@
 """The lessons' own code, loaded from the notebooks."""
 
 import itertools
+import math
 import sys
 from types import SimpleNamespace
 
@@ -82,12 +83,18 @@ def test_running_an_edited_cell_is_enough_to_train_it(path):
 
 
 @pytest.mark.parametrize("path", WITH_A_REPAIR, ids=lambda path: path.name[:2])
-def test_the_printed_solution_trains_an_agent(path):
+@pytest.mark.parametrize(
+    "extent", ["one iteration", pytest.param("to the goal", marks=pytest.mark.further)]
+)
+def test_the_printed_solution_trains_an_agent(path, extent):
     _, function, _, solution = exercises_in(path)[0]
 
     def train_yours(verdict, trainer, score, goal):
         assert verdict
-        outcomes.append(any(goal.is_met(run_seed(trainer, score, s).score) for s in range(3)))
+        if extent == "one iteration":
+            outcomes.append(math.isfinite(score(next(trainer(0)).agent)))
+        else:
+            outcomes.append(any(goal.is_met(run_seed(trainer, score, s).score) for s in range(3)))
 
     outcomes = []
     scope = vars(lesson_at(path)) | {function: define(path, solution, function)}

@@ -9,11 +9,16 @@ from tests.diagnosis.support import diagnose_file, listed
 CASES_FOLDER = Path(__file__).parents[1] / "cases"
 CASES = sorted(path.parent for path in CASES_FOLDER.glob("*/case.json"))
 FURTHER = sorted(path.parent for path in CASES_FOLDER.glob("further/*/case.json"))
-each_case = pytest.mark.parametrize(
-    "case",
-    [*CASES, *(pytest.param(case, marks=pytest.mark.further) for case in FURTHER)],
-    ids=lambda case: case.name,
-)
+
+
+def each_of(scripts, further=()):
+    """50 steps in every run of the tests, and the command's own 200 in `make test-further`."""
+    short = [pytest.param(path, 50, id=path.stem) for path in scripts]
+    whole = [
+        pytest.param(path, 200, id=f"{path.stem}-200", marks=pytest.mark.further)
+        for path in (*scripts, *further)
+    ]
+    return pytest.mark.parametrize(("case", "steps"), short + whole)
 
 
 def label_of(case):
@@ -33,24 +38,22 @@ def test_the_manual_has_the_score():
         assert f"{hits} of {len(cases)}" in manual
 
 
-@each_case
-def test_the_findings_are_the_labelled_ones(case):
-    report = diagnose_file(case / "bug.py")
+@each_of(CASES, FURTHER)
+def test_the_findings_are_the_labelled_ones(case, steps):
+    report = diagnose_file(case / "bug.py", steps)
     assert listed(report) == [tuple(finding) for finding in label_of(case)["findings"]], report
     assert report.graph().png.startswith(b"\x89PNG")
 
 
-@each_case
-def test_fixed_twin_has_no_finding(case):
-    report = diagnose_file(case / "fixed.py")
+@each_of(CASES, FURTHER)
+def test_fixed_twin_has_no_finding(case, steps):
+    report = diagnose_file(case / "fixed.py", steps)
     assert report.findings == [], report
     assert report.judged
 
 
-@pytest.mark.parametrize(
-    "path", sorted(CASES_FOLDER.glob("correct/*.py")), ids=lambda path: path.stem
-)
-def test_a_correct_script_has_no_finding(path):
-    report = diagnose_file(path)
+@each_of(sorted(CASES_FOLDER.glob("correct/*.py")))
+def test_a_correct_script_has_no_finding(case, steps):
+    report = diagnose_file(case, steps)
     assert report.findings == [], report
-    assert report.judged or path.stem == "evaluation_only_builds_optimizer"  # it trains nothing
+    assert report.judged or case.stem == "evaluation_only_builds_optimizer"  # it trains nothing

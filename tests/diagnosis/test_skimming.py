@@ -95,7 +95,8 @@ def test_a_long_run_is_counted_whole_and_left_unchanged():
 
 @pytest.mark.parametrize(
     "name",
-    ["dueling_no_terminal_mask", "time_limit_as_terminal", "returns_leak", "sampler_gets_base_weights", "explorer_is_a_copy"],
+    ["time_limit_as_terminal", "returns_leak", "sampler_gets_base_weights",
+     *(pytest.param(slow, marks=pytest.mark.further) for slow in ("dueling_no_terminal_mask", "explorer_is_a_copy"))],
 )  # fmt: skip
 def test_a_skimmed_case_and_its_twin_are_told_apart(name):
     case = CASES_FOLDER / name
