@@ -29,7 +29,7 @@ lint: $(ENV)/.dev
 
 test-browser: $(ENV)/.dev site
 	command -v google-chrome >/dev/null || scripts/install_system_package.sh chromium chromium
-	$(RUN) python -m pytest -m browser tests/browser $(SIDE_BY_SIDE) $(ARGS)
+	$(RUN) python -m pytest -m browser tests/browser $(ARGS)
 
 test-further: $(ENV)/.ready
 	$(RUN) python -m pytest -m further tests -n logical $(ARGS)
