@@ -122,9 +122,13 @@ def test_an_interrupt_at_any_moment_arrives_and_leaves_no_hook():
 
     train()
     before, moment = hooks(), 1
-    while is_interrupted(moment):
-        assert hooks() == before
-        moment += 1
+    gc.disable()  # a collection runs other libraries' callbacks, which would swallow it
+    try:
+        while is_interrupted(moment):
+            assert hooks() == before
+            moment += 1
+    finally:
+        gc.enable()
     assert moment > 50
 
 
