@@ -102,7 +102,16 @@ def test_an_exception_passes_unchanged_and_every_hook_is_gone(error, capsys):
     assert ("Saw 3 backward passes" in capsys.readouterr().err) != isinstance(error, SystemExit)
 
 
-def test_an_interrupt_at_any_moment_arrives_and_leaves_no_hook():
+@pytest.fixture
+def no_collector():
+    gc.disable()
+    yield
+    gc.enable()
+
+
+def test_an_interrupt_at_any_moment_arrives_and_leaves_no_hook(no_collector):
+    """A collection would run other libraries' callbacks, which swallow an interrupt."""
+
     def is_interrupted(moment):
         def count(frame, event, _):
             nonlocal moment
@@ -122,28 +131,20 @@ def test_an_interrupt_at_any_moment_arrives_and_leaves_no_hook():
 
     train()
     before, moment = hooks(), 1
-    gc.disable()  # a collection runs other libraries' callbacks, which would swallow it
-    try:
-        while is_interrupted(moment):
-            assert hooks() == before
-            moment += 1
-    finally:
-        gc.enable()
+    while is_interrupted(moment):
+        assert hooks() == before
+        moment += 1
     assert moment > 50
 
 
-def test_no_graph_is_kept_alive():
+def test_no_graph_is_kept_alive(no_collector):
     def update(weight):
         data = torch.randn(3)
         (weight * data).sum().backward(retain_graph=True)
         return weakref.ref(data)  # the graph saves it
 
-    gc.disable()
-    try:
-        with watch():
-            assert update(torch.ones(3, requires_grad=True))() is None
-    finally:
-        gc.enable()
+    with watch():
+        assert update(torch.ones(3, requires_grad=True))() is None
 
 
 def test_memory_is_flat_at_ten_times_the_steps():
