@@ -24,9 +24,8 @@ def pytest_configure(config):
     if config.option.nbval_lax:
         raise pytest.UsageError("--nbval-lax compares no output here. Use --nbval.")
     config.option.nbval_sanitize_with = str(ROOT / "tests" / "nbval_sanitize.cfg")
-    # Tests run side by side, and PyTorch's threads and our workers would wait for each other.
+    # Tests run side by side, and PyTorch's threads would wait for each other.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
-    os.environ.setdefault("CLINIC_WORKERS", "1")
     torch.set_num_threads(1)
     # A shell's background job inherits an ignored Ctrl-C, and several tests send one.
     signal.signal(signal.SIGINT, signal.default_int_handler)

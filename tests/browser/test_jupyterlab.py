@@ -34,7 +34,7 @@ def lesson_url(tmp_path):
         [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1",
          "--LabApp.news_url=", "--LabApp.extension_manager=readonly",
          "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"],
-        cwd=tmp_path, env=os.environ | folders | {"CLINIC_WORKERS": "2"},
+        cwd=tmp_path, env=os.environ | folders,
     )  # fmt: skip
     try:
         deadline = time.monotonic() + 90

@@ -7,7 +7,6 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import loky
 import pytest
 import torch
 from maintenance import ROOT, select
@@ -134,7 +133,7 @@ def notebook_runs(request, results, device):
         return done, time.perf_counter() - start
 
     chosen = [i for i in request.session.items if "notebook_runs" in getattr(i, "fixturenames", ())]
-    at_once = min(8, loky.cpu_count(), len(chosen))
+    at_once = min(8, os.cpu_count(), len(chosen))
     results.add("notebooks", at_once=at_once)
     pool = ThreadPoolExecutor(at_once)
     yield {path: pool.submit(run, path) for path in (i.callspec.params["path"] for i in chosen)}

@@ -3,17 +3,17 @@
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
+import torch
 from IPython.display import display
 
 from autograd_clinic.course.display.curves import Levels, figure_of_runs, plot_runs
 from autograd_clinic.course.display.figures import rounded, to_picture
 from autograd_clinic.course.display.switches import Page, Setting, slider
-from autograd_clinic.course.parallel.parcel import Job
-from autograd_clinic.course.parallel.schedule import run_all
 from autograd_clinic.drawing.picture import Picture
-from helpers.training.runs import Agent, Goal, Run, Snapshot, Trainer
+from helpers.training.runs import Agent, Goal, Run, Snapshot, Trainer, run_seed
 from helpers.training.runs import seeds as default_seeds
 
 Results = dict[str, list[Run]]
@@ -94,7 +94,7 @@ def failures_of(
     columns: Sequence[str],
     seeds: Sequence[int],
 ) -> dict[str, dict[str, list[bool]]]:
-    """What `plot_matrix` draws: `fails(row, column, seed)` for each, side by side on the CPU."""
+    """What `plot_matrix` draws: `fails(row, column, seed)` for each row, column and seed."""
 
     def trainer_for(row: str) -> Trainer:
         def trainer(seed: int) -> Iterator[Snapshot]:
@@ -146,14 +146,18 @@ def _train(
 ) -> dict[Name, list[Run]]:
     if not (trainers and seeds):
         raise ValueError("training needs at least one trainer and one seed")
-    # Seed by seed, so that the contrast shows early.
-    names = [name for _ in seeds for name in trainers]
-    jobs = [Job(trainer, score, seed) for seed in seeds for trainer in trainers.values()]
+    finished: dict[Name, list[Run]] = {name: [] for name in trainers}
 
-    def by_name(runs: Mapping[int, Run]) -> dict[Name, list[Run]]:
-        return {n: [runs[i] for i in sorted(runs) if names[i] == n] for n in trainers}
+    def report(name: Name, run: Run) -> None:
+        on_progress(finished | {name: [*finished[name], run]})
 
-    return by_name(dict(enumerate(run_all(jobs, lambda runs: on_progress(by_name(runs))))))
+    for seed in seeds:  # seed by seed, so that the contrast shows early
+        for name, trainer in trainers.items():
+            # A run must not depend on the runs before it, or change the next cell's random numbers.
+            with torch.random.fork_rng(devices=[]):
+                torch.default_generator.manual_seed(seed)
+                finished[name].append(run_seed(trainer, score, seed, partial(report, name)))
+    return finished
 
 
 @contextmanager
