@@ -254,8 +254,6 @@ class Recording:
     """Counts cover the whole run. Lists hold a bounded sample, and every kind of failure."""
 
     pass_count: int = 0
-    skimmed_passes: int = 0  # those of them that were only counted
-    skimmed_failure: Site | None = None  # where one of those raised
     step_count: int = 0
     update: int = 0
     passes: list[Backward] = field(default_factory=list)

@@ -44,7 +44,6 @@ _QUESTIONS = ("size", "dim", "numel", "__len__", "__bool__", "__repr__", "__form
 class Function:
     op: Operation
     effect: Effect
-    may_make_a_nan: bool
 
 
 def identify(func: Callable[..., Any]) -> Function | None:
@@ -71,5 +70,4 @@ def identify(func: Callable[..., Any]) -> Function | None:
         effect = Effect.ESCAPES
     elif name in _IN_PLACE_DUNDERS or (raw.endswith("_") and not raw.endswith("__")):
         effect = Effect.WRITES_LISTS if raw.startswith(torch_internals.FOREACH) else Effect.WRITES
-    is_safe = op.finite or op.fills or op.family in (Op.UNINITIALISED, Op.RANDOM, Op.ESCAPE)
-    return Function(op, effect, not is_safe)
+    return Function(op, effect)

@@ -6,7 +6,6 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from typing import Any
 
 import torch
@@ -21,14 +20,12 @@ from torch.overrides import TorchFunctionMode
 from autograd_clinic.facts import torch_internals
 from autograd_clinic.facts.operations import Op, named
 from autograd_clinic.facts.recording import Failure, Recording
-from autograd_clinic.facts.sites import Site
-from autograd_clinic.recorder import patches, skimming
+from autograd_clinic.recorder import patches
 from autograd_clinic.recorder.backward import BackwardLog
 from autograd_clinic.recorder.calls import Effect, Function, identify
 from autograd_clinic.recorder.forward import ForwardLog
 from autograd_clinic.recorder.networks import NetworkLog
 from autograd_clinic.recorder.numbers import NumberLog
-from autograd_clinic.recorder.skimming import Skimmer
 from autograd_clinic.recorder.stand_ins import StandIns, drop_own_frames, drop_stand_in
 from autograd_clinic.recorder.steps import StepLog
 from autograd_clinic.recorder.syncs import SyncLog
@@ -43,15 +40,13 @@ class Recorder(TorchFunctionMode):
     """Records inside `running()`.
 
     `after_step` follows each optimizer step in the recorded thread. `at_safe_point` follows each
-    backward pass and each step, in any thread. Both may raise. With `skim`, updates that repeat
-    recorded ones are only counted.
+    backward pass and each step, in any thread. Both may raise.
     """
 
     def __init__(
         self,
         after_step: Callable[[Recording], None] = lambda recording: None,
         at_safe_point: Callable[[], None] = lambda: None,
-        skim: bool = False,
     ) -> None:
         super().__init__()
         self.recording = Recording()
@@ -62,8 +57,6 @@ class Recorder(TorchFunctionMode):
         self._forward = ForwardLog(self._tracker, SyncLog(self._tracker), self._numbers)
         self._passes = BackwardLog(self._tracker, self._networks, self._numbers)
         self._steps = StepLog(self._tracker, self._networks, self._passes)
-        self._skimmer = Skimmer(self.recording, self._numbers.window) if skim else None
-        self._module_hooks = ExitStack()
         self._functions: dict[Any, Function | None] = {}
         self._stand_ins = StandIns()
         self._thread = threading.get_ident()
@@ -96,9 +89,9 @@ class Recorder(TorchFunctionMode):
         drop_own_frames(error)
 
     def _connect(self, undo: ExitStack) -> None:
-        self._hook_modules()
-        undo.callback(self._module_hooks.close)
         for handle in (
+            register_module_forward_pre_hook(self._before_module),
+            register_module_forward_hook(self._after_module, always_call=True),
             register_optimizer_step_pre_hook(self._before_step),
             register_optimizer_step_post_hook(self._on_step),
         ):
@@ -135,21 +128,17 @@ class Recorder(TorchFunctionMode):
             except BaseException as error:
                 drop_stand_in(error)
                 raise
-        # Each place that calls PyTorch has a stand-in of its own, so a new one is new code.
-        if self._skimmer is not None and call not in self._skimmer.seen:
-            self._skimmer.is_new(call)
-            self._stop_skimming()
-        is_skimmed = self._tracker.is_skimming
-        effect = None if not is_skimmed and _is_tracing() else function.effect
+        effect = None if _is_tracing() else function.effect
         end = None
         if effect is Effect.FILLS_GRAD or effect is Effect.RETURNS_GRAD:
             end = self._begin_pass(effect is Effect.FILLS_GRAD, args, kwargs)
-        elif effect is Effect.WRITES and args and not is_skimmed:
+        elif effect is Effect.WRITES and args:
             self._guarded(self._forward.before_write, args[0])
         elif effect is Effect.SWITCHES_GRAD and args[0] != torch.is_grad_enabled():
-            self._note_switch(None if args[0] else self._tracker.locator.locate_switch())
+            locator = self._tracker.locator
+            self._forward.switched_off_at = None if args[0] else locator.locate_switch()
 
-        sequence = 0 if is_skimmed else torch_internals.next_sequence_number()
+        sequence = torch_internals.next_sequence_number()
         try:
             result = call(func, args, kwargs)
         except BaseException as error:
@@ -163,10 +152,6 @@ class Recorder(TorchFunctionMode):
             end(None)
         elif effect is not None and effect is not Effect.SWITCHES_GRAD:
             try:
-                if is_skimmed:
-                    if not function.may_make_a_nan or skimming.is_finite(result):
-                        return result
-                    self._stop_skimming()
                 if effect is Effect.SETS_GRAD:
                     self._passes.set_grad(*args)
                     return result
@@ -176,27 +161,6 @@ class Recorder(TorchFunctionMode):
             except Exception as error:
                 self._note_blind_spot(error)
         return result
-
-    def _note_switch(self, site: Site | None) -> None:
-        self._forward.switched_off_at = site
-        if self._skimmer is not None and self._skimmer.is_new(site):
-            self._stop_skimming()
-
-    def _start_skimming(self) -> None:
-        self._tracker.begin_skimming()
-        self._numbers.window.interrupt()
-        self._module_hooks.close()
-
-    def _stop_skimming(self) -> None:
-        if self._skimmer is not None and self._tracker.is_skimming:
-            self._tracker.end_skimming()
-            self._skimmer.end()
-            self._hook_modules()
-
-    def _hook_modules(self) -> None:
-        self._module_hooks.enter_context(register_module_forward_pre_hook(self._before_module))
-        after = register_module_forward_hook(self._after_module, always_call=True)
-        self._module_hooks.enter_context(after)
 
     def _note_write_to_gradients(self, function: Function, args: tuple) -> None:
         if _writes_zeros(function, args):
@@ -209,15 +173,6 @@ class Recorder(TorchFunctionMode):
     def _begin_pass(
         self, fills_grad: bool, args: tuple, kwargs: dict[str, Any]
     ) -> Callable[[BaseException | None], None]:
-        if self._skimmer is not None:
-            shape, weights = self._guarded(skimming.shape_of_graph, tensors_in(args[:1])) or (
-                None,
-                [],
-            )
-            if self._skimmer.is_new(shape):
-                self._stop_skimming()
-            elif self._tracker.is_skimming:
-                return partial(self._end_skimmed_pass, (fills_grad, args, kwargs), weights)
         if self._guarded(self._steps.notice_step_by_hand):
             self._reach_safe_point()
         finish = self._guarded(self._passes.begin, fills_grad, args, kwargs)
@@ -231,21 +186,6 @@ class Recorder(TorchFunctionMode):
                 self._reach_safe_point()
 
         return end
-
-    def _end_skimmed_pass(
-        self, call: tuple, weights: list[Tensor], error: BaseException | None
-    ) -> None:
-        if isinstance(error, Exception):  # its graph is unknown, so any blame would be a guess
-            self.recording.pass_count += 1
-            self.recording.skimmed_failure = self._tracker.locator.here()
-            self._stop_skimming()
-        elif not self._guarded(skimming.gradients_are_finite, weights):
-            self._stop_skimming()
-            self._begin_pass(*call)(error)  # what is left of it to record
-        else:
-            self.recording.pass_count += 1
-            self.recording.skimmed_passes += 1
-            self._reach_safe_point()
 
     def _reach_safe_point(self) -> None:
         with torch_internals.unwatched():
@@ -291,10 +231,7 @@ class Recorder(TorchFunctionMode):
         if self._is_active():
             self._stepping.add(id(optimizer))
         if self._is_watching():
-            if self._skimmer is not None and self._skimmer.is_new(id(optimizer)):
-                self._stop_skimming()
-            if not self._tracker.is_skimming:
-                self._guarded(self._steps.before_step, optimizer)
+            self._guarded(self._steps.before_step, optimizer)
             # A closure runs the user's forward and backward passes inside the step.
             self._in_step = not _has_closure(args, kwargs)
 
@@ -305,22 +242,11 @@ class Recorder(TorchFunctionMode):
         self._stepping.discard(id(optimizer))
         if self._is_watching():
             self._in_step = False
-            self._note_step(optimizer, _has_closure(args, kwargs))
+            self._guarded(self._steps.stepped, optimizer, _has_closure(args, kwargs))
             self._after_step(self.recording)
         else:
             self.recording.steps_in_threads += 1
         self._reach_safe_point()
-
-    def _note_step(self, optimizer: torch.optim.Optimizer, ran_closure: bool) -> None:
-        skimmer = self._skimmer
-        if skimmer is not None and self._tracker.is_skimming:
-            self._guarded(self._steps.count_skimmed, optimizer)
-            if skimmer.is_due():
-                self._stop_skimming()
-            return
-        self._guarded(self._steps.stepped, optimizer, ran_closure)
-        if skimmer is not None and not ran_closure and skimmer.may_begin():
-            self._start_skimming()
 
     def _on_pass_elsewhere(self, run_backward: Any, *args: Any, **kwargs: Any) -> Any:
         result = run_backward(*args, **kwargs)
@@ -333,7 +259,7 @@ class Recorder(TorchFunctionMode):
         self._guarded(self._steps.built, optimizer)
 
     def _on_inference_mode(self, enter: Any, context: Any) -> Any:
-        self._note_switch(self._tracker.locator.locate_switch())
+        self._forward.switched_off_at = self._tracker.locator.locate_switch()
         return enter(context)
 
     def _on_variable(self, create: Any, cls: type, *args: Any, **kwargs: Any) -> Any:
@@ -356,8 +282,6 @@ class Recorder(TorchFunctionMode):
         return result
 
     def _record_whole(self, op: str, inputs: tuple, result: Any) -> None:
-        if self._tracker.is_skimming:
-            return
         site, via = self._tracker.locator.locate()
         self._guarded(
             self._forward.results, named(op), tensors_in(inputs), tensors_in([result]), site, via

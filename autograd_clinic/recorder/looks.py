@@ -70,7 +70,7 @@ class LookLog:
             backward,
             self.tracker.serial,
             self.window.rollout,
-            max([self.tracker.recorded_since, *writes]),
+            max(writes, default=-1),
         )
         self.numbers.passes.append(examined)
         self.window.spend(0, self.tracker.keep(*backward.losses))

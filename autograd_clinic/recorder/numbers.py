@@ -48,7 +48,7 @@ class NumberLog:
         undo.callback(self.lines.stop)
 
         def is_open() -> bool:
-            is_idle = self.window.is_closed or self.tracker.is_skimming or self._in_distribution
+            is_idle = self.window.is_closed or self._in_distribution
             return not is_idle and self._is_watching()
 
         for cls in CONTINUOUS:
@@ -121,7 +121,7 @@ class NumberLog:
             if name == "reset":
                 self.attempt(log.reset, family, env, options, result)
             elif action is not None:
-                self.window.acted(len(action))
+                self.window.acted()
                 self.attempt(log.step, family, env, action, result, serial)
                 self.lines.after_env_step()
         return result
@@ -131,8 +131,6 @@ class NumberLog:
         tracker = self.tracker
         with torch_internals.unwatched():
             result = step(*args, **kwargs)
-            if tracker.is_skimming:
-                return result
             site = tracker.locator.here()
             for tensor in (
                 *getattr(result, "__dict__", {}).values(),

@@ -109,12 +109,6 @@ class StepLog:
             recording.non_finite_writes.append(Write(site, sequence, tracker.serial, True, facts))
         self._count_step(facts.steps)
 
-    def count_skimmed(self, optimizer: torch.optim.Optimizer) -> None:
-        recording, facts = self.tracker.recording, self._optimizers[optimizer]
-        facts.steps += 1
-        recording.step_count += 1
-        recording.update = max(recording.update, facts.steps)
-
     def _count_step(self, of_this_optimizer: int) -> None:
         recording = self.tracker.recording
         recording.step_count += 1

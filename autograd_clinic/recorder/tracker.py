@@ -94,8 +94,6 @@ class Tracker:
         self._next_tidying = MOST_VALUES // 20
         self._walks: dict[Site, tuple[int, tuple[Value, ...]]] = {}
         self.serial = 0
-        self.is_skimming = False
-        self.recorded_since = -1  # the serial at which skimming last ended
 
     def make(
         self,
@@ -212,18 +210,6 @@ class Tracker:
         if sentence not in self.recording.left_out:
             self.recording.left_out.append(sentence)
             print(f"autograd_clinic: {sentence}", file=sys.stderr, flush=True)
-
-    def begin_skimming(self) -> None:
-        """Tensors and gradients will now change out of sight, so only the weights stay known."""
-        self.is_skimming = True
-        self._entries.clear()  # in place, because the entries' callbacks hold this table
-        self._entries.update(self._weights)
-        for _, weight in self.live_weights():
-            weight.pending.clear()
-            weight.erased.clear()
-
-    def end_skimming(self) -> None:
-        self.is_skimming, self.recorded_since = False, self.serial
 
     def begin_pass(self) -> None:
         self._walks.clear()

@@ -3,7 +3,6 @@
 MOST_BYTES = 64 * 2**20
 BYTES_PER_ITEM = 400  # what Python itself needs for an array, or for a value
 ENOUGH_PASSES, ENOUGH_ROWS, ENOUGH_ROLLOUTS = 256, 8192, 3
-ENOUGH_STEPS = 4096  # of environments, for a run that is skimmed from then on
 # Further epochs on one rollout show the same rows again.
 PASSES_PER_ROLLOUT, ROWS_PER_ROLLOUT = 32, 4096
 
@@ -15,7 +14,7 @@ class Window:
         self.rollout = 0
         self._has_acted = self._waits_for_acting = False
         self._bytes = self._bytes_at_pass = 0
-        self._steps = self._passes = self.rows = self._passes_here = self._rows_here = 0
+        self._passes = self.rows = self._passes_here = self._rows_here = 0
 
     def spend(self, size: int, items: int = 1) -> None:
         self._bytes += size + items * BYTES_PER_ITEM
@@ -24,10 +23,9 @@ class Window:
         elif self._bytes - self._bytes_at_pass > MOST_BYTES // 3:
             self.is_copying = False  # a long warm-up must leave room for the updates
 
-    def acted(self, steps: int = 0) -> None:
+    def acted(self) -> None:
         """An environment took a step, or an action was drawn."""
         self._has_acted = True
-        self._steps += steps
         if self._waits_for_acting and not self.is_closed:
             self.is_copying, self._waits_for_acting = True, False
 
@@ -51,12 +49,6 @@ class Window:
             self._rows_here >= ROWS_PER_ROLLOUT and self._passes_here >= 3  # an actor and critics
         ):
             self.is_copying, self._waits_for_acting = False, True
-
-    def interrupt(self) -> None:
-        """Nothing is copied again until a backward pass has been recorded."""
-        self.is_copying = self._waits_for_acting = False
-        if self._steps >= ENOUGH_STEPS:
-            self._close()
 
     def _close(self) -> None:
         self.is_copying, self.is_closed = False, True

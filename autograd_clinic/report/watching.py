@@ -164,14 +164,13 @@ class Report:
 
 
 @contextmanager
-def watch(accept: str | Iterable[str] = (), *, skim: bool = True) -> Iterator[Report]:
+def watch(accept: str | Iterable[str] = ()) -> Iterator[Report]:
     """Record the PyTorch code in a `with` block. A few updates are enough.
 
     An exception or an interrupt goes on unchanged, after the diagnosis is printed to stderr.
     `accept` lists the kinds, and places such as "train.py:12", that are not to count as findings.
-    In a long run, updates that repeat recorded ones are only skimmed, unless `skim` is false.
     """
-    recorder = Recorder(skim=skim)
+    recorder = Recorder()
     report = Report(recorder.recording, accept)
     try:
         with recorder.running():
@@ -194,11 +193,6 @@ def _obstacle(recording: Recording, failed_rules: list[str]) -> str:
         return (
             "backward passes ran in another thread, which is not recorded. Call the training "
             "function in the main thread, or put `autograd_clinic.watch()` inside it."
-        )
-    if site := recording.skimmed_failure:
-        return (
-            f"the backward pass at {site} failed in an update that was only skimmed. "
-            "Run it again with `watch(skim=False)`, which records every operation."
         )
     for backward in recording.passes:
         if backward.error is not None and not backward.loss.attached:

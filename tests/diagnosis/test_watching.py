@@ -148,14 +148,14 @@ def test_no_graph_is_kept_alive(no_collector):
 
 
 def test_memory_is_flat_at_ten_times_the_steps():
-    def values_held(steps, skim):
-        with watch(skim=skim):
+    def values_held(steps):
+        with watch():
             train(steps)
             gc.collect()
             return sum(type(thing) is Value for thing in gc.get_objects())
 
-    most = 1.1 * values_held(300, skim=False)  # by then it has all the numbers that it copies
-    assert values_held(3000, skim=False) <= most and values_held(3000, skim=True) <= most
+    most = 1.1 * values_held(300)  # by then it has all the numbers that it copies
+    assert values_held(3000) <= most
 
 
 def test_a_recording_prints_in_no_time():
