@@ -7,8 +7,7 @@ import shlex
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from types import FrameType
 from typing import Any, NoReturn
 
@@ -16,9 +15,9 @@ from IPython.core.error import UsageError
 from IPython.display import DisplayHandle, display
 
 from autograd_clinic.commands import CommandError, limits
-from autograd_clinic.commands.supervision.guard import guard
-from autograd_clinic.commands.supervision.journal import Journal
+from autograd_clinic.commands.backups import Backups
 from autograd_clinic.drawing.picture import GraphvizError
+from autograd_clinic.facts.text import escape_control_codes
 from autograd_clinic.recorder import Recorder
 from autograd_clinic.recorder.cells import name_running_cell
 from autograd_clinic.recorder.locator import is_plumbing
@@ -71,6 +70,7 @@ class _CellRun:
         self.stopped = ""  # why, once a limit has been reached
         self.is_over, self.lock = threading.Event(), threading.Lock()
         self.thread = threading.current_thread()
+        self.backups = Backups()
         self.news: DisplayHandle | None = None
 
     def run(self, code: Any, shell: Any) -> None:
@@ -78,7 +78,7 @@ class _CellRun:
         tracer = sys.gettrace()
         threading.Thread(target=self._keep_time, daemon=True).start()
         try:
-            with self._protecting_files() if has_limit else nullcontext(), self.recorder.running():
+            with self.backups.keeping() if has_limit else nullcontext(), self.recorder.running():
                 try:
                     exec(code, shell.user_global_ns, shell.user_ns)
                 finally:
@@ -96,6 +96,8 @@ class _CellRun:
             self.news.update({"text/plain": ""}, raw=True)
         if self.stopped:
             print(self.stopped.replace("the script", "the cell", 1))
+        if sentence := self.backups.sentence():
+            print(escape_control_codes(sentence))
         display(self.report)
         if self.recorder.recording.passes or self.report.findings:
             try:
@@ -150,24 +152,6 @@ class _CellRun:
                 self.news.update(bundle, raw=True)
             elif not self.is_over.is_set():
                 self.news = display(bundle, raw=True, display_id=True)
-
-    @contextmanager
-    def _protecting_files(self) -> Iterator[None]:
-        """Stopping a cell runs its `finally:` blocks, which may save over a checkpoint."""
-        journal = Journal.in_a_new_folder()
-        restored = None
-        try:
-            with guard().keeping(journal, self._cannot_protect):
-                yield
-        finally:
-            if self.stopped:
-                restored = journal.restore(in_place=False)
-                self.stopped = "\n".join([self.stopped, *restored.sentences()])
-            journal.discard(restored)
-
-    def _cannot_protect(self, why: str) -> None:
-        self.stopped = self.stopped or f"Stopped the script: {why}."
-        raise _Enough
 
 
 def _break_out_of_except_blocks() -> None:

@@ -1,10 +1,10 @@
 """The `autograd-clinic` command."""
 
 import argparse
-import sys
 from collections.abc import Sequence
 
 from autograd_clinic.commands import CommandError, check, diagnose, lessons
+from autograd_clinic.commands.terminal import tell
 
 COMMANDS = {"diagnose": diagnose, "lessons": lessons, "check": check}
 
@@ -23,6 +23,5 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return COMMANDS[options.command].run(options)
     except CommandError as error:
-        sys.stdout.flush()
-        print(f"autograd-clinic: {error}", file=sys.stderr)
+        tell(str(error))
         return 2

@@ -1,8 +1,10 @@
 """Runs a notebook's cells in order, as `python -m` of this module. It never writes the notebook."""
 
+import importlib.util
 import json
 import os
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +36,8 @@ def code_cells(path: Path) -> list[tuple[int, str, bool]]:
 
 
 def main() -> None:
+    if importlib.util.find_spec("IPython") is None:
+        sys.exit(f"A notebook needs IPython. Run: {sys.executable} -m pip install ipython")
     from IPython.core.compilerop import CachingCompiler
     from IPython.core.inputtransformer2 import leading_empty_lines
     from IPython.core.interactiveshell import InteractiveShell
@@ -53,7 +57,12 @@ def main() -> None:
     sys.argv = sys.argv[1:]
     os.environ["MPLBACKEND"] = "agg"  # `plt.show()` would wait for a window to be closed
     config = Config({"HistoryManager": {"enabled": False}})
-    shell = Shell.instance(config=config, compiler_class=Compiler, ast_node_interactivity="none")
+    shell = Shell.instance(
+        config=config,
+        compiler_class=Compiler,
+        ast_node_interactivity="none",
+        ipython_dir=tempfile.mkdtemp(),  # or IPython's own files count among the outputs
+    )
     shell.input_transformer_manager.cleanup_transforms.remove(leading_empty_lines)
     path = Path(sys.argv[0])
     for place, source, may_raise in code_cells(path):

@@ -10,7 +10,7 @@ from PIL.PngImagePlugin import PngInfo
 
 from autograd_clinic.commands import CommandError
 from autograd_clinic.drawing.dot import LEGEND
-from autograd_clinic.drawing.picture import run_dot
+from autograd_clinic.drawing.picture import SOURCE_SUFFIXES, run_dot
 from autograd_clinic.report.page import GENERATOR
 from autograd_clinic.report.summary import FINDING_FIELDS, Summary
 
@@ -67,7 +67,7 @@ def write_graph(source: str, path: Path) -> Path:
 
 
 def _content(path: Path) -> bytes:
-    if path.suffix.lower() in (".py", ".ipynb"):
+    if path.suffix.lower() in SOURCE_SUFFIXES:
         raise CommandError(f"will not write over {path}, which looks like your code")
     if path.is_dir():
         raise CommandError(f"cannot write {path}: it is a folder")

@@ -3,9 +3,7 @@
 import io
 from collections import Counter
 from collections.abc import Iterable, Mapping
-
-import graphviz
-from PIL import Image
+from typing import TYPE_CHECKING
 
 from autograd_clinic.drawing import mended, notes
 from autograd_clinic.drawing.boxes import Diagram
@@ -17,6 +15,9 @@ from autograd_clinic.drawing.pen import Pen
 from autograd_clinic.drawing.picture import Picture, run_dot
 from autograd_clinic.drawing.sketch import Arrow, Node, Sketch
 
+if TYPE_CHECKING:
+    from PIL import Image
+
 LEGEND = "solid arrow: a gradient flows back along it      dotted or dashed: none does"
 
 
@@ -24,7 +25,9 @@ def alone(diagram: Diagram) -> Picture:
     return Picture(as_small_png(render(to_dot(diagram))), describe(diagram))
 
 
-def render(source: str) -> Image.Image:
+def render(source: str) -> "Image.Image":
+    from PIL import Image
+
     return Image.open(io.BytesIO(run_dot(source)))
 
 
@@ -71,21 +74,29 @@ def write(
 ) -> str:
     """`room` is the number of characters to leave beside an arrow, whatever its label."""
     spacing = {"pad": "0.1", "nodesep": "0.18", "ranksep": "0.3"}
-    dot = graphviz.Digraph(
-        graph_attr={"bgcolor": "white", "fontname": SANS, **spacing, **options},
-        node_attr={"shape": "box", "fontname": SANS, "margin": "0.08,0.04", "height": "0.3"},
-        edge_attr={"fontname": SANS, "arrowsize": "0.7", "penwidth": "1.4"},
-    )
+    lines = [
+        _statement("graph", {"bgcolor": "white", "fontname": SANS, **spacing, **options}),
+        _statement(
+            "node", {"shape": "box", "fontname": SANS, "margin": "0.08,0.04", "height": "0.3"}
+        ),
+        _statement("edge", {"fontname": SANS, "arrowsize": "0.7", "penwidth": "1.4"}),
+    ]
     for name, node in nodes.items():
-        dot.node(name, f"<{table(node.rows)}>", **node.look)
+        lines.append(_statement(f'"{name}"', {"label": f"<{table(node.rows)}>", **node.look}))
     for ends, arrow in arrows.items():
         look = {"color": INK} if arrow.flows else {"style": "dotted", "color": GREY}
         look |= arrow.look
         if length := room.get(ends, len(arrow.label)):
             text = font(arrow.label, look["color"], bold=True, face=MONO)
             look["label"] = f"<{table([cell(text, width=7 * length + 10, height=18)])}>"
-        dot.edge(*ends, **look)
-    return dot.source
+        lines.append(_statement('"{}" -> "{}"'.format(*ends), look))
+    return "\n\t".join(["digraph {", *lines]) + "\n}\n"
+
+
+def _statement(subject: str, attributes: Mapping[str, str]) -> str:
+    """The user's text is only ever in an HTML label, which `labels` has escaped."""
+    pairs = (f"{k}={v}" if v.startswith("<") else f'{k}="{v}"' for k, v in attributes.items())
+    return f"{subject} [{' '.join(pairs)}]"
 
 
 def describe(diagram: Diagram) -> str:

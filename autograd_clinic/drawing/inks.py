@@ -2,8 +2,10 @@
 
 import io
 from functools import cache
+from typing import TYPE_CHECKING
 
-from PIL import Image, ImageColor
+if TYPE_CHECKING:
+    from PIL import Image
 
 RED, PALE_RED, BLUE, PALE_BLUE = "#b3261e", "#fde7e5", "#1f5fa8", "#dcebfb"
 GREEN, PALE_GREEN, YELLOW = "#1a6b35", "#e2f4e6", "#fff3b0"
@@ -12,18 +14,22 @@ _SHADES = {INK: 6, GREY: 1, RED: 4, BLUE: 4, GREEN: 4}
 _PAPERS = ("white", PALE_RED, PALE_BLUE, PALE_GREEN, PALE_GREY, YELLOW)
 
 
-def as_small_png(image: Image.Image) -> bytes:
+def as_small_png(image: "Image.Image") -> bytes:
     """Few shades at the edges of letters halve the file.
 
     A palette that is fitted to the image would merge the pale colours, which carry meaning.
     """
+    from PIL import Image
+
     file = io.BytesIO()
     image.convert("RGB").quantize(palette=_palette(), dither=Image.Dither.NONE).save(file, "png")
     return file.getvalue()
 
 
 @cache
-def _palette() -> Image.Image:
+def _palette() -> "Image.Image":
+    from PIL import Image, ImageColor
+
     channels = [channel for paper in _PAPERS for channel in ImageColor.getrgb(paper)]
     for ink, count in _SHADES.items():
         for shade in range(count):

@@ -51,7 +51,7 @@ def write(pen: Pen) -> None:
             (step.site, f"makes it version {after}" if after != before else "changes it", GREEN),
         )
         pen.note("THE STEP COMES LAST", more=[row(step.weight.name, GREEN), *events])
-        pen.sketch.nodes[END].rows.insert(0, row(NUMBERS[1], INK, size=13))
+        pen.sketch.nodes[END].rows.insert(0, row(NUMBERS[1], INK, bold=True))
     pen.point_at()
 
 

@@ -36,7 +36,7 @@ def plain(pen: Pen) -> None:
 
 def cut(pen: Pen) -> None:
     cause = what_cuts(pen.mark.value) if pen.mark.value else ""
-    pen.note(f"✂ {pen.mark.title}" + f" by {cause}" * bool(cause))
+    pen.note(pen.mark.title + f" by {cause}" * bool(cause))
     pen.interpose(style="dashed")
 
 
@@ -107,7 +107,7 @@ def write(pen: Pen) -> None:
     pen.point_at()
     for name, number in ((EARLIER_END, NUMBERS[1]), (END, NUMBERS[len(events) - 1])):
         if name in sketch.nodes:
-            sketch.nodes[name].rows.insert(0, row(number, INK, size=13))
+            sketch.nodes[name].rows.insert(0, row(number, INK, bold=True))
 
 
 def shapes(pen: Pen) -> None:

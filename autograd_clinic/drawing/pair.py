@@ -6,8 +6,6 @@ there too, but invisible, so whatever the two share lands in the same place.
 
 import math
 
-from PIL import Image
-
 from autograd_clinic.drawing.boxes import Box, Diagram
 from autograd_clinic.drawing.dot import add_marks, legend, render, sentences, write
 from autograd_clinic.drawing.inks import GREY, INK, as_small_png
@@ -23,6 +21,8 @@ _HIDDEN = {"style": "invis"}
 
 
 def side_by_side(before: Diagram, after: Diagram) -> Picture:
+    from PIL import Image
+
     left, right, key = map(render, sources(before, after))
     width, height = left.width + GUTTER + right.width, max(left.height, right.height)
     both = Image.new("RGB", (max(width, key.width), height + key.height), "white")

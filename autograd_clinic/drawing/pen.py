@@ -16,7 +16,7 @@ from autograd_clinic.facts.sites import Site
 from autograd_clinic.facts.walks import graph_of, walk
 
 MOST_TARGETS = 4
-NUMBERS = "①②③④"
+NUMBERS = ("(1)", "(2)", "(3)", "(4)")
 
 
 class Pen:
@@ -121,7 +121,7 @@ class Pen:
                 lines = [font(what, INK)]
             lines += [font(effect, colour, bold=True)] * bool(effect)
             for index, line in enumerate(lines):
-                badge = cell(font(number * (index == 0), INK, size=13), width=18)
+                badge = cell(font(number * (index == 0), INK, bold=True), width=24)
                 rows.append(badge + cell(line, align="left"))
         return [cell(labels.table(rows, padding=0))]
 

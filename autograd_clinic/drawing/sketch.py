@@ -166,7 +166,7 @@ class Sketch:
         if not (box.chain_in_graph > 1 or (twin and twin.chain_in_graph > 1 and box.network)):
             return []
         if not box.in_graph:
-            return [labels.chain(box.chain, GREY, "⇢")]
+            return [labels.chain(box.chain, GREY, "→")]
         rows = [labels.chain(box.chain_in_graph, BLUE, "→")]
         if box.is_earlier or self.diagram.backward is None:
             return rows + self.prose("each call holds on to the one before", BLUE)
@@ -174,7 +174,7 @@ class Sketch:
             return rows + self.prose("the gradient goes back through 1 call only", BLUE, True)
         count = "all " * (box.chain_in_graph == len(box.calls)) + str(box.chain_in_graph)
         words = f"the gradient goes back in time, through {count} calls"
-        return [*rows, row("◀" + "━" * 16, BLUE), *self.prose(words, BLUE, True)]
+        return [*rows, row("◄" + "─" * 16, BLUE), *self.prose(words, BLUE, True)]
 
     def _state(self, box: Box) -> list[str]:
         rows = []

@@ -2,8 +2,8 @@
 
 import importlib.util
 import sys
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -49,3 +49,12 @@ def around_import(
             return finder.leave
     sys.meta_path.insert(0, finder)
     return finder.leave
+
+
+def after_import(name: str, then: Callable[[ModuleType], None]) -> None:
+    @contextmanager
+    def around() -> Iterator[None]:
+        yield
+        then(sys.modules[name])
+
+    around_import(name, around)

@@ -23,14 +23,26 @@ VARIABLE_METACLASS: type = type(torch.autograd.Variable)
 RUNS_EVERY_BACKWARD = (torch.autograd, "_engine_run_backward")
 # The module whose `getweakrefs` makes `swap_tensors` refuse a tensor.
 SWAP_LOOKS_FOR_REFERENCES_IN = (torch.utils, "weakref")
-# Methods that open their first argument for writing without going through Python.
-NATIVE_WRITERS = (
-    (torch._C.PyTorchFileWriter, "__init__"),
-    (torch._C.ScriptModule, "save"),
-    (torch._C.ScriptFunction, "save"),
-)
+HAS_TORCHSCRIPT = hasattr(torch.jit, "script")  # PyTorch 2.16 has none
 _FAKE = torch._C._TorchDispatchModeKey.FAKE
 _PROXY = torch._C._TorchDispatchModeKey.PROXY
+
+
+def native_writers() -> list[tuple[type, str]]:
+    """Methods that open their first argument for writing without going through Python."""
+    scripted = (torch._C.ScriptModule, torch._C.ScriptFunction) if HAS_TORCHSCRIPT else ()
+    saves = [(cls, "save") for cls in scripted]
+    return [(torch._C.PyTorchFileWriter, "__init__"), *saves]
+
+
+def native_readers() -> list[tuple[Any, str, int]]:
+    """Functions that read a file without going through Python, and the position of its name."""
+    loads = [(torch._C, "import_ir_module", 1)] if HAS_TORCHSCRIPT else []
+    return [(torch.UntypedStorage, "from_file", 0), *loads]
+
+
+def is_scripted(module: torch.nn.Module) -> bool:
+    return HAS_TORCHSCRIPT and isinstance(module, torch.jit.ScriptModule)
 
 
 def next_sequence_number() -> int:
@@ -121,7 +133,9 @@ def saved_tensors(node: Node) -> Iterator[Tensor]:
 
 def decorated_code(frame: FrameType) -> CodeType | None:
     """If `frame` is the wrapper that `@torch.no_grad()` adds, the function that it wraps."""
-    if frame.f_code.co_name not in ("decorate_context", "generator_context", "decorate_autocast"):
+    # By module, because PyTorch 2.16 names each wrapper after its context manager.
+    modules = ("torch.utils._contextlib", "torch.amp.autocast_mode")
+    if frame.f_globals.get("__name__") not in modules or "func" not in frame.f_code.co_freevars:
         return None
     return getattr(frame.f_locals.get("func"), "__code__", None)
 

@@ -219,7 +219,7 @@ class Recorder(TorchFunctionMode):
     def _before_module(self, module: nn.Module, args: tuple) -> None:
         if self._is_watching():
             self._in_step = False  # in case a step raised
-            if isinstance(module, torch.jit.ScriptModule):
+            if torch_internals.is_scripted(module):
                 self.recording.blind_spots.add("the inside of TorchScript modules")
             self._guarded(self._networks.enter, module, args)
 

@@ -67,10 +67,7 @@ class LookLog:
         """Keep a pass that is about to run, and ask its nodes for their gradients."""
         writes = [w.last_write.serial for w in backward.reached if w.last_write and w.gradients]
         examined = Examined(
-            backward,
-            self.tracker.serial,
-            self.window.rollout,
-            max(writes, default=-1),
+            backward, self.tracker.serial, self.window.rollout, max(writes, default=-1)
         )
         self.numbers.passes.append(examined)
         self.window.spend(0, self.tracker.keep(*backward.losses))

@@ -17,7 +17,14 @@ class Accepted:
     """Kinds, places such as `train.py:12` or `agent.ipynb:cell 3:12`, and comments in the code."""
 
     def __init__(self, entries: str | Iterable[str]) -> None:
-        entries = [entry.strip() for entry in ([entries] if isinstance(entries, str) else entries)]
+        is_one = isinstance(entries, str) or not isinstance(entries, Iterable)
+        given = [entries] if is_one else list(entries)
+        if not all(isinstance(entry, str) for entry in given):
+            raise TypeError(
+                f"watch() needs no {type(entries).__name__}: it sees every network that runs in "
+                "`with watch() as report:`. Its one argument, `accept`, lists findings to accept."
+            )
+        entries = [str(entry).strip() for entry in given]
         self.kinds = set(entries).intersection(KINDS)
         self.places = []
         for entry in set(entries) - self.kinds:

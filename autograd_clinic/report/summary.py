@@ -6,6 +6,7 @@ import textwrap
 from dataclasses import dataclass, field
 from typing import Any
 
+from autograd_clinic.facts.text import escape_control_codes
 from autograd_clinic.report.links import lesson_link
 from autograd_clinic.rules.findings import Finding, Quote
 
@@ -39,7 +40,8 @@ class Summary:
     def as_text(self) -> str:
         blocks = [_finding_as_text(n, finding) for n, finding in enumerate(self.findings, 1)]
         lists = ["\n- ".join([f"{title}:", *items]) for title, items in self._lists().items()]
-        return "\n\n".join([*(blocks or [self._verdict()]), "\n".join(self._coverage()), *lists])
+        parts = [*(blocks or [self._verdict()]), "\n".join(self._coverage()), *lists]
+        return escape_control_codes("\n\n".join(parts))
 
     def as_html(self, is_whole: bool = False) -> str:
         items = "".join(_finding_as_html(finding, is_whole) for finding in self.findings)

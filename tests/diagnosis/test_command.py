@@ -1,9 +1,14 @@
 """`autograd-clinic diagnose`."""
 
+import itertools
 import json
 import os
+import re
+import site
 import subprocess
 import sys
+import venv
+from pathlib import Path
 
 import nbformat
 import pytest
@@ -13,6 +18,7 @@ from autograd_clinic.commands import limits, outputs
 from autograd_clinic.drawing.dot import LEGEND
 from tests.diagnosis.support import CUT, HEALTHY
 
+DIAGNOSE = [sys.executable, "-m", "autograd_clinic", "diagnose"]
 FOREVER = HEALTHY.replace("range(5)", "range(10**9)")
 BROADCAST = HEALTHY.replace("net(torch.randn(4, 2))", "(net(torch.randn(4, 2)) - torch.randn(4))")
 
@@ -111,13 +117,67 @@ def test_it_replaces_an_old_report_and_not_what_the_script_has_just_written(run,
     (tmp_path / "out.json").write_text('{"findings": []}')  # as the first release wrote it
     assert run("pass") == run("pass") == (2, [])
     assert "could_not_judge" in (tmp_path / "out.json").read_text()
-    assert run("open('mine.json', 'w').write('[1]')", "--json", "mine.json")[0] == 2
+    source = "open('mine.json', 'w').write('[1]')"
+    assert run(source, "--json", "mine.json", "--allow-writes", ".")[0] == 2
     assert (tmp_path / "mine.json").read_text() == "[1]"
 
 
-def test_it_never_writes_over_the_script(run, tmp_path):
-    assert run(HEALTHY, "--json", "train.py")[0] == 2
+@pytest.mark.parametrize("option", ["--json", "--graph", "--html"])
+def test_it_never_writes_over_source(run, tmp_path, option):
+    (tmp_path / "__init__.py").touch()
+    for name in ("train.py", "__init__.py"):
+        assert run(HEALTHY, option, name) == (2, None)
     assert (tmp_path / "train.py").read_text() == HEALTHY
+    assert (tmp_path / "__init__.py").read_text() == ""
+
+
+@pytest.mark.parametrize("pair", list(itertools.combinations(["--json", "--graph", "--html"], 2)))
+def test_one_name_for_two_outputs_is_refused(run, tmp_path, pair, capfd):
+    assert run("print('ran')", pair[0], "a.svg", pair[1], str(tmp_path / "a.svg"))[0] == 2
+    out, err = capfd.readouterr()
+    assert f"{pair[0]} and {pair[1]} both name" in err and not out
+
+
+def test_escape_codes_in_lines_and_names_stay_text(run, capfd):
+    source = BROADCAST.replace(".mean()", ".mean()  # \x1b[31m\x07") + "open('\\x1b[2J', 'w')"
+    assert run(source)[0] == 1
+    out = capfd.readouterr().out
+    assert r"# \x1b[31m\x07" in out and r"files: \x1b[2J." in out and "\x1b" not in out
+
+
+def test_the_outputs_are_written_when_nobody_reads_the_report(tmp_path):
+    (tmp_path / "train.py").write_text(BROADCAST)
+    (tmp_path / "graphviz.py").write_text("raise SystemExit('my own module')")
+    command = [*DIAGNOSE, "--graph", "graph.png", "train.py"]
+    with subprocess.Popen(
+        command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+    assert process.returncode == 1 and (tmp_path / "graph.png").exists()
+
+
+def test_the_script_runs_under_the_python_that_has_its_packages(
+    run, tmp_path_factory, monkeypatch, capfd
+):
+    """The learner's environment has PyTorch and a package of its own, and nothing of ours."""
+    theirs = tmp_path_factory.mktemp("theirs")
+    venv.create(theirs, symlinks=os.name != "nt")
+    python = theirs / ("Scripts" if os.name == "nt" else "bin") / "python"
+    where = [python, "-c", "import site; print(site.getsitepackages()[-1])"]
+    packages = Path(subprocess.check_output(where, text=True).strip())
+    lacks = ("autograd_clinic", "PIL", "psutil", "graphviz", "gymnasium", "matplotlib", "IPython")
+    for entry in (entry for path in site.getsitepackages() for entry in Path(path).iterdir()):
+        if not (any(name in entry.name for name in lacks) or (packages / entry.name).exists()):
+            (packages / entry.name).symlink_to(entry)
+    (packages / "their_maze.py").touch()
+    monkeypatch.setenv("PATH", f"{python.parent}{os.pathsep}{os.environ['PATH']}")
+    status, (finding,) = run("import their_maze\n" + BROADCAST, "--graph", "graph.png")
+    assert (status, finding["kind"]) == (1, "broadcast") and Path("graph.png").exists()
+    assert f"runs under {python}" in capfd.readouterr().err
+    for options, prefix in (([], sys.prefix), (["--python", str(python)], theirs)):
+        run("import sys; print(sys.prefix)\nimport psutil", *options)
+        assert capfd.readouterr().out.startswith(f"{prefix}\n")
 
 
 def test_a_script_runs_as_under_python(tmp_path):
@@ -133,10 +193,11 @@ def test_a_script_runs_as_under_python(tmp_path):
     )
     options = {"cwd": tmp_path, "input": "typed", "capture_output": True, "text": True}
     options["env"] = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-    script = ["train.py", "--steps", "x"]
+    script = ["train.py", "--", "--steps", "x"]
     plain = subprocess.run([sys.executable, *script], **options)
     done = subprocess.run([sys.executable, "-m", "autograd_clinic", "diagnose", *script], **options)
-    assert plain.returncode == done.returncode == 0 and done.stdout.startswith(plain.stdout)
+    in_place = re.sub(r"(?<=[' ])[^' ]*clinic-\w+[\\/]files", "", done.stdout)  # it runs in a copy
+    assert plain.returncode == done.returncode == 0 and in_place.startswith(plain.stdout)
     assert "--steps comes after train.py, so it goes to the script" in done.stderr
 
 
@@ -177,6 +238,7 @@ def test_it_runs_a_notebook_and_leaves_it_unchanged(run, tmp_path, capfd):
         (["--seconds", "0"], "a.py", "above 0"), (["--seconds", "nan"], "a.py", "above 0"),
         (["--steps", "0"], "a.py", "at least 1"), (["--loss", "x"], "a.py", "needs --graph"),
         (["--accept", "brodcast"], "a.py", "one of broadcast, cut-graph"), ([], "a.ipynb", "not a notebook"),
+        (["--python", "no-python"], "a.py", "not a Python 3"), (["--allow-writes", "no"], "a.py", "no folder no"),
     ],
 )  # fmt: skip
 def test_bad_usage_is_named(run, options, name, message, capfd):

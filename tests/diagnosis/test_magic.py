@@ -3,6 +3,7 @@
 import tempfile
 
 import pytest
+import torch
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
@@ -87,7 +88,7 @@ def test_a_set_up_fault_names_the_earlier_cell_once(cell):
     ["while True: update()", "while True:\n        try: update()\n        except: pass"],
     ids=["plain", "bare except"],
 )
-def test_steps_stop_the_cell_and_protect_its_files(cell, tmp_path, loop):
+def test_steps_stop_the_cell_and_keep_a_copy_of_what_it_overwrote(cell, tmp_path, loop):
     (tmp_path / "model.pt").write_text("step 999")
     shown, error = cell(
         f"%%diagnose --steps 3\ntry:\n    {loop}\nfinally:\n    torch.save(1, 'model.pt')"
@@ -97,9 +98,24 @@ def test_steps_stop_the_cell_and_protect_its_files(cell, tmp_path, loop):
         and "Stopped the cell after 3 optimizer steps" in shown
         and "broadcast" in shown
     )
-    assert (tmp_path / "model.pt").read_text() == "step 999" and "left as before: model.pt" in shown
-    cell("torch.save(1, 'model.pt')")
-    assert (tmp_path / "model.pt").read_bytes() != b"step 999"
+    assert torch.load(tmp_path / "model.pt") == 1 and "overwrote or deleted model.pt" in shown
+    assert [path.read_text() for path in tmp_path.glob("clinic-backup-*/*")] == ["step 999"]
+
+
+def test_what_a_stopped_cell_wrote_stays_and_later_cells_use_its_open_files(cell, tmp_path):
+    (tmp_path / "runs").mkdir()
+    for name in ("log", "notes", "gone", "runs/best"):
+        (tmp_path / name).write_text("old ")
+    cell(
+        "%%diagnose --steps 2\nimport os, shutil\nlog = open('log', 'a', buffering=1)\n"
+        "with open('notes', 'w') as file: file.write('new')\n"
+        "os.remove('gone'); shutil.rmtree('runs')\nwhile True: log.write('short '); update()"
+    )
+    cell("log.write('later'); log.close()")
+    assert (tmp_path / "log").read_text() == "old short short later"
+    assert (tmp_path / "notes").read_text() == "new" and not (tmp_path / "runs").exists()
+    (backups,) = tmp_path.glob("clinic-backup-*")
+    assert {(backups / name).read_text() for name in ("notes", "gone", "runs/best")} == {"old "}
 
 
 @pytest.mark.parametrize("work", ["update()", "time.sleep(0.01)"])

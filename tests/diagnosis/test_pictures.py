@@ -176,10 +176,10 @@ def test_a_shared_part_is_one_box_and_the_events_have_pytorchs_versions(run):
     before, after = halves(broken, fixed)
     assert "is at version 5; expected version 4" in broken._recording.passes[-1].error
     assert before.node(
-        "① the forward pass saves version 4 ② first.backward() ③ one.step() makes it version 5 "
-        "④ second.backward() wants version 4, finds 5"
+        "(1) the forward pass saves version 4 (2) first.backward() (3) one.step() makes it version 5 "
+        "(4) second.backward() wants version 4, finds 5"
     )
-    assert after.node("wants version 4, finds 4 ③ one.step() makes it version 5")
+    assert after.node("wants version 4, finds 4 (3) one.step() makes it version 5")
     for half in (before, after):
         trunk = half.node("one network, shared")["_gvid"]
         users = [half.nodes[edge["head"]]["text"] for edge in half.edges if edge["tail"] == trunk]
@@ -195,7 +195,7 @@ def test_another_loss_that_shares_no_box_is_only_listed(run):
     actor_loss.backward()
     """
     drawn = alone(run(source))
-    assert drawn.node("② loss.backward()") is drawn.node("OVERWRITTEN")
+    assert drawn.node("(2) loss.backward()") is drawn.node("OVERWRITTEN")
     assert not drawn.having("critic_loss =")
 
 

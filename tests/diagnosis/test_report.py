@@ -249,5 +249,5 @@ def test_no_word_is_cut_and_each_network_has_its_cut(tmp_path):
     name = "a_very_long_name_for_the_network_that_estimates_the_value_of_each_state"
     source = f"{name} = critic\nopt = both(actor, critic)\nwith torch.no_grad():\n    p = actor(torch.ones(4))\n    v = {name}(torch.ones(4))\ndescend(opt, p.sum() + v.sum())"
     shown = texts(diagnose_source(tmp_path, source))
-    assert shown.count("✂ CUT by no_grad") == 2
+    assert shown.count("CUT by no_grad") == 2
     assert set(re.findall(r"a_very\w+", " ".join(shown))) == {name}

@@ -19,8 +19,8 @@ class Settings:
     accept: list[str] = field(default_factory=list)
     draw: bool = False
     loss: str | None = None
-    folder: str = field(default_factory=os.getcwd)
-    supervisor: int = field(default_factory=os.getpid)
+    folder: str = field(default_factory=os.getcwd)  # paths in the report are relative to it
+    scratch: dict[str, Any] = field(default_factory=dict)  # the fields of a `Scratch`
 
 
 class Phase(IntEnum):

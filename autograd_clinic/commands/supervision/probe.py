@@ -10,12 +10,12 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from autograd_clinic.commands.limits import reason_to_stop
 from autograd_clinic.commands.supervision.channel import VARIABLE, Channel, Phase, Status
-from autograd_clinic.commands.supervision.guard import guard
-from autograd_clinic.commands.supervision.journal import Journal
+from autograd_clinic.commands.supervision.redirect import Redirection
+from autograd_clinic.commands.supervision.scratch import Scratch
 from autograd_clinic.facts.imports import around_import
 
 if TYPE_CHECKING:
@@ -34,16 +34,16 @@ def start() -> None:
 class Probe:
     def __init__(self, channel: Channel) -> None:
         self.channel, self.settings = channel, channel.settings()
-        self.journal = Journal(channel.folder.parent)
+        self.scratch = Scratch(**self.settings.scratch)
+        self.redirection = Redirection(self.scratch)
         self.recorder: Recorder | None = None
         self.recording_is_on = ExitStack()
         self._begin_process()
 
     def connect(self) -> None:
-        guard().journal = self.journal
-        guard().on_failure = lambda why: self._stop(f"Stopped the script: {why}.")
+        self.redirection.install()
+        self._name_original_sources()
         around_import("torch", self._importing_torch)
-        around_import("safetensors", self._importing_safetensors)
         sys.addaudithook(self._on_audit)
         atexit.register(self._end)  # the first to be registered runs last
         if hasattr(os, "register_at_fork"):
@@ -58,11 +58,17 @@ class Probe:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(line_buffering=True)  # or a killed process loses its output
 
+    def _name_original_sources(self) -> None:
+        """Tracebacks and warnings must lead the user to their own file, and not to its copy."""
+        if sys.stderr is not None:
+            write, source = sys.stderr.write, r'[^\n"]*\.(py|ipynb)\b'
+            vars(sys.stderr)["write"] = lambda text: write(self.scratch.unmirror(text, source))
+
     def _begin_process(self) -> None:
         """A forked worker keeps what its parent recorded, and counts only its own steps."""
         self.pid, self.lock, self.status = os.getpid(), threading.RLock(), Status()
         self.inherited, self.reported = self._counts(), self._news()
-        self.started = self.supervisor_seen = time.monotonic()
+        self.started = time.monotonic()
         self.seconds_reporting = 0.0
         self.memory = self.channel.open_status()
 
@@ -73,16 +79,11 @@ class Probe:
             from autograd_clinic.facts import sites
             from autograd_clinic.recorder import Recorder
 
-            guard().cover_torch()
-            sites.working_folder = self.settings.folder
+            self.redirection.redirect_torch()
+            sites.working_folder = self.scratch.mirror(self.settings.folder)
             self.recorder = Recorder(at_safe_point=self._at_safe_point)
             self.reported = self._news()
             self.recording_is_on.enter_context(self.recorder.running())
-
-    @contextmanager
-    def _importing_safetensors(self) -> Iterator[None]:
-        yield
-        guard().cover(sys.modules["safetensors"], "serialize_file", 1)
 
     @contextmanager
     def _phase(self, phase: Phase) -> Iterator[None]:
@@ -124,8 +125,6 @@ class Probe:
             if status.has_news and self.seconds_reporting < allowed:
                 self._report()
                 self.seconds_reporting += time.monotonic() - now
-            if now > self.supervisor_seen + 1:
-                self._look_for_supervisor()
 
     def _report(self) -> None:
         if self.recorder is None or (self._counts(), self._news()) == (
@@ -138,38 +137,31 @@ class Probe:
         # A full disk, or a bug of ours, must not become the script's exception.
         with self._phase(Phase.JUDGING), suppress(Exception):
             settings, news = self.settings, self._news()
-            report = Report(self.recorder.recording, settings.accept)
-            self.channel.write_report(report._as_data(settings.draw, settings.loss))
+            mirrored = map(self.scratch.mirror, filter(os.path.isabs, settings.accept))
+            report = Report(self.recorder.recording, [*settings.accept, *mirrored])
+            data = report._as_data(settings.draw, settings.loss)
+            self.channel.write_report(self._with_original_paths(data))
             self.reported, self.status.has_news = news, False
+
+    def _with_original_paths(self, data: Any) -> Any:
+        if isinstance(data, dict):
+            return {key: self._with_original_paths(value) for key, value in data.items()}
+        if isinstance(data, (list, tuple)):
+            return list(map(self._with_original_paths, data))
+        return self.scratch.unmirror(data) if isinstance(data, str) else data
 
     def _stop(self, why: str) -> NoReturn:
         """Wait to be killed. Raising would run `finally:` blocks, and `except:` could catch it."""
         with self.lock:
             self._publish(Phase.JUDGING)
-            self.channel.ask_to_stop(why)
+            with suppress(OSError):  # the supervisor reports a full disk
+                self.channel.ask_to_stop(why)
             self._report()
             _flush_open_files()
             self._publish(Phase.WAITING)
             while True:
                 with suppress(BaseException):  # a handler of the script's may raise anything
                     time.sleep(1)
-                    self._look_for_supervisor()
-
-    def _look_for_supervisor(self) -> None:
-        """If it was killed, nobody else will end the run or put the files back."""
-        self.supervisor_seen = time.monotonic()
-        with suppress(ImportError):
-            from autograd_clinic.commands.supervision.processes import Family, is_alive
-
-            if not is_alive(self.settings.supervisor):
-                guard().journal, self.recorder = None, None
-                Family(self.channel, self.pid).kill()
-                with suppress(OSError):
-                    os.chdir(self.settings.folder)
-                    restored = self.journal.restore()
-                    self.journal.discard(restored)
-                    print(*restored.sentences(), sep="\n", file=sys.__stderr__, flush=True)
-                os._exit(2)
 
     def _on_audit(self, event: str, args: tuple) -> None:
         if event == "sys.excepthook" and self.recorder is not None:
@@ -185,7 +177,6 @@ class Probe:
                 self.recording_is_on.close()
             self._report()
             self._publish(Phase.ENDED)
-            guard().journal = None  # Python is about to take the modules apart
 
 
 def _flush_open_files() -> None:

@@ -1,9 +1,13 @@
-"""Finds and ends every process of a run."""
+"""Finds and ends every process of a run, even if the supervisor itself is killed."""
 
 import os
+import shutil
+import subprocess
+import sys
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import psutil
 
@@ -23,7 +27,9 @@ class Family:
 
     def __init__(self, channel: Channel, root: int) -> None:
         self._mark = str(channel.folder)
-        self._members = {psutil.Process(root)}
+        self._members: set[psutil.Process] = set()
+        with suppress(psutil.NoSuchProcess):
+            self._members.add(psutil.Process(root))
 
     def note_children(self) -> None:
         self._members = set(filter(is_alive, self._members))
@@ -34,7 +40,7 @@ class Family:
 
     def living(self) -> list[psutil.Process]:
         for process in psutil.process_iter():
-            with suppress(psutil.Error, OSError):
+            with suppress(psutil.Error, OSError, SystemError):  # macOS can raise the last
                 if process.environ().get(VARIABLE) == self._mark:
                     self._members.add(process)
         self.note_children()
@@ -69,3 +75,30 @@ def _is_resource_tracker(process: psutil.Process) -> bool:
     with suppress(psutil.Error):
         return "multiprocessing.resource_tracker" in " ".join(process.cmdline())
     return False
+
+
+@contextmanager
+def watchdog(channel: Channel, root: int) -> Iterator[None]:
+    """Run this module as a process that cleans up when its standard input, our pipe, closes."""
+    command = [sys.executable, "-m", __name__, str(channel.folder), str(root)]
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(
+        command,
+        cwd=Path(__file__).parents[3],
+        stdin=subprocess.PIPE,
+        stdout=quiet,
+        stderr=quiet,
+        start_new_session=True,
+    ) as process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+if __name__ == "__main__":
+    orphaned = Path(sys.argv[1])
+    family = Family(Channel(orphaned), int(sys.argv[2]))
+    sys.stdin.read()
+    family.kill()
+    shutil.rmtree(orphaned.parent, ignore_errors=True)

@@ -1,28 +1,44 @@
 """Starts the program, holds it to its limits, and collects what its probes reported."""
 
+import errno
 import math
 import os
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from autograd_clinic.commands import limits
+from autograd_clinic.commands import CommandError, limits
+from autograd_clinic.commands.supervision import landlock
 from autograd_clinic.commands.supervision.channel import VARIABLE, Channel, Phase, Settings, Status
-from autograd_clinic.commands.supervision.journal import Journal
-from autograd_clinic.commands.supervision.processes import Family, is_alive
+from autograd_clinic.commands.supervision.processes import Family, is_alive, watchdog
+from autograd_clinic.commands.supervision.scratch import NO_ROOM, Access
+from autograd_clinic.commands.supervision.workspace import Workspace
 
 POLL_SECONDS = 0.05
 # How long a process gets to reach a safe point, or one that the script left behind to finish.
 GRACE_SECONDS = 2.0
 LONGEST_JUDGING_SECONDS = LONGEST_IMPORT_SECONDS = 120.0
+NEARLY_FULL_BYTES = 2**20
 _OVERTIME: dict[int, float] = {Phase.JUDGING: LONGEST_JUDGING_SECONDS, Phase.ENDED: 10.0}
+
+
+@dataclass
+class Program:
+    python: str
+    folder: Path  # to run it in
+    script: str | None  # as it was typed. Without one, `arguments` start with "-m"
+    arguments: list[str]
+    may_write_in: list[Path]
 
 
 @dataclass
@@ -64,43 +80,72 @@ class Clock:
         return self.overtime >= 0
 
 
-def supervise(arguments: list[str], folder: Path, settings: Settings, clock: Clock) -> Outcome:
-    """Run `python ARGUMENTS` in `folder`."""
-    journal = Journal.in_a_new_folder()
-    channel = Channel(journal.folder / "channel")
-    channel.folder.mkdir()
-    channel.write_settings(settings)
-    path = [str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH", "")]
-    variables = {VARIABLE: str(channel.folder), "PYTHONPATH": os.pathsep.join(filter(None, path))}
+def supervise(program: Program, settings: Settings, clock: Clock) -> Outcome:
+    """Run the program in a new scratch folder, and leave only its outputs there."""
+    starts = [program.folder, *([Path(program.script).resolve().parent] if program.script else [])]
+    try:
+        # A short name, because the path of a socket in it may have only about 100 characters.
+        with Workspace(Path(tempfile.mkdtemp(prefix="clinic-")).resolve()) as workspace:
+            workspace.prepare(starts, program.may_write_in)
+            outcome = _run(program, workspace, settings, clock)
+            if outcome.failed and shutil.disk_usage(workspace.folder).free < NEARLY_FULL_BYTES:
+                outcome.notes.append(f"The script may have failed because {NO_ROOM}.")
+            outcome.notes += workspace.take_outputs()
+    except OSError as error:
+        reason = NO_ROOM if error.errno in (errno.ENOSPC, errno.EDQUOT) else error
+        raise CommandError(f"cannot run the script in a scratch folder: {reason}") from None
+    return outcome
 
+
+def _run(program: Program, workspace: Workspace, settings: Settings, clock: Clock) -> Outcome:
+    channel = Channel(workspace.folder / "channel")
+    channel.folder.mkdir()
+    channel.write_settings(replace(settings, scratch=asdict(workspace.scratch)))
     outcome = Outcome()
     with _signals_ask_to_stop(channel):
-        child = subprocess.Popen(
-            [sys.executable, *arguments], cwd=folder, env=os.environ | variables
-        )
+        child = _start(program, workspace, channel)
         family = Family(channel, child.pid)
         try:
-            _follow(child, channel, family, settings, clock)
-            outcome.was_cut_short = channel.is_stopping()
-            _wait_for_the_rest(channel, family, outcome.was_cut_short)
+            with watchdog(channel, child.pid):
+                _follow(child, channel, family, settings, clock)
+                outcome.was_cut_short = channel.is_stopping()
+                _wait_for_the_rest(channel, family, outcome.was_cut_short)
         finally:
             status = child.poll()
             killed = family.kill()
             child.wait()
-            # A process that a signal ended did not reach its own end either.
-            died = status is None or status < 0 or status > 255
-            restored = journal.restore(None if outcome.was_cut_short or died else killed)
-        if outcome.was_cut_short:
-            outcome.ending = channel.why_stopping()
-        elif status:
-            outcome.failed, outcome.ending = True, _describe_exit(status)
-        if killed and not outcome.was_cut_short:
-            outcome.notes.append(f"Stopped {len(killed)} process(es) that the script left running.")
-        outcome.notes += restored.sentences()
-        outcome.statuses = list(channel.statuses().values())
-        outcome.reports = [report for _, report in sorted(channel.reports().items())]
-        journal.discard(restored)
+    if outcome.was_cut_short:
+        outcome.ending = channel.why_stopping()
+    elif status:
+        outcome.failed, outcome.ending = True, _describe_exit(status)
+    if killed and not outcome.was_cut_short:
+        outcome.notes.append(f"Stopped {len(killed)} process(es) that the script left running.")
+    outcome.statuses = list(channel.statuses().values())
+    outcome.reports = [report for _, report in sorted(channel.reports().items())]
     return outcome
+
+
+def _start(program: Program, workspace: Workspace, channel: Channel) -> subprocess.Popen:
+    folder = workspace.scratch.locate(str(program.folder), Access.WRITE)
+    command = [program.python, *program.arguments]
+    if program.script is not None:
+        # Python finds the script's own modules beside the real file, so it must not be a link.
+        copy = workspace.copy(os.path.abspath(program.script))
+        command[1:1] = ["--", copy if os.path.isabs(program.script) else program.script]
+    path = [str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH", "")]
+    variables = {
+        VARIABLE: str(channel.folder),
+        "PYTHONPATH": os.pathsep.join(filter(None, path)),
+        "PWD": folder,
+        **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(workspace.folder / "tmp")),
+    }
+    restrict = partial(landlock.allow_writes_only_in, workspace.writable())
+    return subprocess.Popen(
+        command,
+        cwd=folder,
+        env=os.environ | variables,
+        preexec_fn=restrict if landlock.is_available() else None,
+    )
 
 
 def _follow(
@@ -159,7 +204,7 @@ def _describe_exit(status: int) -> str:
 
 @contextmanager
 def _signals_ask_to_stop(channel: Channel) -> Iterator[None]:
-    """Also while the files are put back, which nothing may interrupt."""
+    """The run is then ended in the usual way, with a report."""
 
     def on_signal(*_: object) -> None:
         if channel.folder.exists():

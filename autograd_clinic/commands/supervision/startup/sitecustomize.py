@@ -27,4 +27,9 @@ def _start() -> None:
         importlib.import_module("autograd_clinic.commands.supervision.probe").start()
 
 
-_start()
+try:
+    _start()
+except Exception as error:
+    # Python would go on after an exception here, and the script's writes would not be redirected.
+    os.write(2, f"autograd-clinic: could not start the diagnosis: {error!r}\n".encode())
+    os._exit(2)
