@@ -8,7 +8,7 @@ RUN = PATH="$(CURDIR)/$(ENV)/bin:$$PATH"
 # A notebook's cells must stay in one process, and so does each file of tests.
 SIDE_BY_SIDE ?= -n logical --maxprocesses 2 --dist loadfile
 
-.PHONY: lab test lint test-browser test-further test-frameworks test-gpu test-oldest test-released rerun site student-branch colab-branch
+.PHONY: lab test lint test-browser test-further test-frameworks test-gpu test-newest test-oldest test-released rerun site student-branch colab-branch
 
 # `make lab LESSON=05` opens that lesson.
 LESSON ?= 00
@@ -17,6 +17,7 @@ $(if $(NOTEBOOK),,$(error LESSON must be a notebook's number, such as 05, not '$
 
 lab: $(ENV)/.ready
 	$(RUN) jupyter lab --ip=localhost $(if $(filter 0,$(shell id -u)),--allow-root) \
+		--ServerApp.terminado_settings='shell_command=["$(CURDIR)/scripts/lab_terminal.sh"]' \
 		--LabApp.default_url=/lab/tree/$(NOTEBOOK) $(ARGS)
 
 test: $(ENV)/.ready
@@ -44,6 +45,13 @@ test-frameworks: $(ENV)/.ready
 test-gpu: $(ENV)/.ready
 	$(RUN) python -m pytest -v -m gpu tests/course/test_gpu.py --timings=build/gpu-timings.json \
 		$(if $(MINUTES),--minutes=$(MINUTES)) $(if $(DEVICE),--gpu-device=$(DEVICE)) $(ARGS)
+
+# A resolver can settle for an older release, so this asks for the newest by name.
+test-newest:
+	rm -rf .venv
+	$(MAKE) .venv/.ready CONDA=
+	.venv/bin/python -m pip install --upgrade torch gymnasium
+	$(MAKE) test CONDA=
 
 test-oldest:
 	CONDA="$(CONDA)" scripts/test_oldest.sh

@@ -12,7 +12,8 @@ from autograd_clinic.course.copies import notebook_copies
 ARCHIVE = "autograd-clinic.zip"
 # By kind, so that nothing else in a maintainer's checkout is published.
 SHIPPED = (
-    "README.md", "CONTRIBUTING.md", "LICENSE", "Makefile", "environment.yml", "pyproject.toml",
+    "README.md", "CHANGELOG.md", "CONTRIBUTING.md",
+    "LICENSE", "Makefile", "environment.yml", "pyproject.toml",
     "conftest.py", "autograd_clinic/**/*.py", "helpers/**/*.py", "*/py.typed", "docs/*.*",
     "notebooks/*.ipynb", "examples/*.py", "examples/fixes/*.diff", "scripts/*.py", "scripts/*.sh",
     "tests/**/*.py", "tests/**/*.json", "tests/*.cfg", "website/**/*.*",

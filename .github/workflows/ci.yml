@@ -27,7 +27,7 @@ jobs:
       - uses: actions/setup-python@v7
         with:
           python-version: "3.13"
-      - run: make test CONDA=
+      - run: make test-newest
   oldest:
     if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'
     runs-on: ubuntu-latest
@@ -77,8 +77,6 @@ jobs:
     defaults:
       run:
         shell: bash -el {0}
-    env:
-      PYTHONUTF8: "1"
     steps:
       - uses: actions/checkout@v7
       - uses: mamba-org/setup-micromamba@v3

@@ -41,8 +41,9 @@ def run(options: argparse.Namespace) -> int:
 
 def versions() -> str:
     found, problems = [f"Python {sys.version.split()[0]}"], []
-    for requirement in metadata.requires("autograd-clinic") or ():
-        if ";" in requirement:  # an extra
+    for line in metadata.requires("autograd-clinic") or ():
+        requirement, _, extra = line.partition(";")
+        if extra and "course" not in extra:
             continue
         name, _, oldest = requirement.partition(">=")
         try:
@@ -52,7 +53,7 @@ def versions() -> str:
         if version is None or _numbers(version) < _numbers(oldest):
             state = "missing" if version is None else f"only {version}"
             problems.append(f'{name} is {state}. Run: python -m pip install "{requirement}"')
-        elif name in ("torch", "gymnasium"):
+        elif oldest and name in ("torch", "gymnasium"):
             found.append(f"{name} {version}")
     if problems:
         raise NotReady("\n      ".join(problems))

@@ -1,14 +1,15 @@
 """Write the course's notebooks into a folder, and their scripts into its `examples`.
 
 A file that is already there is never overwritten. To get a fresh copy of one, move it away.
+A folder that holds students' copies only ever gets more of those.
 """
 
 import argparse
 import os
-import sys
 from pathlib import Path
 
 from autograd_clinic.commands import CommandError
+from autograd_clinic.commands.terminal import say, tell
 from autograd_clinic.course import copies
 
 
@@ -24,16 +25,19 @@ def run(options: argparse.Namespace) -> int:
     if folder.exists() and not folder.is_dir():
         raise CommandError(f"{folder} is a file, not a folder")
     try:
-        notebooks = copies.notebook_copies(student=options.student)
-        examples = copies.example_copies(student=options.student)
+        student = options.student or copies.holds_student_copies(folder)
+        notebooks = copies.notebook_copies(student=student)
+        examples = copies.example_copies(student=student)
         written, same = _write_missing(folder, notebooks | examples)
     except OSError as error:
         raise CommandError(f"cannot write to {folder}: {error.strerror or error}") from None
-    print(
+    say(
         f"Wrote {_count(len(written & notebooks.keys()), 'notebook')} and "
         f"{_count(len(written & examples.keys()), 'example file')} to {folder}. "
         f"Already there: {same}."
     )
+    if student and not options.student:
+        say("The folder holds students' copies, so it got no solutions. Those need another folder.")
     if options.student and (kept := copies.left_with_solutions(folder)):
         _warn(
             f"these were kept, and still hold solutions: {', '.join(map(str, kept))}. "
@@ -62,7 +66,7 @@ def _write_missing(folder: Path, files: dict[Path, bytes]) -> tuple[set[Path], i
         elif target.is_file() and target.read_bytes() == content:
             same += 1
         else:
-            print(f"Kept your {path}, which differs from this version.")
+            say(f"Kept your {path}, which differs from this version.")
     return written, same
 
 
@@ -90,5 +94,4 @@ def _count(number: int, noun: str) -> str:
 
 
 def _warn(message: str) -> None:
-    sys.stdout.flush()
-    print(f"autograd-clinic: warning: {message}", file=sys.stderr)
+    tell(f"warning: {message}")

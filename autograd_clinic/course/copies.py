@@ -10,7 +10,8 @@ from autograd_clinic.report.links import notebooks_folder
 
 _HIDDEN_FROM_STUDENTS = {"reveal", "solution", "repair"}
 # What follows a question gives its answer away, so it has to start below the screen.
-_ROOM_TO_VOTE = "*Decide on your answer before you scroll on.*" + "<br>" * 30
+_DECIDE = "*Decide on your answer before you scroll on.*"
+_ROOM_TO_VOTE = _DECIDE + "<br>" * 30
 # The publishing workflow pushes the students' copies to this branch, for Colab to open.
 STUDENT_BRANCH = "student"
 EXAMPLES = Path("examples")
@@ -56,9 +57,16 @@ def hiding_helpers(folder: Path) -> str | None:
     """The user's file that a notebook in `folder` would import in place of `helpers`."""
     if (folder / "helpers/training/runs.py").exists():  # a checkout of the course
         return None
-    # A folder with no `__init__.py` hides nothing: Python prefers the installed package to it.
-    names = ("helpers.py", "helpers/__init__.py")
+    # Python joins two `helpers` folders that have no `__init__.py`, and looks in the user's first.
+    modules = ("display", "exercises", "envs", "language", "models", "training")
+    inner = [f"helpers/{name}{ending}" for name in modules for ending in (".py", "/__init__.py")]
+    names = ("helpers.py", "helpers/__init__.py", *inner)
     return next((name for name in names if (folder / name).exists()), None)
+
+
+def holds_student_copies(folder: Path) -> bool:
+    paths = (folder / entry.file_name for entry in BY_NUMBER)
+    return any(path.is_file() and _DECIDE.encode() in path.read_bytes() for path in paths)
 
 
 def for_students(content: bytes) -> bytes:
@@ -72,7 +80,7 @@ def for_students(content: bytes) -> bytes:
         if cell["cell_type"] == "code":
             cell["outputs"], cell["execution_count"] = [], None
         else:
-            cell["source"] = [_to_student_branch(line) for line in cell["source"]]
+            cell["source"] = [_line_for_students(line) for line in cell["source"]]
     return (json.dumps(notebook, indent=1, ensure_ascii=False) + "\n").encode()
 
 
@@ -87,6 +95,7 @@ def _has_hidden_cells(path: Path) -> bool:
         return False  # the learner's file is not a notebook that anyone could open
 
 
-def _to_student_branch(line: str) -> str:
+def _line_for_students(line: str) -> str:
+    line = line.replace("autograd-clinic lessons ", "autograd-clinic lessons --student ")
     colab_link = r"(colab\.research\.google\.com/github/\S+?/blob/)[^/]+"
     return re.sub(colab_link, rf"\g<1>{STUDENT_BRANCH}", line)

@@ -266,6 +266,9 @@ class Recording:
     blind_spots: set[str] = field(default_factory=set)
     unlisted: set[str] = field(default_factory=set)  # operations that the table lacks
     left_out: list[str] = field(default_factory=list)  # a sentence for each limit that was passed
+    # Since the last step that found a gradient: steps, and each loss's passes that were cleared.
+    empty_steps: int = 0
+    wasted_passes: Counter[object] = field(default_factory=Counter)
     passes_in_threads: int = 0  # other threads are counted, and not recorded
     steps_in_threads: int = 0
     started_processes: bool = False

@@ -13,6 +13,13 @@ from torch import Tensor
 from torch.autograd.graph import Node
 from torch.overrides import TorchFunctionMode
 
+# Not a requirement of the package, because installing it must not upgrade a project's PyTorch.
+# This string compares as a version.
+if torch.__version__ < "2.4":
+    raise RuntimeError(
+        f"The diagnosis needs PyTorch 2.4 or later, and this is {torch.__version__}."
+    )
+
 # The name under which a TorchFunctionMode sees `no_grad` and `set_grad_enabled` switch.
 GRAD_SWITCH = "_set_grad_enabled"
 # The prefix of operations on lists of tensors, such as `torch._foreach_lerp_`.
@@ -116,6 +123,10 @@ def norms(tensors: list[Tensor]) -> list[Tensor]:
 @cache
 def _saved_attributes(node_type: type) -> list[str]:
     return [name for name in dir(node_type) if name.startswith("_raw_saved_")]
+
+
+def can_read_saved_tensors() -> bool:
+    return hasattr(torch._C._autograd.SavedTensor, "data")  # PyTorch 2.8 cannot
 
 
 def saved_tensors(node: Node) -> Iterator[Tensor]:

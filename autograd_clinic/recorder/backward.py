@@ -105,6 +105,10 @@ class BackwardLog:
         unchecked = tracker.last_unchecked_write
         if unchecked is not None and unchecked.serial >= _start_of(values):
             find_overwritten(False)
+            if not torch_internals.can_read_saved_tensors():
+                recording.blind_spots.add(
+                    "what a write before `backward()` did, in this old PyTorch"
+                )
         hooks = [
             node.register_hook(
                 partial(_check_node, backward, torch_internals.sequence_number(node), values)
@@ -132,6 +136,8 @@ class BackwardLog:
             for backward in weight.pending:
                 if weight not in backward.applied:
                     weight.erased.append((backward, site))
+                    if not (backward.was_erased or backward.applied):
+                        self.tracker.recording.wasted_passes[backward.key] += 1
                     backward.was_erased = True
         weight.pending.clear()
 

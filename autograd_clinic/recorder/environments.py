@@ -1,6 +1,7 @@
 """Records what the outermost environment was told, and what it answered."""
 
 import itertools
+import sys
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -112,8 +113,10 @@ class EnvironmentLog:
         if family is Family.VECTOR:
             # The metadata can be shared with other environments, so it is only the second choice.
             mode = getattr(env.unwrapped, "autoreset_mode", env.metadata.get("autoreset_mode"))
-            mode = getattr(mode, "name", "NEXT_STEP")
-            reached = _reached(shown, info.get("final_obs", ()))
+            is_before_1_0 = sys.modules["gymnasium"].__version__.startswith("0.")
+            mode = getattr(mode, "name", "SAME_STEP" if is_before_1_0 else "NEXT_STEP")
+            finals = info.get("final_observation" if is_before_1_0 else "final_obs", ())
+            reached = _reached(shown, finals)
             now, later = mode == "SAME_STEP", mode == "NEXT_STEP"
             return _Answer(shown, reached, reward, terminated, truncated, now, later)
         now = self.was_reset_inside and not np.any(copies.is_over)

@@ -17,6 +17,7 @@ from autograd_clinic.recorder.tracker import Tracker
 
 MOST_TENSORS, NUMBERS_PER_TENSOR, MOST_MOVES, MOST_EVENTS = 32, 4096, 256, 8
 COARSE = (torch.float16, torch.bfloat16)
+AUTOCAST_DEVICES = list(filter(torch.amp.is_autocast_available, ("cpu", "cuda", "mps", "xpu")))
 
 
 class MoveLog:
@@ -40,8 +41,7 @@ class MoveLog:
             self._before = [(tensor, _sample(tensor).clone()) for tensor in some]
 
     def stepped(self, optimizer: torch.optim.Optimizer, facts: Optimizer, site: Site) -> None:
-        devices = ("cpu", "cuda", "mps", "xpu")
-        if self._autocasts or any(map(torch.is_autocast_enabled, devices)):
+        if self._autocasts or any(map(torch.is_autocast_enabled, AUTOCAST_DEVICES)):
             self._step_in_autocast = self._autocasts[0] if self._autocasts else site, site
         pairs, self._before = self._before, []
         if not pairs:

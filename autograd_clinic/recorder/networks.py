@@ -36,6 +36,8 @@ class NetworkLog:
         site = tracker.locator.here() if outer is None else outer.site
         if outer is None and module not in self._outermost:
             self._meet_outermost(module, site)
+        elif outer is not None and network is None:
+            self._adopt(module, outer.outermost.network, site)
         network = network or self._network(module, site, {}, type(module).__name__)
         if network.weights:
             tracker.call = Call(network, site, outer)
@@ -82,6 +84,13 @@ class NetworkLog:
             for part in attribute if type(attribute) in (list, tuple) else ():
                 if isinstance(part, nn.Module):
                     self._network(part, site, names, name)
+
+    def _adopt(self, layer: nn.Module, owner: Network, site: Site) -> None:
+        """Add a layer to a network that had it assigned after its first call."""
+        whole = next((m for m in self._outermost if self._networks.get(m) is owner), None)
+        for path, part in whole.named_modules(prefix=owner.name) if whole is not None else ():
+            if part is layer:
+                owner.weights += self._network(layer, site, {}, path).weights
 
     def _distinct(self, name: str, module: nn.Module) -> str:
         """Two live networks never share a name."""

@@ -54,7 +54,7 @@ class StepLog:
             backward.applied |= moved & backward.reached
         self.passes.since_last_step = []
         self._steps_by_hand += 1
-        self._count_step(self._steps_by_hand)
+        self._count_step(self._steps_by_hand, found_a_gradient=True)
         return True
 
     def stepped(self, optimizer: torch.optim.Optimizer, ran_closure: bool) -> None:
@@ -107,11 +107,14 @@ class StepLog:
             recording.steps.append(step)
         if not recording.non_finite_writes and not all_finite(moved):
             recording.non_finite_writes.append(Write(site, sequence, tracker.serial, True, facts))
-        self._count_step(facts.steps)
+        self._count_step(facts.steps, found_a_gradient=bool(moved))
 
-    def _count_step(self, of_this_optimizer: int) -> None:
+    def _count_step(self, of_this_optimizer: int, found_a_gradient: bool) -> None:
         recording = self.tracker.recording
         recording.step_count += 1
+        recording.empty_steps = 0 if found_a_gradient else recording.empty_steps + 1
+        if found_a_gradient:
+            recording.wasted_passes.clear()
         if of_this_optimizer > recording.update:
             self._take_census()
             recording.update = of_this_optimizer

@@ -25,8 +25,9 @@ class SyncLog:
         tracker, recording = self.tracker, self.tracker.recording
         value, weight = write.value, write.weight
         assert value is not None and weight is not None
-        if not (recording.pass_count or value.is_a(Op.OVERWRITE, Op.ADD, Op.BLEND)):
-            return  # initialisation
+        is_in_use = recording.pass_count and (weight.gradients or weight.read)
+        if not (is_in_use or value.is_a(Op.OVERWRITE, Op.ADD, Op.BLEND)):
+            return  # initialisation, also of a layer that is made later in the run
         weight.written_by_hand = weight.written_by_hand or recording.pass_count > 0
         if value.non_finite_from is not None and not recording.non_finite_writes:
             tracker.keep(value)

@@ -19,6 +19,7 @@ from autograd_clinic.rules import (
     sampling,
     softmax,
     stale_graph,
+    stalled,
     stop_gradient,
     target_network,
 )
@@ -59,6 +60,7 @@ RULES = (
     not_optimized.outside_every_optimizer,
     not_optimized.never_stepped,
     not_optimized.never_used,
+    stalled.learning_stopped,
     stale_graph.growing_graph,
     ppo_ratio.always_one,
 )

@@ -153,6 +153,11 @@ NEVER_STEPPED = Form(
     "not-optimized", "suspicion", Rank.BOOKKEEPING, "NO STEP FOLLOWS",
     "{site} gives {weights} a gradient again and again, but their optimizer never steps.",
 )
+STEPS_STOP = Form(
+    "not-optimized", "suspicion", Rank.BOOKKEEPING, "NO STEP FOLLOWS ANY MORE",
+    "{site} trained {weights} at first. But the gradients of its last {count} backward passes "
+    "were cleared before any step used them, so learning has stopped.",
+)
 NEVER_USED = Form(
     "not-optimized", "suspicion", Rank.SYMPTOM, "HOLDS UNUSED WEIGHTS",
     "{site} {builds} `{optimizer}` with {weights}, but {why}, so they never change.",
@@ -166,6 +171,11 @@ NO_BACKWARD_AT_ALL = Form(
 STEP_WITHOUT_GRADIENT = Form(
     "no-backward", "suspicion", Rank.SYMPTOM, "STEP WITH NO GRADIENT",
     "{site} calls `{optimizer}.step()`, but finds no gradient on {weights}, so they never change.",
+)
+GRADIENTS_STOP = Form(
+    "no-backward", "suspicion", Rank.SYMPTOM, "NO GRADIENT ANY MORE",
+    "{site} calls `{optimizer}.step()`, which trained {weights} at first. But the last {count} "
+    "steps found no gradient, so learning has stopped.",
 )
 NOT_A_SCALAR = Form(
     "no-backward", "fault", Rank.STOPS_BACKWARD, "NOT ONE NUMBER",

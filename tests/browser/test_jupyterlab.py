@@ -3,19 +3,49 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
+from pathlib import Path
 
 import nbformat
 import pytest
-from maintenance import select
+from maintenance import ROOT, select
 
 from tests.course.support import exercises_in
 from tests.diagnosis.test_magic import SET_UP
 
 pytestmark = pytest.mark.browser
 (LESSON,) = select(["01"])
+OFFLINE = [
+    "--no-browser",
+    "--LabApp.news_url=",
+    "--LabApp.extension_manager=readonly",
+    "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+]
+
+
+@contextmanager
+def serving(command, folder, **variables):
+    """Start JupyterLab with its settings in `folder`, and give its address and token."""
+    for name in ("config", "data", "runtime"):
+        variables[f"JUPYTER_{name.upper()}_DIR"] = str(folder / name)
+    server = subprocess.Popen(
+        command, cwd=folder, env=os.environ | variables, start_new_session=True
+    )
+    try:
+        deadline = time.monotonic() + 90
+        while not list(folder.glob("runtime/jpserver-*-open.html")):
+            assert server.poll() is None and time.monotonic() < deadline, "JupyterLab did not start"
+            time.sleep(0.2)
+        info = json.loads(next(folder.glob("runtime/jpserver-*.json")).read_text())
+        assert info["token"]
+        yield info
+    finally:
+        os.killpg(server.pid, signal.SIGTERM)
+        server.wait(30)
 
 
 @pytest.fixture
@@ -26,27 +56,10 @@ def lesson_url(tmp_path):
     settings.mkdir(parents=True)
     # Otherwise cells out of view are not in the page.
     (settings / "tracker.jupyterlab-settings").write_text('{"windowingMode": "none"}')
-    folders = {
-        f"JUPYTER_{name.upper()}_DIR": str(tmp_path / name)
-        for name in ("config", "data", "runtime")
-    }
-    server = subprocess.Popen(
-        [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1",
-         "--LabApp.news_url=", "--LabApp.extension_manager=readonly",
-         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"],
-        cwd=tmp_path, env=os.environ | folders,
-    )  # fmt: skip
-    try:
-        deadline = time.monotonic() + 90
-        while not list(tmp_path.glob("runtime/jpserver-*-open.html")):
-            assert server.poll() is None and time.monotonic() < deadline, "JupyterLab did not start"
-            time.sleep(0.2)
-        info = json.loads(next(tmp_path.glob("runtime/jpserver-*.json")).read_text())
-        assert info["token"]
+    with serving(
+        [sys.executable, "-m", "jupyterlab", "--allow-root", "--ip=127.0.0.1", *OFFLINE], tmp_path
+    ) as info:
         yield f"{info['url']}lab/tree/{LESSON.name}?token={info['token']}"
-    finally:
-        server.terminate()
-        server.wait(30)
 
 
 def test_read_run_switch_solve_and_reopen(page, lesson_url, tmp_path):
@@ -134,3 +147,32 @@ def test_an_endless_cell_shows_its_findings_and_an_interrupt_gives_the_report(
     output.get_by_text("KeyboardInterrupt").first.wait_for()
     page.screenshot(path=tmp_path / "report.png")
     assert "still running" not in output.inner_text() and output.get_by_role("link").count()
+
+
+def test_the_terminal_of_make_lab_has_the_courses_python(page, tmp_path):
+    """Start-up files put another `python` first, and JupyterLab starts in `notebooks`."""
+    (tmp_path / "python").write_text("#!/bin/sh\necho wrong")
+    (tmp_path / "python").chmod(0o755)
+    for name in (".bashrc", ".bash_profile"):
+        (tmp_path / name).write_text(f"export PATH={tmp_path}:$PATH")
+    # `-o` keeps `make` from building the environment again under the running tests.
+    environment = Path(sys.prefix).name
+    make = ["make", "-C", ROOT, "-o", f"{environment}/.ready", f"ENV={environment}", "lab"]
+    with serving(
+        [*make, f"ARGS={' '.join(OFFLINE)}"], tmp_path, HOME=str(tmp_path), SHELL="/bin/bash"
+    ) as info:
+        page.goto(f"{info['url']}lab/tree/notebooks/{LESSON.name}?token={info['token']}")
+        page.get_by_text("| Idle").wait_for()
+        page.locator('.jp-FileBrowser [data-command="launcher:create"]').click()
+        page.locator(".jp-LauncherCard", has_text="Terminal").click()
+        page.locator(".xterm-screen").wait_for()
+        page.wait_for_timeout(1000)
+        log = tmp_path / "log"
+        page.keyboard.type(
+            f"python examples/05_ppo_shared_encoder.py &> {log}; echo ended >> {log}\n"
+        )
+        deadline = time.monotonic() + 90
+        while not (log.exists() and "ended" in log.read_text("utf-8")):
+            assert time.monotonic() < deadline, "the command did not end"
+            page.wait_for_timeout(200)
+    assert "modified by an inplace operation" in log.read_text("utf-8")

@@ -131,6 +131,20 @@ def test_student_copies_over_full_ones_say_what_still_holds_solutions(tmp_path, 
     assert replaced.name not in warning and deleted.name not in warning
 
 
+def test_nothing_that_a_student_is_told_to_run_writes_the_solutions(tmp_path, capsys):
+    main(["lessons", "--student", str(tmp_path)])
+    texts = [
+        path.read_text("utf-8") for path in [*tmp_path.glob("*.ipynb"), ROOT / "docs/teaching.md"]
+    ]
+    commands = re.findall("autograd-clinic lessons[^`]*", "".join(texts))
+    assert len(commands) > len(LESSONS) and all("--student" in command for command in commands)
+    # Older copies leave the option out.
+    (tmp_path / LESSONS[0].name).unlink()
+    assert main(["lessons", str(tmp_path)]) == 0
+    assert (tmp_path / LESSONS[0].name).exists() and copies.left_with_solutions(tmp_path) == []
+    assert "got no solutions" in capsys.readouterr().out
+
+
 def test_a_students_own_edits_bring_no_warning(tmp_path, capsys):
     main(["lessons", "--student", str(tmp_path)])
     edited = tmp_path / LESSONS[0].name
@@ -142,16 +156,20 @@ def test_a_students_own_edits_bring_no_warning(tmp_path, capsys):
 
 @pytest.mark.parametrize(
     ("own", "hides"),
-    [("helpers.py", True), ("helpers/__init__.py", True), ("helpers/plots.py", False)],
+    [
+        ("helpers.py", True),
+        ("helpers/__init__.py", True),
+        ("helpers/plots.py", False),
+        ("helpers/models.py", True),
+    ],
 )
 def test_lessons_warns_just_when_ones_own_helpers_hide_the_courses(own, hides, tmp_path, capsys):
     (tmp_path / own).parent.mkdir(exist_ok=True)
     (tmp_path / own).touch()
     assert main(["lessons", str(tmp_path)]) == 0
     assert (f"{tmp_path / own} hides the course's" in capsys.readouterr().err) == hides
-    find = "import importlib.util; print(importlib.util.find_spec('helpers').origin)"
-    origin = subprocess.check_output([sys.executable, "-c", find], cwd=tmp_path, text=True)
-    assert (Path(origin.strip()) == tmp_path / own) == hides
+    lessons_import = [sys.executable, "-c", "from helpers.models import MLP"]
+    assert bool(subprocess.run(lessons_import, cwd=tmp_path).returncode) == hides
 
 
 def test_the_courses_own_helpers_hide_nothing():
@@ -185,7 +203,9 @@ def test_this_machine_is_ready(capsys):
 def test_each_failure_says_what_to_do(monkeypatch, capsys):
     monkeypatch.setenv("CLINIC_DEVICE", "tpu")
     monkeypatch.setattr(picture, "which", lambda *args, **kwargs: None)
-    monkeypatch.setattr(check.metadata, "requires", lambda name: ["torch>=99", "no-such-package"])
+    monkeypatch.setattr(
+        check.metadata, "requires", lambda name: ["torch>=99; extra == 'course'", "no-such-package"]
+    )
     monkeypatch.setattr("jupyter_core.paths.jupyter_path", lambda name: [])
     assert main(["check"]) == 1
     out = capsys.readouterr().out

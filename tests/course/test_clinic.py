@@ -10,6 +10,7 @@ from autograd_clinic.course.catalogue import CLINIC
 from autograd_clinic.course.exercises import charts, clinic
 from helpers import exercises
 from tests.course.support import cells, define, exercises_in
+from tests.diagnosis.support import errors_of_faults
 
 NOTEBOOK = path_of(CLINIC)
 PATIENTS = {name: rest for name, *rest in exercises_in(NOTEBOOK)}
@@ -35,11 +36,9 @@ def patient(name, is_repaired):
 
 def is_well(name, update, seed):
     label, low, high = HEALTHY[name]
-    try:
-        curve = charts.train(name, update, seed).curves[label]
-    except RuntimeError:
-        return False
-    return low <= mean(curve[-5:]) <= high
+    with errors_of_faults():
+        return low <= mean(charts.train(name, update, seed).curves[label][-5:]) <= high
+    return False
 
 
 def test_every_patient_is_in_the_notebook():

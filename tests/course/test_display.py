@@ -150,3 +150,29 @@ def test_a_huge_graph_is_cut_short_within_seconds():
     assert "cut short" in display.torchviz_graph(unrolled(case()[0])).description
     marked = display.marked_graph(lambda agent, batch: unrolled(agent).backward(), case)
     assert "reaches actor" in marked.description and time.process_time() - start < 20
+
+
+def test_training_runs_the_code_as_the_reader_has_patched_it(monkeypatch):
+    def trainer(seed):
+        net = torch.nn.Linear(1, 1, bias=False)
+        torch.nn.init.zeros_(net.weight)
+        net(torch.ones(1)).backward()
+        torch.optim.SGD(net.parameters(), lr=1).step()
+        yield training.Snapshot(net, 0, 1, {})
+
+    def scores():
+        runs = display.train_all({"a": trainer}, lambda net: net.weight.item(), [0, 1, 2])
+        return [run.score for run in runs["a"]]
+
+    state = torch.get_rng_state()
+    assert scores() == [-1] * 3 and torch.equal(state, torch.get_rng_state())
+    monkeypatch.setattr(torch.optim.SGD, "step", lambda self: None)
+    assert scores() == [0] * 3
+
+
+def test_each_answer_of_a_matrix_keeps_its_place():
+    found = display.failures_of(lambda *cell: cell, "ab", ["first", "2 nd"], [4, 7])
+    assert found == {
+        row: {column: [(row, column, 4), (row, column, 7)] for column in ("first", "2 nd")}
+        for row in "ab"
+    }

@@ -6,7 +6,9 @@ import shutil
 import site
 import subprocess
 import sys
+import tomllib
 import venv
+import zipfile
 from pathlib import Path
 
 import nbformat
@@ -68,7 +70,7 @@ def run_elsewhere(tmp_path):
         if "autograd_clinic" not in entry.name and not (packages / entry.name).exists():
             (packages / entry.name).symlink_to(entry)
     assert run("-c", "import autograd_clinic").returncode
-    run.folder = folder
+    run.folder, run.packages = folder, packages
     return run
 
 
@@ -81,8 +83,20 @@ def run_notebook(run, name, **variables):
 def test_the_wheel_holds_the_notebooks_and_examples_and_runs_a_notebook(
     copy_of_project, run_elsewhere
 ):
+    strays = [
+        "notebooks/.ipynb_checkpoints/01_mine.ipynb",
+        "helpers/.ipynb_checkpoints/a.py",
+        "examples/model.pt",
+    ]
+    for stray in strays:
+        (copy_of_project / stray).parent.mkdir(exist_ok=True)
+        (copy_of_project / stray).touch()
     subprocess.run([sys.executable, "-m", "build"], cwd=copy_of_project, check=True)
     (wheel,) = (copy_of_project / "dist").glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        assert not [
+            name for name in archive.namelist() if "ipynb_checkpoints" in name or ".pt" in name
+        ]
     assert run_elsewhere("-m", "pip", "install", "--no-deps", wheel).returncode == 0
     assert run_elsewhere("-m", "autograd_clinic", "lessons", ".").returncode == 0
     folder = run_elsewhere.folder
@@ -90,11 +104,33 @@ def test_the_wheel_holds_the_notebooks_and_examples_and_runs_a_notebook(
     assert written == notebook_copies(student=False) | example_copies(student=False)
     run_notebook(run_elsewhere, NOTEBOOKS[0].name)
 
+    (folder / "helpers").mkdir()
+    for name in ("plots", "models"):  # the course has a `helpers.models` too
+        (folder / "helpers" / f"{name}.py").write_text("MINE = True")
+    done = run_elsewhere("-c", "from helpers import models, plots; print(models.MINE, plots.MINE)")
+    assert done.stdout.split() == ["True", "True"], done.stderr
+
+
+def test_installing_the_diagnosis_upgrades_neither_pytorch_nor_gymnasium():
+    required = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"][
+        "dependencies"
+    ]
+    assert [name for name in required if name.startswith(("torch", "gym", "numpy"))] == [
+        "torch",
+        "numpy",
+    ]
+
 
 def test_a_lone_notebook_installs_from_a_git_url(copy_of_project, run_elsewhere):
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for arguments in (["init"], ["add", "."], ["commit", "-m", "Test"]):
         subprocess.run([*git, *arguments], cwd=copy_of_project, check=True, capture_output=True)
+    # Then only the setup cell can give torchviz its `distutils`, on Python 3.12 and later.
+    for link in [
+        *run_elsewhere.packages.glob("torchviz*"),
+        *run_elsewhere.packages.glob("distutils-*.pth"),
+    ]:
+        link.unlink()
     lesson = shutil.copy(select(["01"])[0], run_elsewhere.folder)
     run_notebook(run_elsewhere, lesson, CLINIC_SOURCE=f"git+{copy_of_project.as_uri()}")
 
@@ -139,6 +175,14 @@ def test_every_link_in_a_copy_for_colab_leads_to_a_file_of_its_branch(
         nbformat.validate(notebook := nbformat.reads(files[Path(name)].decode(), as_version=4))
         prose = [cell.source for cell in notebook.cells if cell.cell_type == "markdown"]
         outputs = [cell.get("outputs") for cell in notebook.cells]
+        for target, anchor in re.findall(r"(\w+\.ipynb|\]\()#([^)]+)", str(prose)):
+            content = files[Path(name if target == "](" else target)].decode()
+            ids = [
+                cell.metadata.id
+                for cell in nbformat.reads(content, as_version=4).cells
+                if cell.source.startswith("#")
+            ]
+            assert anchor in [f"scrollTo={one}" for one in ids]
         links = re.findall(r'(?:\]\(|href=")([^)#"]+)', f"{prose} {outputs}")
         ours = [link for link in links if "example/" in link or not link.startswith("http")]
         assert len(ours) > 1

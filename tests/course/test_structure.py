@@ -125,7 +125,7 @@ def test_it_is_ready_for_colab(path):
     assert colab_line(repository, path.name) in cells(path)[0].source
     assert nbformat.read(path, as_version=4).metadata.accelerator == "GPU"
     setup = code_cells(path)[0].source
-    assert setup == cells(NOTEBOOKS[0], "setup")[0].source and len(setup.splitlines()) <= 6
+    assert setup == cells(NOTEBOOKS[0], "setup")[0].source and len(setup.splitlines()) <= 8
     assert f"git+https://github.com/{repository}@{tag}" in setup
 
 

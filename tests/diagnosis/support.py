@@ -2,7 +2,7 @@ import linecache
 import re
 import textwrap
 import warnings
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import torch
 
@@ -42,8 +42,29 @@ def both(*nets, **options): return Adam([p for net in nets for p in net.paramete
 """
 
 
+ERRORS_OF_FAULTS = (
+    "does not require grad",
+    "modified by an inplace operation",
+    "a second time",
+    "only for scalar outputs",
+    "invalid values",
+    "Inference tensors",
+    "Mismatch in shape",
+)
+
+
 class Enough(BaseException):
     pass
+
+
+@contextmanager
+def errors_of_faults():
+    """A planted fault may make PyTorch raise. Any other error means that the script is broken."""
+    try:
+        yield
+    except (RuntimeError, ValueError) as error:
+        if not any(fragment in str(error) for fragment in ERRORS_OF_FAULTS):
+            raise
 
 
 def diagnose_file(path, steps=200):
@@ -56,7 +77,7 @@ def diagnose_file(path, steps=200):
     recorder, code = Recorder(stop_when_enough), compile(path.read_bytes(), str(path), "exec")
     linecache.checkcache(str(path))
     quiet = warnings.catch_warnings(action="ignore")
-    with quiet, torch.enable_grad(), suppress(Enough, Exception), recorder.running():
+    with quiet, torch.enable_grad(), suppress(Enough), errors_of_faults(), recorder.running():
         exec(code, {"__name__": "__main__"})
     report = Report(recorder.recording)
     assert_saw_everything(report)

@@ -566,3 +566,18 @@ def test_an_attached_target_is_found_with_any_discount(target, loss, tmp_path):
     descend(both(critic), {loss})
     """
     assert listed(diagnose_source(tmp_path, source)) == marked(source)
+
+
+def test_an_infinity_that_begins_late_is_found_like_a_nan(tmp_path):
+    source = """
+    opt = both(critic)
+    for i in range(60):
+        bonus = torch.full((16, 1), 100.0 * (i == 50)).exp()  # 1. non-finite fault 10
+        descend(opt, (critic(data()[0]) + bonus).mean())
+    """
+    assert listed(diagnose_source(tmp_path, source)) == marked(source)
+
+
+def test_a_broken_script_is_not_taken_for_a_missed_fault(tmp_path):
+    with pytest.raises(RuntimeError, match="shapes cannot be multiplied"):
+        diagnose_source(tmp_path, "critic(torch.ones(1, 9))")

@@ -1,15 +1,13 @@
-"""A long `watch` skims the updates that repeat, and still finds what begins late."""
+"""A default `watch` finds a fault that begins late in a run."""
 
 import linecache
 import textwrap
-from contextlib import suppress
 
 import pytest
 import torch
 
 from autograd_clinic import watch
-from tests.diagnosis.support import PRELUDE, listed, marked
-from tests.diagnosis.test_cases import CASES_FOLDER
+from tests.diagnosis.support import PRELUDE, errors_of_faults, listed, marked
 from tests.diagnosis.test_watching import hooks, train
 
 LATE = {
@@ -39,6 +37,54 @@ LATE = {
             spread = r.std()  # 1. non-finite fault 10
             descend(opt, (critic(s)[:, 0] * r / spread).mean())
     """,
+    "a broadcast on the same line": """
+        opt = Adam(critic.parameters())
+        for i in range(80):
+            returns = torch.randn((16,) if i >= 50 else (16, 1))
+            descend(opt, (critic(data()[0]) - returns).square().mean())  # 1. broadcast suspicion 06
+    """,
+    "a graph that is used again": """
+        opt = Adam(critic.parameters())
+        for i in range(60):
+            if i != 50:
+                v = critic(data()[0])  # 1. stale-graph fault 09
+            descend(opt, v.square().mean())
+    """,
+    "a new layer": """
+        opt = Adam(critic.parameters())  # 1. not-optimized suspicion 12
+        for i in range(90):
+            if i == 70:
+                critic[2] = nn.Linear(16, 1)
+            descend(opt, critic(data()[0]).square().mean())
+    """,
+    "no more steps": """
+        opt = Adam(critic.parameters())
+        for i in range(90):
+            opt.zero_grad()
+            critic(data()[0]).square().mean().backward()  # 1. not-optimized suspicion 12
+            if i < 70:
+                opt.step()
+    """,
+    "no more backward passes": """
+        opt = Adam(critic.parameters())
+        for i in range(90):
+            opt.zero_grad()
+            if i < 70:
+                critic(data()[0]).square().mean().backward()
+            opt.step()  # 1. no-backward suspicion 00
+    """,
+    "no fault: one network rests, and then gradients only explain the other": """
+        one, two = Adam(critic.parameters()), Adam(actor.parameters())
+        for i in range(60):
+            descend(one, critic(data()[0]).square().mean())
+            two.zero_grad()
+            if i < 30:
+                actor(data()[0]).square().mean().backward()
+            two.step()
+        for i in range(20):
+            critic.zero_grad()
+            critic(torch.randn(4, requires_grad=True)).backward()
+    """,
     "a second loss": """
         opt = Adam(critic.parameters())
         for i in range(60):
@@ -51,37 +97,20 @@ LATE = {
 }
 
 
-def watched(path, **options):
+def watched(path):
     linecache.checkcache(str(path))
-    with suppress(RuntimeError), torch.enable_grad(), watch(**options) as report:
+    with errors_of_faults(), torch.enable_grad(), watch() as report:
         exec(compile(path.read_bytes(), str(path), "exec"), {"__name__": "__main__"})
     return report
 
 
-def watched_source(tmp_path, source, **options):
-    (tmp_path / "train.py").write_text(PRELUDE + textwrap.dedent(source))
-    return watched(tmp_path / "train.py", **options)
-
-
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", LATE)
-def test_a_fault_that_begins_while_it_skims_is_found(name, tmp_path):
-    report = watched_source(tmp_path, LATE[name])
-    assert report._recording.skimmed_passes > 20
+def test_a_fault_that_begins_late_is_found(name, tmp_path):
+    (tmp_path / "train.py").write_text(PRELUDE + textwrap.dedent(LATE[name]))
+    report = watched(tmp_path / "train.py")
     assert listed(report) == marked(LATE[name]), report
-
-
-def test_a_failure_that_it_only_skimmed_says_how_to_get_the_cause(tmp_path):
-    source = """
-        opt = Adam(critic.parameters())
-        for i in range(60):
-            if i != 50:
-                v = critic(data()[0])
-            descend(opt, v.square().mean())
-    """
-    report = watched_source(tmp_path, source)
-    assert not report.judged and "`watch(skim=False)`" in str(report)
-    assert watched_source(tmp_path, source, skim=False).findings[0].kind == "stale-graph"
+    assert "ModuleList" not in str(report), "a new layer is registered, and needs a new optimizer"
 
 
 def test_a_long_run_is_counted_whole_and_left_unchanged():
@@ -90,16 +119,4 @@ def test_a_long_run_is_counted_whole_and_left_unchanged():
         result = train(100, ("dropout", "attention"))
     assert all(map(torch.equal, plain, result)) and hooks() == before
     assert "Saw 100 backward passes and 100 optimizer steps" in str(report)
-    assert report._recording.skimmed_passes > 80 and report.findings == []
-
-
-@pytest.mark.parametrize(
-    "name",
-    ["time_limit_as_terminal", "returns_leak", "sampler_gets_base_weights",
-     *(pytest.param(slow, marks=pytest.mark.further) for slow in ("dueling_no_terminal_mask", "explorer_is_a_copy"))],
-)  # fmt: skip
-def test_a_skimmed_case_and_its_twin_are_told_apart(name):
-    case = CASES_FOLDER / name
-    assert watched(case / "bug.py").findings
-    twin = watched(case / "fixed.py")
-    assert twin.findings == [] and twin.judged and twin._recording.skimmed_passes
+    assert report.findings == []

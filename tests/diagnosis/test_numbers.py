@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from autograd_clinic import Report
 from autograd_clinic.rules import numbers
 from autograd_clinic.rules.numbers import kinds
-from autograd_clinic.rules.numbers.fitting import exact_fit
+from autograd_clinic.rules.numbers.fitting import exact_fit, mostly
 from autograd_clinic.rules.numbers.matching import nearest_among
 from tests.diagnosis.support import (
     HEALTHY,
@@ -234,3 +234,8 @@ def test_networks_keep_their_names_however_long_the_first_rollout_is(steps, tmp_
         main()
     """
     assert "reaches judge" in diagnose_source(tmp_path, source).graph().description
+
+
+def test_mostly_means_nine_in_ten():
+    assert mostly(np.arange(100) < 90) and not mostly(np.arange(100) < 89)
+    assert not mostly(np.ones(2, bool), at_least=3)

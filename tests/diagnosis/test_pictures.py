@@ -2,6 +2,7 @@
 
 import json
 import re
+import string
 import textwrap
 import weakref
 from dataclasses import dataclass
@@ -18,6 +19,9 @@ from autograd_clinic.drawing.picture import run_dot
 from tests.diagnosis.support import diagnose_file, diagnose_source
 from tests.diagnosis.test_cases import GRAPH_CASES
 
+# Colab has only Liberation 1.07. These are ASCII and the few of its symbols that we use.
+COLAB_GLYPHS = set(string.printable + "…→◄─")
+
 
 @dataclass
 class Drawn:
@@ -31,6 +35,7 @@ class Drawn:
         graph = json.loads(run_dot(source, "json"))
         for part in (*graph["objects"], *graph.get("edges", ())):
             part["text"] = " ".join(op["text"] for op in part.get("_ldraw_", ()) if "text" in op)
+            assert set(part["text"]) <= COLAB_GLYPHS, "Colab's font would show a box"
         nodes = {node["_gvid"]: node for node in graph["objects"] if node.get("style") != "invis"}
         return Drawn(nodes, [e for e in graph.get("edges", ()) if e.get("style") != "invis"])
 

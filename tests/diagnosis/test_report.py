@@ -74,7 +74,7 @@ def test_a_graph_of_a_new_shape_is_judged_whenever_it_appears(source, tmp_path):
     ("source", "reason"),
     [
         ("critic(torch.ones(4))", "no backward pass ran"),
-        ("descend(both(critic), critic(torch.ones(4))); 1 / 0", "raised ZeroDivisionError"),
+        ("descend(both(critic), critic(torch.ones(4))); Normal(0, -1)", "raised ValueError"),
         (
             "try: critic(torch.ones(4)).backward(torch.ones(9))\nexcept RuntimeError: pass",
             "backward pass at",

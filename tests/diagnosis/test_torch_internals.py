@@ -85,6 +85,7 @@ def test_saved_tensors_can_be_read_after_a_write():
     data = torch.ones(2)
     product = weight() * data
     data.add_(1)
+    assert internals.can_read_saved_tensors()
     assert [t.data_ptr() for t in internals.saved_tensors(product.grad_fn)] == [data.data_ptr()]
 
 
@@ -92,7 +93,9 @@ def test_decorated_code():
     def inner():
         return internals.decorated_code(sys._getframe(1))
 
-    assert torch.no_grad()(inner)() is inner.__code__ and inner() is None
+    for decorator in (torch.no_grad(), torch.inference_mode(), torch.autocast("cpu")):
+        assert decorator(inner)() is inner.__code__
+    assert inner() is None
 
 
 def test_is_compiled():
@@ -128,8 +131,10 @@ def test_is_tracing():
         return x + 1
 
     note(torch.ones(1)), make_fx(note)(torch.ones(1))
-    torch.jit.trace(note, torch.ones(1), check_trace=False)
-    assert seen == [False, True, True]
+    assert seen == [False, True]
+    if internals.HAS_TORCHSCRIPT:
+        torch.jit.trace(note, torch.ones(1), check_trace=False)
+        assert seen == [False, True, True]
 
 
 def test_is_dispatched_in_python():

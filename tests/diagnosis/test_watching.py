@@ -307,16 +307,38 @@ PROGRAMS = {
 }
 
 
-@pytest.mark.filterwarnings(
-    "ignore::DeprecationWarning", "ignore::FutureWarning", "error::torch.jit.TracerWarning"
-)
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_watching_breaks_no_program(name):
+    if name in ("script", "trace") and not hasattr(torch.jit, name):
+        pytest.skip("this PyTorch has no TorchScript")
+    if name == "trace":
+        warnings.simplefilter("error", torch.jit.TracerWarning)
     torch.manual_seed(0)
     with watch():  # first, because TorchScript would remember a class that it has compiled
         watched = PROGRAMS[name]()
     torch.manual_seed(0)
     assert torch.equal(watched, PROGRAMS[name]())
+
+
+def test_a_model_as_the_argument_is_explained():
+    for mistake in (nn.Linear(1, 1), nn.Sequential(nn.Linear(1, 1))):
+        with pytest.raises(TypeError, match="it sees every network"), watch(mistake):
+            pass
+
+
+def test_a_picture_is_not_saved_over_another_kind_of_file(tmp_path):
+    with watch() as report:
+        train(1)
+    picture = report.graph()
+    for name, content in {"mine.py": "x = 1", "__init__.py": "", "notes": "mine"}.items():
+        (tmp_path / name).write_text(content)
+        with pytest.raises(ValueError, match="Will not write a picture over"):
+            picture.save(tmp_path / name)
+        assert (tmp_path / name).read_text() == content
+    for _ in range(2):
+        picture.save(tmp_path / "graph.png")
+    assert (tmp_path / "graph.png").read_bytes() == picture.png
 
 
 def test_warnings_keep_their_lines():

@@ -75,6 +75,20 @@ def test_sampling_follows_the_softmax():
     torch.testing.assert_close(actions.bincount() / 50_000, p, atol=0.01, rtol=0)
 
 
+def test_exploring_takes_a_random_action_with_probability_epsilon():
+    torch.manual_seed(0)
+    actions = training.explore(torch.tensor([0.0, 1.0, 0.0, 0.0]).expand(50_000, 4), epsilon=0.4)
+    expected = torch.tensor([0.1, 0.7, 0.1, 0.1])
+    torch.testing.assert_close(actions.bincount() / 50_000, expected, atol=0.01, rtol=0)
+
+
+def test_a_soft_update_moves_the_target_by_that_fraction():
+    target, online = torch.nn.Linear(1, 1, bias=False), torch.nn.Linear(1, 1, bias=False)
+    torch.nn.init.constant_(target.weight, 2), torch.nn.init.constant_(online.weight, 12)
+    training.soft_update(target, online, 0.1)
+    assert (target.weight.item(), online.weight.item()) == (pytest.approx(3), 12)
+
+
 def test_clinic_seed_shifts_every_seed(monkeypatch):
     monkeypatch.setenv("CLINIC_SEED", " 7 ")
     assert training.seeds() == [7, 8, 9]

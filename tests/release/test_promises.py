@@ -74,10 +74,11 @@ def test_the_variables_stay(monkeypatch):
     installs = []
     monkeypatch.setenv("CLINIC_SOURCE", "my-source")
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+    monkeypatch.setattr("importlib.import_module", lambda name: None)
     monkeypatch.setattr(subprocess, "run", lambda command, **_: installs.append(command[-1]))
     for name in RELEASED["notebooks"]:
         exec(cells(ROOT / "notebooks" / name, "setup")[0].source, {})
-    assert installs == ["my-source"] * len(RELEASED["notebooks"])
+    assert installs == ["my-source[course]"] * len(RELEASED["notebooks"])
 
 
 def command(folder, *arguments, **variables):

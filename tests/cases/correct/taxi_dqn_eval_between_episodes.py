@@ -9,7 +9,7 @@ import torch.nn as nn
 Transition = namedtuple("Transition", "state action reward next_state")
 random.seed(4)
 torch.manual_seed(4)
-env = gym.make("Taxi-v3", max_episode_steps=30)
+env = gym.make(next(name for name in gym.registry if name.startswith("Taxi-")), max_episode_steps=30)
 env.reset(seed=4)
 
 

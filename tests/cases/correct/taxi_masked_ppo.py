@@ -5,7 +5,7 @@ from torch import nn
 from torch.distributions import Categorical
 
 torch.manual_seed(3)
-env = gym.make("Taxi-v3", max_episode_steps=30)
+env = gym.make(next(name for name in gym.registry if name.startswith("Taxi-")), max_episode_steps=30)
 actor = nn.Sequential(nn.Embedding(500, 16), nn.Tanh(), nn.Linear(16, 6))
 critic = nn.Sequential(nn.Embedding(500, 16), nn.Tanh(), nn.Linear(16, 1), nn.Flatten(0))
 opt = torch.optim.Adam([*actor.parameters(), *critic.parameters()], lr=3e-3)

@@ -4,7 +4,7 @@ from torch import nn
 from torch.distributions import Categorical
 
 torch.manual_seed(117)
-env = gym.make("Taxi-v3", max_episode_steps=25)
+env = gym.make(next(name for name in gym.registry if name.startswith("Taxi-")), max_episode_steps=25)
 actor = nn.Sequential(nn.Embedding(500, 12), nn.Tanh(), nn.Linear(12, 6))
 critic = nn.Sequential(nn.Embedding(500, 12), nn.Tanh(), nn.Linear(12, 1))
 optimizer = torch.optim.Adam([{"params": actor.parameters()}, {"params": critic.parameters()}])

@@ -1,1 +1,0 @@
-"""What the lessons' agents are made of: `envs`, `models` and `training`."""
