@@ -13,7 +13,8 @@ trap 'rm -rf "$work"' EXIT
 export PATH="$work/env/bin:$PATH"
 unset PYTHONPATH
 python -m pip install --quiet ipywidgets==7.7.1 ipython==7.34.0 'ipykernel<7' 'matplotlib==3.10.*' \
-  'gymnasium>=1.0' nbval nbclient pytest-xdist hypothesis 'stable-baselines3>=2.4'
+  'gymnasium>=1.0' nbval nbclient pytest-xdist hypothesis h5py safetensors \
+  'stable-baselines3>=2.4'
 colab_versions() { python -m pip list --format=freeze | grep -iE '^(torch|ipywidgets|ipython|matplotlib)=='; }
 before=$(colab_versions)
 
@@ -24,7 +25,7 @@ cp "$root"/notebooks/01_*.ipynb "$work/alone"
 
 cd "$work/all"
 autograd-clinic lessons .
-python -m pytest --quiet --nbval --nbval-current-env \
+OMP_NUM_THREADS=1 python -m pytest --quiet -n logical --dist loadfile --nbval --nbval-current-env \
   --nbval-sanitize-with "$root/tests/nbval_sanitize.cfg" .
 cd "$root"
 python -m pytest --quiet -n logical --dist loadfile tests/diagnosis tests/helpers_package

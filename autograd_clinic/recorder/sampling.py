@@ -30,7 +30,7 @@ class PassSampler:
                 value.attached,
                 len(value.shape),
                 1 in value.shape,
-                *[p.weight.name if p.weight else (p.site, len(p.shape)) for p in value.parents[:3]],
+                *map(_as_an_operand, value.parents[:3]),
             )
             for value in walk(backward.losses, onward)
             if value.weight is None
@@ -41,3 +41,10 @@ class PassSampler:
             owed = PASSES_AFTER_A_NEW_SHAPE + 1
         self._owed[backward.key] = max(0, owed - 1)
         return owed > 0
+
+
+def _as_an_operand(value: Value) -> tuple[object, ...]:
+    if value.weight is None:
+        return value.site, len(value.shape)
+    # A layer that replaces another during the run has the same name, and is in no optimizer.
+    return value.weight.name, value.update > 0 and not value.weight.optimizers

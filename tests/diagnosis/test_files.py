@@ -141,7 +141,7 @@ def test_however_it_ends_its_checkpoints_are_only_among_its_outputs(
     assert [path.read_text() for path in outputs_in(out).rglob("*.pt")] == ["short"] * 4
 
 
-def test_a_script_that_writes_nothing_leaves_nothing(run, tmp_path, capfd):
+def test_a_script_that_writes_nothing_leaves_nothing(any_project, run, tmp_path, capfd):
     fill(tmp_path, ["config.txt", "sibling.py"])
     (tmp_path / "sibling.py").write_text("pass")
     run("import sibling, tempfile\nopen('config.txt', 'r+').read()\ntempfile.mkstemp()")
@@ -223,6 +223,19 @@ print(again.execute("select x from scores").fetchall(), os.path.exists("runs"), 
         run(source, name=str(project / "train.py"))
         assert "[(8,)] False [] old notes.txt more" in capfd.readouterr().out
         assert states(project) == before
+
+
+def test_safetensors_and_hdf5_are_redirected_outside_the_project(run, tmp_path_factory, capfd):
+    elsewhere = tmp_path_factory.mktemp("elsewhere")
+    fill(elsewhere, ["model.safetensors", "replay.h5"])
+    before = states(elsewhere)
+    run(f"""
+import h5py, numpy, safetensors.numpy as safe
+safe.save_file({{"w": numpy.ones(1)}}, "{elsewhere}/model.safetensors")
+with h5py.File("{elsewhere}/replay.h5", "w") as file: file["r"] = [2]
+print(safe.load_file("{elsewhere}/model.safetensors")["w"], h5py.File("{elsewhere}/replay.h5")["r"][:])
+""")
+    assert capfd.readouterr().out.startswith("[1.] [2]") and states(elsewhere) == before
 
 
 def test_a_program_gets_the_folder_that_the_script_made_outside_the_project(

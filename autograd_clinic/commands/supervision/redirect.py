@@ -91,9 +91,8 @@ class Redirection:
             import _winapi
 
             for name in ("exists", "isfile", "isdir", "islink", "lexists"):
-                rewrites[os.path, name] = self._path_at(
-                    0, "", READ, name not in _ON_THE_LINK_ITSELF
-                )
+                follow = name not in _ON_THE_LINK_ITSELF
+                rewrites[os.path, name] = self._path_at(0, "path", READ, follow)
             if hasattr(_winapi, "CopyFile2"):
                 rewrites[_winapi, "CopyFile2"] = self._two_paths(READ, REPLACE)
         rewrites |= {
@@ -116,7 +115,7 @@ class Redirection:
 
     def _redirect_subprocess(self, subprocess: Any) -> None:
         def rewrite(args: list[Any], kwargs: dict[str, Any]) -> None:
-            kwargs["cwd"] = self.locate(kwargs.get("cwd"), WRITE)
+            self._path_at(10, "cwd", WRITE)(args, kwargs)
             self._command_at(1, "args")(args, kwargs)
 
         self._patch(subprocess.Popen, "__init__", rewrite)
@@ -212,10 +211,7 @@ class Redirection:
         path = os.curdir if path is None else os.fspath(path)
         place = os.fsdecode(self.locate(path, READ))
         with self._own_work(), suppress(OSError):
-            is_mirrored = os.path.abspath(place).startswith(
-                os.path.join(self.scratch.folder, "files")
-            )
-            if not is_mirrored and os.path.samefile(place, path):
+            if not self.scratch.is_mirrored(place) and os.path.samefile(place, path):
                 return original(path)  # such as a large data set, which has no placeholders
         return Listing(path)
 

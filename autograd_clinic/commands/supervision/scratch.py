@@ -45,6 +45,9 @@ class Scratch:
         drive, rest = os.path.splitdrive(original)
         return os.path.join(self.folder, f"files{drive.upper().encode().hex()}") + rest
 
+    def is_mirrored(self, path: str) -> bool:
+        return os.path.abspath(path).startswith(os.path.join(self.folder, "files"))
+
     def unmirror(self, text: str, followed_by: str = "") -> str:
         """Put back the user's own paths in `text`, or only those whose rest matches a pattern."""
         prefix = re.escape(os.path.join(self.folder, "files"))
@@ -63,8 +66,9 @@ class Scratch:
             return path
         here, *rest = PurePath(path or os.sep).parts
         if not os.path.isdir(place := self.mirror(here).rstrip(os.sep)):
-            with self._lock(), suppress(FileExistsError):
-                self._copy_folder(here, place)
+            with self._lock():
+                if not os.path.isdir(place):
+                    self._copy_folder(here, place)
         while rest:
             here = os.path.normpath(os.path.join(here, rest.pop(0)))
             place = self.mirror(here)

@@ -21,7 +21,7 @@ class Workspace:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._copies: set[tuple[object, ...]] = set()
+        self._copies: dict[str, tuple[int, int] | None] = {}
 
     def __enter__(self) -> "Workspace":
         return self
@@ -81,13 +81,13 @@ class Workspace:
                     elif entry.is_file(follow_symlinks=False) and time.monotonic() < deadline:
                         size += self._copy_if_small(entry, room=MAX_BYTES - size)
         for place, original in copied.items():  # a script may look for its newest run's folder
-            if is_inside(place, [self.scratch.folder]):
+            if self.scratch.is_mirrored(place):
                 os.utime(place, ns=(original.st_atime_ns, original.st_mtime_ns))
 
     def copy(self, path: str) -> str:
         """Copy a file into the mirror. Return the copy, which counts as no output."""
         place = self.scratch.locate(path, Access.WRITE)
-        self._copies.add(_fingerprint(place))
+        self._copies[place] = _size_and_date(place)
         return place
 
     def take_outputs(self) -> list[str]:
@@ -129,13 +129,20 @@ class Workspace:
                 subfolders[:] = [name for name in subfolders if name != "__pycache__"]
                 for place in (os.path.join(folder, name) for name in files):
                     is_a_file = link_target(place) is None and os.path.isfile(place)
-                    if is_a_file and _fingerprint(place) not in self._copies:
+                    if is_a_file and not self._is_only_a_copy(place):
                         yield place
 
+    def _is_only_a_copy(self, place: str) -> bool:
+        """A copy keeps its original's size and date. The original may have changed since."""
+        originals = [self._copies.get(place), _size_and_date(self.scratch.unmirror(place))]
+        return _size_and_date(place) in originals
 
-def _fingerprint(place: str) -> tuple[object, ...]:
-    found = os.stat(place)
-    return place, found.st_ino, found.st_size, found.st_mtime_ns
+
+def _size_and_date(path: str) -> tuple[int, int] | None:
+    with suppress(OSError):
+        found = os.stat(path)
+        return found.st_size, found.st_mtime_ns
+    return None
 
 
 def _repository_of(folder: Path) -> Path | None:
