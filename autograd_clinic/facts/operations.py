@@ -174,7 +174,7 @@ _TABLE = [
     *_row(Op.CONSTANT, "full scalar_tensor", fills=True),
     *_row(Op.CONSTANT, "full_like new_full fill", fills=True, template="first"),
     *_row(Op.UNINITIALISED, "empty empty_strided"),
-    *_row(Op.UNINITIALISED, "empty_like new_empty", template="first"),
+    *_row(Op.UNINITIALISED, "empty_like new_empty new", template="first"),
     *_row(Op.LEAF, "leaf"),
     *_row(Op.DATA, "data_in"),
     *_row(Op.UNSEEN, "unseen"),
@@ -190,7 +190,7 @@ _TABLE = [
     *_row(Op.OTHER, "bincount diff unique searchsorted bucketize index_add index_put cumprod"),
     *_row(Op.OTHER, "lgamma digamma xlogy sample_dirichlet unfold"),
     *_row(Op.OTHER, "is_all_true amp_update_scale amp_foreach_non_finite_check_and_unscale"),
-    *_row(Op.OTHER, "kaiming_uniform kaiming_normal constant deepcopy new set share_memory"),
+    *_row(Op.OTHER, "kaiming_uniform kaiming_normal constant deepcopy set share_memory"),
 ]
 OPERATIONS = {operation.name: operation for operation in _TABLE}
 

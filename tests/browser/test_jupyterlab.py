@@ -161,7 +161,9 @@ def test_the_terminal_of_make_lab_has_the_courses_python(page, tmp_path):
     with serving(
         [*make, f"ARGS={' '.join(OFFLINE)}"], tmp_path, HOME=str(tmp_path), SHELL="/bin/bash"
     ) as info:
-        page.goto(f"{info['url']}lab/tree/notebooks/{LESSON.name}?token={info['token']}")
+        page.goto(
+            f"http://127.0.0.1:{info['port']}/lab/tree/notebooks/{LESSON.name}?token={info['token']}"
+        )
         page.get_by_text("| Idle").wait_for()
         page.locator('.jp-FileBrowser [data-command="launcher:create"]').click()
         page.locator(".jp-LauncherCard", has_text="Terminal").click()

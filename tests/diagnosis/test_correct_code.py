@@ -429,3 +429,14 @@ def recordings(tmp_path_factory):
 def test_correct_code_needs_each_special_case(special_case, recordings, monkeypatch):
     monkeypatch.setattr(f"{rules.__name__}.{special_case}", lambda *arguments: False)
     assert any(Report(recording).findings for recording in recordings), "Add a form, or remove it."
+
+
+def test_orthogonal_initialisation_as_older_pytorch_writes_it_is_no_sync(tmp_path):
+    source = """
+    with torch.no_grad():
+        weight = critic[0].weight
+        weight.copy_(torch.linalg.qr(weight.new(16, 4).normal_())[0])
+    opt = both(critic)
+    for _ in range(3): descend(opt, critic(data()[0]).mean())
+    """
+    assert diagnose_source(tmp_path, source).findings == []
