@@ -248,15 +248,18 @@ def _change(
 
 
 def _replace_everywhere(patches: dict[tuple[Any, str], Callable[..., Any]]) -> None:
-    """Also where a module has its own name for a function, as `io` and `bz2` have for `open`."""
+    """Also where a module or a class has its own name for one, as `bz2` and `glob` have."""
     replacements = {
         id(getattr(owner, name)): _Function(getattr(owner, name), patch, owner.__name__)
         for (owner, name), patch in patches.items()
     }
-    for module_name, module in list(sys.modules.items()):
-        if module_name not in ("posix", "nt", "_io"):  # which the import system uses
-            for name, value in list(getattr(module, "__dict__", {}).items()):
-                if id(value) in replacements:
-                    setattr(module, name, replacements[id(value)])
+    used_by_imports = ("posix", "nt", "_io")
+    modules = [module for name, module in sys.modules.items() if name not in used_by_imports]
+    members = [value for module in modules for value in getattr(module, "__dict__", {}).values()]
+    for holder in (*modules, *(member for member in members if isinstance(member, type))):
+        for name, value in list(getattr(holder, "__dict__", {}).items()):
+            function = value.__func__ if isinstance(value, staticmethod) else value
+            if id(function) in replacements:
+                setattr(holder, name, replacements[id(function)])
     for abilities in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
         abilities.update([replacements.get(id(function), function) for function in abilities])
