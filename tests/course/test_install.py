@@ -14,7 +14,7 @@ from pathlib import Path
 import nbformat
 import pytest
 from colab_copies import branch_copies
-from maintenance import NOTEBOOKS, ROOT
+from maintenance import NOTEBOOKS, ROOT, select
 from stamp import published_at, stamp
 
 from autograd_clinic.course import copies
@@ -131,7 +131,7 @@ def test_a_lone_notebook_installs_from_a_git_url(copy_of_project, run_elsewhere)
         *run_elsewhere.packages.glob("distutils-*.pth"),
     ]:
         link.unlink()
-    lesson = shutil.copy(NOTEBOOKS[0], run_elsewhere.folder)
+    lesson = shutil.copy(select(["01"])[0], run_elsewhere.folder)
     run_notebook(run_elsewhere, lesson, CLINIC_SOURCE=f"git+{copy_of_project.as_uri()}")
 
 
