@@ -20,7 +20,7 @@ from tests.diagnosis.test_command import DIAGNOSE
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs fork, links and a shell")
 HAS_LANDLOCK = landlock.is_available
 WRITES = """
-import bz2, mmap, multiprocessing, os, pathlib, shutil, subprocess, sys, tarfile, tempfile, threading, time
+import bz2, io, mmap, multiprocessing, os, pathlib, shutil, subprocess, sys, tarfile, tempfile, threading, time
 import numpy as np, torch
 
 def in_a_worker(name):
@@ -45,6 +45,7 @@ if __name__ == "__main__":
     torch.save(1, "legacy.pt", _use_new_zipfile_serialization=False)
     if hasattr(torch.jit, "script"): torch.jit.script(torch.nn.Linear(1, 1)).save("script.pt"); torch.jit.load("script.pt")
     assert torch.load("torch.pt") == torch.load("torch.pt", mmap=True) == 1 and open("a").read() == "old anew"
+    io.FileIO("raw", "w").close(); assert isinstance(open("raw", "rb").raw, io.FileIO)
     bz2.open("bz2", "w").close(); tarfile.open("tar", "w").close()
     thread = threading.Thread(target=in_a_worker, args=["thread"]); thread.start(); thread.join()
     for way in ("fork", "spawn"):
@@ -60,7 +61,7 @@ FILES = [
     "rename", "replace", "link", "pointed at", "write_text", "unlink", "copy", "move", "tree/deep/leaf",
     "kept/deep/leaf", "folder/inner", "save.npy", "savez.npz", "savetxt", "tofile", "memmap", "torch.pt",
     "modèle.pt", "legacy.pt", "script.pt", "thread", "fork", "spawn", "subprocess", "chdir",
-    "bz2", "tar",
+    "bz2", "tar", "raw",
 ]  # fmt: skip
 
 
@@ -258,7 +259,7 @@ def test_linux_refuses_a_writer_that_is_not_redirected(
     fill(elsewhere, ["best.pt"])
     fill(tmp_path, ["large.pt"])
     before = states(tmp_path) | states(elsewhere)
-    source = f"import io, os\nos.system('rm -r {elsewhere}')\nio.FileIO('large.pt', 'w')"
+    source = f"import _io, os\nos.system('rm -r {elsewhere}')\n_io.FileIO('large.pt', 'w')"
     assert run(source)[0] == 2
     out, err = capfd.readouterr()
     assert "PermissionError" in err and "--allow-writes DIR" in out

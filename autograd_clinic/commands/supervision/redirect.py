@@ -2,6 +2,7 @@
 
 import builtins
 import functools
+import io
 import os
 import re
 import sys
@@ -44,6 +45,14 @@ class _Function:
 
     def __reduce__(self) -> str:
         return vars(self)["__name__"]
+
+
+class _StandsForItsBase(type):
+    """For a subclass that replaces a built-in class, whose instances still have to count."""
+
+    def __instancecheck__(cls, thing: object) -> bool:
+        is_the_stand_in = type(cls.__base__) is not _StandsForItsBase
+        return type.__instancecheck__(cls.__mro__[1] if is_the_stand_in else cls, thing)
 
 
 class Redirection:
@@ -112,6 +121,10 @@ class Redirection:
         patches[os, "open"] = functools.partial(self._open, os.open)
         patches[os, "scandir"] = functools.partial(self._scandir, os.scandir)
         _replace_everywhere(patches)
+        # Some versions of `torch.save` open their file with this.
+        file_class = _StandsForItsBase("FileIO", (io.FileIO,), {"__module__": "io"})
+        self._patch(file_class, "__init__", self._path_and_mode(1, "file"))
+        vars(io)["FileIO"] = file_class
 
     def _redirect_subprocess(self, subprocess: Any) -> None:
         def rewrite(args: list[Any], kwargs: dict[str, Any]) -> None:
