@@ -81,7 +81,7 @@ class Workspace:
                     elif entry.is_file(follow_symlinks=False) and time.monotonic() < deadline:
                         size += self._copy_if_small(entry, room=MAX_BYTES - size)
         for place, original in copied.items():  # a script may look for its newest run's folder
-            if self.scratch.is_mirrored(place):
+            if self.scratch.is_mirrored(place) and os.path.isdir(place):  # it may have just gone
                 os.utime(place, ns=(original.st_atime_ns, original.st_mtime_ns))
 
     def copy(self, path: str) -> str:
