@@ -44,5 +44,5 @@ python -m pip install --quiet "git+file://$root"
 sed 's/, autoreset_mode=.*//; s/"final_obs"/"final_observation"/' \
   "$root/tests/cases/correct/async_same_step_a2c.py" >correct.py
 autograd-clinic diagnose correct.py
-{ autograd-clinic diagnose "$root/examples/14_terminal_mask.py" || true; } | grep '^1. episode-end'
+{ autograd-clinic diagnose "$root/tests/cases/dueling_no_terminal_mask/bug.py" || true; } | grep '^1. episode-end'
 echo "Diagnosed with:" $before
