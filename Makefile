@@ -8,7 +8,7 @@ RUN = PATH="$(CURDIR)/$(ENV)/bin:$$PATH"
 # A notebook's cells must stay in one process, and so does each file of tests.
 SIDE_BY_SIDE ?= -n logical --maxprocesses 2 --dist loadfile
 
-.PHONY: lab test lint test-browser test-further test-frameworks test-gpu test-newest test-oldest test-released rerun site student-branch colab-branch
+.PHONY: lab test lint test-browser test-further test-frameworks test-gpu test-newest test-oldest rerun site student-branch colab-branch
 
 # `make lab LESSON=05` opens that lesson.
 LESSON ?= 00
@@ -55,9 +55,6 @@ test-newest:
 
 test-oldest:
 	CONDA="$(CONDA)" scripts/test_oldest.sh
-
-test-released: $(ENV)/.ready
-	$(RUN) python scripts/released_notebooks.py $(ARGS)
 
 rerun: $(ENV)/.ready
 	$(RUN) python scripts/index.py

@@ -20,8 +20,6 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     """Imports wait until a name is used, because a diagnosed script must import PyTorch itself."""
-    if name in ("drawing", "recorder"):
-        return import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

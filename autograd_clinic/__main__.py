@@ -1,3 +1,3 @@
-from autograd_clinic.cli import main
+from autograd_clinic.commands.main import main
 
 raise SystemExit(main())

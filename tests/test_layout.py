@@ -11,7 +11,7 @@ from maintenance import ROOT
 from tests.diagnosis.support import CUT
 
 SOURCES = sorted([*ROOT.glob("autograd_clinic/**/*.py"), *ROOT.glob("helpers/**/*.py")])
-FORWARDERS = {"helpers.display", "helpers.exercises", "helpers.lessons"}
+FORWARDERS = {"helpers.display", "helpers.exercises"}
 DIAGNOSIS = {"facts", "recorder", "rules", "drawing", "report"}
 MAY_IMPORT = {
     "helpers": set(),

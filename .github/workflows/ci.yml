@@ -38,17 +38,6 @@ jobs:
           fetch-depth: 0
       - uses: mamba-org/setup-micromamba@v3
       - run: make test-oldest
-  released-notebooks:
-    # Learners keep their copies of a release's notebooks.
-    if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'
-    runs-on: ubuntu-latest
-    timeout-minutes: 45
-    steps:
-      - uses: actions/checkout@v7
-        with:
-          fetch-depth: 0
-      - uses: mamba-org/setup-micromamba@v3
-      - run: make test-released
   frameworks:
     # The diagnosis must stay silent on other people's correct code.
     if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'

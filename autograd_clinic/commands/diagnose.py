@@ -9,6 +9,7 @@ Exit status: 1 with findings, 0 with none, and 2 if it could not judge.
 import argparse
 import importlib.util
 import itertools
+import json
 import os
 import sys
 from pathlib import Path
@@ -23,41 +24,17 @@ from autograd_clinic.drawing.picture import GraphvizError, Picture, run_dot
 from autograd_clinic.report.page import page
 from autograd_clinic.report.summary import Summary, merge
 
-OWN_OPTIONS = (
-    "--json",
-    "--graph",
-    "--html",
-    "--steps",
-    "--seconds",
-    "--accept",
-    "--loss",
-    "--python",
-    "--allow-writes",
-)
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", metavar="FILE", type=Path, help="write the findings as JSON")
-    parser.add_argument(
-        "--graph",
-        metavar="FILE",
-        type=Path,
-        help=f"draw the marked graph ({', '.join(outputs.GRAPH_FORMATS)})",
-    )
-    parser.add_argument(
-        "--html",
-        metavar="FILE",
-        type=Path,
-        help="write the findings, pictures and vital signs as one page",
-    )
+    add = parser.add_argument
+    formats = ", ".join(outputs.GRAPH_FORMATS)
+    add("--json", metavar="FILE", type=Path, help="write the findings as JSON")
+    add("--graph", metavar="FILE", type=Path, help=f"draw the marked graph ({formats})")
+    add("--html", metavar="FILE", type=Path, help="write the whole report as one page")
     limits.add_shared_arguments(parser)
-    parser.add_argument(
-        "-m", dest="is_module", action="store_true", help="SCRIPT is a module, as for `python -m`"
-    )
-    parser.add_argument(
-        "--python", metavar="PATH", help="the Python to run it under; by default your terminal's"
-    )
-    parser.add_argument(
+    add("-m", dest="is_module", action="store_true", help="SCRIPT is a module, as for `python -m`")
+    add("--python", metavar="PATH", help="the Python to run it under; by default your terminal's")
+    add(
         "--allow-writes",
         metavar="DIR",
         type=Path,
@@ -65,24 +42,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="let it write to this folder for real; may be repeated",
     )
-    # Unlike a second positional argument, this keeps a `--` that is meant for the script.
-    parser.add_argument(
-        "words",
-        metavar="SCRIPT",
-        nargs=argparse.PARSER,
-        help="a Python file or a notebook, and then its own arguments",
-    )
+    # Unlike a second positional argument, `PARSER` keeps a `--` that is meant for the script.
+    what = "a Python file or a notebook, and then its own arguments"
+    add("command_line", metavar="SCRIPT", nargs=argparse.PARSER, help=what)
 
 
 def run(options: argparse.Namespace) -> int:
     limits.check_shared_arguments(options)
     if options.loss and not (options.graph or options.html):
         raise CommandError("--loss chooses what --graph draws, so it needs --graph FILE")
-    script, *arguments = options.words[1:] if options.words[0] == "--" else options.words
+    words = options.command_line
+    script, *arguments = words[1:] if words[0] == "--" else words
     program = _program(script, arguments, options)
     _check_outputs(options)
     for argument in arguments:
-        if (name := argument.partition("=")[0]) in OWN_OPTIONS:
+        name = argument.partition("=")[0]
+        if name.startswith("--") and name[2:].replace("-", "_") in vars(options).keys() - {
+            "command"
+        }:
             tell(f"{name} comes after {script}, so it goes to the script, not to diagnose")
 
     has_default_limits = options.steps is None and options.seconds is None
@@ -94,11 +71,17 @@ def run(options: argparse.Namespace) -> int:
     summary = _summarise(outcome, clock)
     say("\n".join(["", summary.as_text(), outcome.ending, *outcome.notes]))
     if options.json:
-        outputs.write_json(summary, options.json)
+        outputs.write("json", options.json, f"{json.dumps(summary.as_json(), indent=2)}\n".encode())
+    # Of several processes, draw the first that has a picture, and a finding if any has.
+    drawn = max(
+        outcome.reports,
+        key=lambda report: (bool(report["pictures"]), bool(report["summary"]["findings"])),
+        default={"pictures": [], "why_no_picture": "No backward pass ran."},
+    )
     if options.graph:
-        _draw(outcome, options.graph)
+        _write_graph(drawn, options.graph)
     if options.html:
-        _write_page(outcome, summary, Path(script).name, options.html)
+        _write_page(drawn, summary, outcome.ending, Path(script).name, options.html)
     if summary.findings:
         return 1
     if summary.obstacle and not sys.stdout.isatty():
@@ -107,15 +90,14 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _check_outputs(options: argparse.Namespace) -> None:
-    """Refuse a bad name before the run. Each is checked again when it is written."""
-    checks = {"json": outputs.json_path, "graph": outputs.graph_path, "html": outputs.html_path}
-    paths = {name: path for name in checks if (path := getattr(options, name))}
+    """Refuse a bad output file now, so that the user does not wait for a run in vain."""
+    paths = {name: path for name in outputs.IS_OURS if (path := getattr(options, name))}
     for first, second in itertools.combinations(paths, 2):
         # Case is ignored, as the disks of Windows and macOS ignore it.
         if len({os.path.realpath(paths[name]).casefold() for name in (first, second)}) == 1:
             raise CommandError(f"--{first} and --{second} both name {paths[second]}")
     for name, path in paths.items():
-        checks[name](path)
+        outputs.check(name, path)
 
 
 def _program(script: str, arguments: list[str], options: argparse.Namespace) -> Program:
@@ -176,28 +158,23 @@ def _summarise(outcome: Outcome, clock: Clock) -> Summary:
     return summary
 
 
-def _draw(outcome: Outcome, path: Path) -> None:
-    """The findings matter more than the picture, so a failure here leaves the exit status alone."""
-    reports = sorted(outcome.reports, key=_least_to_show)
+def _write_graph(report: dict[str, Any], path: Path) -> None:
+    """Write the first picture. A failure leaves the exit status alone: the findings matter more."""
     try:
-        if not (reports and reports[0]["dot"]):
-            raise CommandError(reports[0]["no_dot"] if reports else "No backward pass ran.")
-        if (written := outputs.write_graph(reports[0]["dot"], path)) != path:
-            tell(f"{path} holds another picture, so the graph is in {written}")
+        if not report["pictures"]:
+            raise CommandError(report["why_no_picture"])
+        source, _ = report["pictures"][0]
+        outputs.write("graph", path, outputs.render_graph(source, path.suffix))
     except (GraphvizError, CommandError) as error:
         tell(f"did not write {path.name}. {error}")
 
 
-def _write_page(outcome: Outcome, summary: Summary, title: str, path: Path) -> None:
-    reports = sorted(outcome.reports, key=_least_to_show)
-    drawings = reports[0]["pictures"] if reports else []
-    pictures, notes = [], [outcome.ending]
+def _write_page(
+    report: dict[str, Any], summary: Summary, ending: str, script: str, path: Path
+) -> None:
+    pictures, notes = [], [ending]
     try:
-        pictures += [Picture(run_dot(source), words) for source, words in drawings]
+        pictures += [Picture(run_dot(source), words) for source, words in report["pictures"]]
     except GraphvizError as error:
         notes.append(f"There is no picture. {error}")
-    outputs.write_html(page(summary, title, pictures, notes), path)
-
-
-def _least_to_show(report: dict[str, Any]) -> tuple[bool, bool]:
-    return not report["dot"], not report["summary"]["findings"]
+    outputs.write("html", path, page(summary, script, pictures, notes).encode(errors="replace"))

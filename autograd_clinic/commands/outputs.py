@@ -1,8 +1,11 @@
-"""Writes the JSON, the picture and the page, and never over a file that holds anything else."""
+"""Writes the files of `--json`, `--graph` and `--html`.
+
+An output may replace an earlier output of the same sort, and never any other file of the user's.
+"""
 
 import io
-import itertools
 import json
+from collections.abc import Callable
 from pathlib import Path
 
 from PIL import Image
@@ -14,59 +17,15 @@ from autograd_clinic.drawing.picture import SOURCE_SUFFIXES, run_dot
 from autograd_clinic.report.page import GENERATOR
 from autograd_clinic.report.summary import FINDING_FIELDS, Summary
 
-# How each format starts. A picture of ours also holds `SIGNATURE`, or the legend as text.
-GRAPH_FORMATS = {".png": b"\x89PNG", ".svg": b"<?xml", ".pdf": b"%PDF", ".dot": b"digraph"}
+GRAPH_FORMATS = (".png", ".svg", ".pdf", ".dot")
+# Written into a PNG or a PDF, so that a later run knows it. The other formats hold the legend.
 SIGNATURE = "A marked graph by autograd-clinic"
 
 
-def json_path(path: Path) -> Path:
-    content = _content(path)
-    if content and not _is_a_report(content):
-        raise CommandError(f"will not write over {path}, which holds something other than a report")
-    return path
-
-
-def graph_path(path: Path) -> Path:
-    """Where to write. An unsigned picture may be ours from an old release, so the run goes on."""
-    if path.suffix.lower() not in GRAPH_FORMATS:
+def check(option: str, path: Path) -> None:
+    """Raise `CommandError` unless the output of `--option` may be written to `path`."""
+    if option == "graph" and path.suffix.lower() not in GRAPH_FORMATS:
         raise CommandError(f"--graph {path} must end in {', '.join(GRAPH_FORMATS)}")
-    if (content := _content(path)) and not content.startswith(GRAPH_FORMATS[path.suffix.lower()]):
-        raise CommandError(f"will not write over {path}, which holds something other than a graph")
-    others = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
-    return next(p for p in itertools.chain([path], others) if _is_ours_or_empty(_content(p)))
-
-
-def html_path(path: Path) -> Path:
-    if (content := _content(path)) and GENERATOR.encode() not in content[:200]:
-        raise CommandError(f"will not write over {path}, which holds something other than a report")
-    return path
-
-
-def write_html(text: str, path: Path) -> None:
-    _write(html_path(path), text.encode(errors="replace"))
-
-
-def write_json(summary: Summary, path: Path) -> None:
-    _write(json_path(path), (json.dumps(summary.as_json(), indent=2) + "\n").encode())
-
-
-def write_graph(source: str, path: Path) -> Path:
-    path, file_format = graph_path(path), path.suffix.lower()[1:]
-    content = (
-        source.encode(errors="replace") if file_format == "dot" else run_dot(source, file_format)
-    )
-    if file_format == "png":
-        text, file = PngInfo(), io.BytesIO()
-        text.add_text("Comment", SIGNATURE)
-        Image.open(io.BytesIO(content)).save(file, "png", pnginfo=text)
-        content = file.getvalue()
-    elif file_format == "pdf":
-        content += f"%{SIGNATURE}\n".encode()
-    _write(path, content)
-    return path
-
-
-def _content(path: Path) -> bytes:
     if path.suffix.lower() in SOURCE_SUFFIXES:
         raise CommandError(f"will not write over {path}, which looks like your code")
     if path.is_dir():
@@ -74,12 +33,37 @@ def _content(path: Path) -> bytes:
     if not path.absolute().parent.is_dir():
         raise CommandError(f"cannot write {path}: there is no folder {path.parent}")
     try:
-        return path.read_bytes() if path.is_file() else b""
+        content = path.read_bytes() if path.is_file() else b""
     except OSError as error:
         raise CommandError(f"cannot read {path}: {error.strerror}") from None
+    if content and not IS_OURS[option](content):
+        sort = "marked graph" if option == "graph" else "report"
+        raise CommandError(f"will not write over {path}, which holds something other than a {sort}")
 
 
-def _is_a_report(content: bytes) -> bool:
+def write(option: str, path: Path, content: bytes) -> None:
+    check(option, path)  # again, because the file may have appeared during the run
+    try:
+        path.write_bytes(content)
+    except OSError as error:
+        raise CommandError(f"cannot write {path}: {error.strerror}") from None
+
+
+def render_graph(source: str, suffix: str) -> bytes:
+    """Turn Graphviz source into a file's content, in a form that `check` will know as ours."""
+    file_format = suffix.lower().removeprefix(".")
+    if file_format == "dot":
+        return source.encode(errors="replace")
+    content = run_dot(source, file_format)
+    if file_format == "png":
+        text, file = PngInfo(), io.BytesIO()
+        text.add_text("Comment", SIGNATURE)
+        Image.open(io.BytesIO(content)).save(file, "png", pnginfo=text)
+        return file.getvalue()
+    return content + f"%{SIGNATURE}\n".encode() if file_format == "pdf" else content
+
+
+def _is_our_json(content: bytes) -> bool:
     try:
         data = json.loads(content)
         is_ours = set(data) <= set(Summary().as_json()) and isinstance(data["findings"], list)
@@ -88,12 +72,13 @@ def _is_a_report(content: bytes) -> bool:
         return False
 
 
-def _is_ours_or_empty(content: bytes) -> bool:
-    return not content or SIGNATURE.encode() in content or LEGEND[:40].encode() in content
+def _is_our_graph(content: bytes) -> bool:
+    is_a_picture = content.startswith((b"\x89PNG", b"<?xml", b"%PDF", b"digraph"))
+    return is_a_picture and (SIGNATURE.encode() in content or LEGEND[:40].encode() in content)
 
 
-def _write(path: Path, content: bytes) -> None:
-    try:
-        path.write_bytes(content)
-    except OSError as error:
-        raise CommandError(f"cannot write {path}: {error.strerror}") from None
+IS_OURS: dict[str, Callable[[bytes], bool]] = {
+    "json": _is_our_json,
+    "graph": _is_our_graph,
+    "html": lambda content: GENERATOR.encode() in content[:200],
+}

@@ -7,8 +7,6 @@ from types import ModuleType
 
 from autograd_clinic.facts.sites import cell_file
 
-__all__ = ["load_lesson"]
-
 
 def load_lesson(path: Path | str) -> ModuleType:
     """Run the cells tagged `definition`, and return what they define.

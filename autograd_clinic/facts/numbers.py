@@ -149,5 +149,4 @@ class Numbers:
     )  # the autocast block, the step inside it, and the pass that read the old weights
     lowered_at: Site | None = None  # where weights were given a low precision
     files: dict[str, Site] = field(default_factory=dict)  # the user's own, with any line of each
-    lines_run: set[tuple[str, int]] = field(default_factory=set)  # a sample, before any update
     unread: set[str] = field(default_factory=set)  # errors in copying; the tests allow none

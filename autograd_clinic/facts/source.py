@@ -133,36 +133,6 @@ class Source:
         ]
         return {self._site(node).place for node in (*calls, *stores) if self._can_repeat(node)}
 
-    def guard_of_updates(self, lines_run: set[tuple[str, int]]) -> Site | None:
-        """The comparison that stands between the training loop and `backward()`."""
-        nodes: list[ast.AST] = [call for call in self._all(ast.Call) if _called(call) == "backward"]
-        guards = []
-        for node in nodes:
-            for inner, outer in zip([node, *self._around(node)], self._around(node)):
-                if isinstance(outer, ast.If):
-                    guards.append(outer)
-                earlier = (
-                    [
-                        s
-                        for s in getattr(outer, "body", ())
-                        if s.lineno < getattr(inner, "lineno", 0)
-                    ]
-                    if isinstance(getattr(outer, "body", None), list)
-                    else []
-                )
-                guards += [
-                    s
-                    for s in earlier
-                    if isinstance(s, ast.If) and isinstance(s.body[-1], (ast.Return, ast.Continue))
-                ]
-                if isinstance(outer, ast.FunctionDef):
-                    nodes += [call for call in self._calls_of(outer) if call not in nodes]
-                    break
-        ordering = (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Mod)
-        counting = [g for g in guards if any(isinstance(n, ordering) for n in ast.walk(g.test))]
-        reached = [site for guard in counting if (site := self._site(guard)).place in lines_run]
-        return reached[0] if reached else None
-
     def _can_repeat(self, start: ast.AST) -> bool:
         """A function that nothing here calls may be a callback, so it counts."""
         nodes = [start]

@@ -60,9 +60,6 @@ class EnvironmentLog:
         copies.reset_at, copies.address = self.tracker.locator.here(), _address(obs)
         self._returned()
 
-    def lose_track(self, env: Any) -> None:
-        self._copies.pop(env, None)
-
     def step(self, family: Family, env: Any, action: Array, result: Any, serial: int) -> None:
         copies, count = self._copies_of(env), _count_of(family, env)
         answer = self._read(family, env, result, copies)

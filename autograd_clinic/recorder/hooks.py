@@ -53,7 +53,7 @@ class Recorder(TorchFunctionMode):
         self._after_step, self._at_safe_point = after_step, at_safe_point
         self._tracker = Tracker(self.recording)
         self._numbers = NumberLog(self._tracker, self._is_watching)
-        self._networks = NetworkLog(self._tracker, self._numbers.lines.stop)
+        self._networks = NetworkLog(self._tracker)
         self._forward = ForwardLog(self._tracker, SyncLog(self._tracker), self._numbers)
         self._passes = BackwardLog(self._tracker, self._networks, self._numbers)
         self._steps = StepLog(self._tracker, self._networks, self._passes)

@@ -1,7 +1,6 @@
 """Records which network is running, and gives things their names."""
 
 import itertools
-from collections.abc import Callable
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -18,8 +17,8 @@ MOST_SEARCHES = 200
 
 
 class NetworkLog:
-    def __init__(self, tracker: Tracker, stop_tracing: Callable[[], None]) -> None:
-        self.tracker, self._stop_tracing = tracker, stop_tracing
+    def __init__(self, tracker: Tracker) -> None:
+        self.tracker = tracker
         self._networks = WeakIdKeyDictionary()
         self._outermost = WeakIdKeyDictionary()
         self._running: list[tuple[int, Call | None]] = []
@@ -68,7 +67,6 @@ class NetworkLog:
 
     def _search(self) -> dict[int, str]:
         self._searches += 1
-        self._stop_tracing()  # the variables of a function that is being traced are not read
         return names_in_scope(self._named) if self._searches <= MOST_SEARCHES else {}
 
     def _meet_outermost(self, module: nn.Module, site: Site) -> None:

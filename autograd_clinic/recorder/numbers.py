@@ -13,7 +13,6 @@ from autograd_clinic.facts.recording import Value
 from autograd_clinic.recorder import env_hooks, patches
 from autograd_clinic.recorder.env_hooks import Family
 from autograd_clinic.recorder.environments import EnvironmentLog, read_action
-from autograd_clinic.recorder.idling import LineSampler
 from autograd_clinic.recorder.looks import LookLog
 from autograd_clinic.recorder.moves import MoveLog
 from autograd_clinic.recorder.probabilities import (
@@ -39,13 +38,11 @@ class NumberLog:
         self._probabilities = ProbabilityLog(tracker, self.window)
         self._environments = EnvironmentLog(tracker)
         self.looks.env_returned_at = lambda: self._environments.returned_at
-        self.lines = LineSampler(tracker.recording)
         self._is_watching = is_watching
         self._in_environment = self._in_distribution = False
 
     def connect(self, undo: ExitStack) -> None:
         undo.enter_context(env_hooks.hooked(self._on_environment))
-        undo.callback(self.lines.stop)
 
         def is_open() -> bool:
             is_idle = self.window.is_closed or self._in_distribution
@@ -123,7 +120,6 @@ class NumberLog:
             elif action is not None:
                 self.window.acted()
                 self.attempt(log.step, family, env, action, result, serial)
-                self.lines.after_env_step()
         return result
 
     def _step_unseen(self, step: Any, args: tuple, kwargs: dict[str, Any]) -> Any:

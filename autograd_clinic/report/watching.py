@@ -66,28 +66,23 @@ class Report:
         return replace(summary, obstacle=summary.obstacle or _obstacle_in_a_block(self._recording))
 
     def _as_data(self, draw: bool, loss: str | None) -> dict[str, Any]:
-        """For the command, which knows better than a block why nothing was seen."""
+        """Return the report as JSON data, for a diagnosed process to send to the command."""
         found, summary = self._judge()
-        data: dict[str, Any] = {
-            "summary": asdict(summary),
-            "dot": None,
-            "no_dot": None,
-            "pictures": [],
-        }
+        data: dict[str, Any] = {"summary": asdict(summary), "pictures": [], "why_no_picture": ""}
+        if not draw:
+            return data
         try:
-            # After the chosen pass, those of the findings that it does not show.
-            diagrams = [self._diagram(loss)] if draw else []
-            for backward in dict.fromkeys(f.backward for f in found[:MOST_MARKS] if draw):
+            # First the chosen pass, and then those of the findings that it does not show.
+            diagrams = [self._diagram(loss)]
+            for backward in dict.fromkeys(f.backward for f in found[:MOST_MARKS]):
                 if backward is not diagrams[0].backward:
+                    marks = self._marks(backward)
                     diagrams.append(
-                        drawing.fold_into_boxes(
-                            backward, self._marks(backward), self._recording.passes
-                        )
+                        drawing.fold_into_boxes(backward, marks, self._recording.passes)
                     )
             data["pictures"] = [(drawing.to_dot(one), drawing.describe(one)) for one in diagrams]
-            data["dot"] = data["pictures"][0][0] if draw else None
         except Exception as error:
-            data["no_dot"] = str(error)
+            data["why_no_picture"] = str(error)
         return data
 
     def _judge(self) -> tuple[list[Observation], Summary]:

@@ -30,7 +30,6 @@ class GridWorld(BatchedEnv):
     observation_space = Box(0.0, 1.0, (len(CELLS),))
     action_space = Discrete(len(MOVES))
     time_limit = 16
-    maze = MAZE
 
     def build_constants(self) -> None:
         cells = range(len(CELLS))
@@ -64,13 +63,3 @@ class GridWorld(BatchedEnv):
         for _ in CELLS:
             values = self._look_ahead(values, gamma).amax(dim=1)
         return values
-
-    def path_lengths(self, values: Tensor, gamma: float) -> Tensor:
-        """Steps that the greedy policy needs from each start; the number of cells if it loops."""
-        policy, cell = self.greedy_policy(values, gamma), self.starts
-        lengths = torch.zeros_like(cell)
-        for _ in CELLS:
-            walking = cell != GOAL
-            lengths += walking
-            cell = torch.where(walking, self.destinations[cell, policy(self.all_obs[cell])], cell)
-        return lengths

@@ -23,7 +23,6 @@ class LaneDriving(BatchedEnv):
     observation_space = Box(-2.0, float(ROW_SPACING), (2 + LANES,))
     action_space = Discrete(4)
     time_limit = 40
-    best_return = float(time_limit)
 
     def build_constants(self) -> None:
         self.lanes = torch.arange(LANES, device=self.device) - 1

@@ -13,7 +13,7 @@ from helpers.training.rollout import (
     multi_step,
     sampling,
 )
-from helpers.training.runs import Goal, Snapshot, median_peak, median_score, seeds
+from helpers.training.runs import Goal, Snapshot, median_peak, seeds
 
 __all__ = [
     "Goal",
@@ -29,7 +29,6 @@ __all__ = [
     "greedy",
     "lambda_returns",
     "median_peak",
-    "median_score",
     "multi_step",
     "prepare",
     "sampling",

@@ -52,7 +52,7 @@ class Goal:
 
     def check(self, runs: list[Run]) -> None:
         """Say that the median seed reached the goal, or raise `AssertionError`."""
-        if not self.is_met(median_score(runs)):
+        if not self.is_met(statistics.median(run.score for run in runs)):
             raise AssertionError(self.explain_miss(runs))
         print(f"The goal is met: {self.in_words()}, on the median seed.")
 
@@ -126,10 +126,6 @@ def run_seed(
     with torch.no_grad():
         run.score = float(score(run.agent))
     return run
-
-
-def median_score(runs: list[Run]) -> float:
-    return statistics.median(run.score for run in runs)
 
 
 def median_peak(runs: list[Run], curve: str) -> float:

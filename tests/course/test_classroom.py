@@ -11,8 +11,8 @@ import nbformat
 import pytest
 from maintenance import LESSONS, NOTEBOOKS, ROOT
 
-from autograd_clinic.cli import main
 from autograd_clinic.commands import check
+from autograd_clinic.commands.main import main
 from autograd_clinic.course import copies
 from autograd_clinic.drawing import picture
 from tests.course.support import cells, code_cells

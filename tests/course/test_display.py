@@ -8,6 +8,7 @@ from PIL import Image, ImageSequence
 from torch.distributions import Distribution
 
 from autograd_clinic.course.display import live
+from autograd_clinic.course.display.graphs import marked_graph
 from autograd_clinic.course.display.scenes import SCENES
 from helpers import display, exercises, training
 from helpers.envs import Assignment
@@ -24,17 +25,6 @@ def test_expect_error_wants_that_very_error():
         raise RuntimeError("other")
     with pytest.raises(NameError), display.expect_error("boom"):
         raise NameError("boom")
-
-
-def test_the_explorer_shows_a_failure_in_its_callback():
-    def fine(agent, batch):
-        agent.actor(batch.obs).sum().backward()
-
-    choice, caption, image = display.explorer(
-        {"fine": fine, "typo": lambda a, b: a.acter}, case
-    ).children
-    choice.value = "typo"
-    assert "AttributeError" in caption.value and not image.value
 
 
 class Output:
@@ -83,7 +73,7 @@ def test_the_curve_grows_under_one_description(monkeypatch):
 def test_train_yours_says_whether_the_goal_was_met(score, words, monkeypatch, capsys):
     monkeypatch.setattr(live, "display", Output().update)
     picture = display.train_yours(True, counting, lambda agent: score, training.Goal("score", 1))
-    assert picture.png.startswith(b"\x89PNG")  # as the first release returned
+    assert picture.png.startswith(b"\x89PNG")
     assert words in capsys.readouterr().out
 
 
@@ -147,8 +137,7 @@ def test_a_huge_graph_is_cut_short_within_seconds():
         return x.sum()
 
     start = time.process_time()
-    assert "cut short" in display.torchviz_graph(unrolled(case()[0])).description
-    marked = display.marked_graph(lambda agent, batch: unrolled(agent).backward(), case)
+    marked = marked_graph(lambda agent, batch: unrolled(agent).backward(), case)
     assert "reaches actor" in marked.description and time.process_time() - start < 20
 
 

@@ -3,7 +3,7 @@ import tempfile
 
 import pytest
 
-from autograd_clinic.cli import main
+from autograd_clinic.commands.main import main
 
 
 @pytest.fixture

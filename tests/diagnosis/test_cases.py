@@ -42,7 +42,10 @@ def test_the_manual_has_the_score():
 def test_the_findings_are_the_labelled_ones(case, steps):
     report = diagnose_file(case / "bug.py", steps)
     assert listed(report) == [tuple(finding) for finding in label_of(case)["findings"]], report
-    assert report.graph().png.startswith(b"\x89PNG")
+    if report._recording.passes or report.findings:
+        assert report.graph().png.startswith(b"\x89PNG")
+    else:  # a script that never updates must not get an all-clear
+        assert not report.judged and "no backward pass ran" in str(report)
 
 
 @each_of(CASES, FURTHER)

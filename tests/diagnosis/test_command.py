@@ -13,8 +13,8 @@ from pathlib import Path
 import nbformat
 import pytest
 
-from autograd_clinic.cli import main
-from autograd_clinic.commands import limits, outputs
+from autograd_clinic.commands import CommandError, limits, outputs
+from autograd_clinic.commands.main import main
 from autograd_clinic.drawing.dot import LEGEND
 from tests.diagnosis.support import CUT, HEALTHY
 
@@ -91,14 +91,19 @@ def test_it_stops_a_script_that_never_steps(run, monkeypatch, capfd):
     assert "after 0.2 s" in capfd.readouterr().out
 
 
-@pytest.mark.parametrize(("suffix", "start"), outputs.GRAPH_FORMATS.items())
+@pytest.mark.parametrize(
+    ("suffix", "start"),
+    {".png": b"\x89PNG", ".svg": b"<?xml", ".pdf": b"%PDF", ".dot": b"digraph"}.items(),
+)
 def test_a_picture_replaces_only_one_of_its_own(tmp_path, suffix, start):
-    source, path = f'digraph {{ label="{LEGEND}"; a -> b }}', tmp_path / f"graph{suffix}"
-    assert outputs.write_graph(source, path) == outputs.write_graph(source, path) == path
+    path = tmp_path / f"graph{suffix}"
+    picture = outputs.render_graph(f'digraph {{ label="{LEGEND}"; a -> b }}', suffix)
+    for _ in range(2):
+        outputs.write("graph", path, picture)
     assert path.read_bytes().startswith(start)
     path.write_bytes(mine := start + b" my own reward curve")
-    other = tmp_path / f"graph-2{suffix}"
-    assert outputs.write_graph(source, path) == outputs.write_graph(source, path) == other
+    with pytest.raises(CommandError, match="something other than a marked graph"):
+        outputs.write("graph", path, picture)
     assert path.read_bytes() == mine
 
 

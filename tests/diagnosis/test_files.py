@@ -13,7 +13,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from autograd_clinic.cli import main
+from autograd_clinic.commands.main import main
 from autograd_clinic.commands.supervision import landlock, workspace
 from tests.diagnosis.test_command import DIAGNOSE
 

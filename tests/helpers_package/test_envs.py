@@ -7,6 +7,7 @@ from gymnasium.utils.env_checker import check_env
 
 from helpers import training
 from helpers.envs import Assignment, CartPole, CueRecall, GridWorld, LaneDriving, Pendulum, Tips
+from helpers.envs.grid_world import GOAL
 
 TASKS = [Assignment, CartPole, CueRecall, GridWorld, LaneDriving, Pendulum, Tips]
 
@@ -69,7 +70,12 @@ def test_nothing_after_the_first_frame_tells_the_cue():
 def test_exact_values_are_the_discounted_shortest_paths():
     env = GridWorld(1)
     values = env.exact_values(0.9)
-    lengths = env.path_lengths(values, 0.9)
+    policy, cell = env.greedy_policy(values, 0.9), env.starts
+    lengths = torch.zeros_like(cell)
+    for _ in values:
+        is_walking = cell != GOAL
+        lengths += is_walking
+        cell = torch.where(is_walking, env.destinations[cell, policy(env.all_obs[cell])], cell)
     assert (lengths.min(), lengths.max()) == (1, 10)
     torch.testing.assert_close(values[env.starts], 0.9 ** (lengths - 1.0))
 

@@ -2,23 +2,11 @@
 
 from autograd_clinic.course.display.animation import animate, show_task
 from autograd_clinic.course.display.backward import step_through_backward
-from autograd_clinic.course.display.behaviour import (
-    plot_assignment,
-    plot_driving,
-    plot_episode,
-    plot_maze,
-    plot_memory,
-    plot_swing,
-)
+from autograd_clinic.course.display.behaviour import plot_maze, plot_memory
 from autograd_clinic.course.display.code import diff
 from autograd_clinic.course.display.curves import plot_lines, plot_runs, plot_speed
 from autograd_clinic.course.display.errors import expect_error
-from autograd_clinic.course.display.graphs import (
-    graphs_as_png,
-    marked_graph,
-    side_by_side,
-    torchviz_graph,
-)
+from autograd_clinic.course.display.graphs import graphs_as_png, side_by_side
 from autograd_clinic.course.display.live import (
     failures_of,
     sweep,
@@ -28,34 +16,26 @@ from autograd_clinic.course.display.live import (
 )
 from autograd_clinic.course.display.switches import slider, switch_between
 from autograd_clinic.course.display.variants import gradient_table, plot_matrix
-from autograd_clinic.course.display.widgets import explorer
 
 __all__ = [
     "animate",
     "diff",
     "expect_error",
-    "explorer",
     "failures_of",
     "gradient_table",
     "graphs_as_png",
-    "marked_graph",
-    "plot_assignment",
-    "plot_driving",
-    "plot_episode",
     "plot_lines",
     "plot_matrix",
     "plot_maze",
     "plot_memory",
     "plot_runs",
     "plot_speed",
-    "plot_swing",
     "show_task",
     "side_by_side",
     "slider",
     "step_through_backward",
     "sweep",
     "switch_between",
-    "torchviz_graph",
     "train_all",
     "train_and_plot",
     "train_yours",

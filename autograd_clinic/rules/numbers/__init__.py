@@ -65,7 +65,6 @@ ON_ANY_CODE: tuple[Rule, ...] = (
     updates.autocast_round_the_loop,
     updates.clipped_while_scaled,
     updates.rounded_away,
-    updates.update_never_runs,
     probabilities.log_ratio_as_penalty,
     returns.mean_for_an_expectation,
 )

@@ -266,12 +266,6 @@ GRADIENT_DIES = _kind(
     "Print this line's inputs. A clamp, a ReLU or a squashing function is flat outside its range, "
     "and a tensor cancels against itself unless one side is detached.",
 )
-NEVER_RUNS = _kind(
-    "no-update", "suspicion", METHOD, "NO UPDATE EVER RUNS",
-    "{site} never lets an update run. The environment took {count} steps and the code ended, with "
-    "no backward pass.",
-    "Check that what this line compares can get there without an update, and before the run ends.",
-)
 AUTOCAST_ROUND_THE_LOOP = _kind(
     "precision", "fault", METHOD, "OLD WEIGHTS IN THE CACHE",
     "{site} keeps autocast on across the step at {step}. Autocast casts each weight once for the "

@@ -13,7 +13,7 @@ from autograd_clinic.rules.numbers import kinds
 from autograd_clinic.rules.numbers.study import Held, Study, written
 
 MOVES = "steps move the weights"
-FEWEST_PASSES, FEWEST_ENV_STEPS = 5, 100
+FEWEST_PASSES = 5
 
 
 def zero_gradients(study: Study) -> Iterator[Observation]:
@@ -46,15 +46,6 @@ def _where_it_dies(during: Examined) -> tuple[kinds.Kind, Value]:
 
 def _is_zero(value: Value) -> bool:
     return value.numbers is not None and not value.numbers.any()
-
-
-def update_never_runs(study: Study) -> Iterator[Observation]:
-    recording, count = study.recording, study.numbers.env_step_count
-    has_idled = recording.ran_to_its_end and not (recording.total_passes or recording.total_steps)
-    if not (has_idled and count >= FEWEST_ENV_STEPS):
-        return
-    if site := study.source.guard_of_updates(study.numbers.lines_run):
-        yield study.found(kinds.NEVER_RUNS, site, None, count=count)
 
 
 def autocast_round_the_loop(study: Study) -> Iterator[Observation]:
