@@ -1,29 +1,27 @@
 """Names the line that keeps PyTorch code from learning, and marks it on the graph."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from autograd_clinic import diagnosis
+
 if TYPE_CHECKING:
-    from autograd_clinic.commands.magic import load_ipython_extension
-    from autograd_clinic.report.watching import Report, watch
-    from autograd_clinic.rules.findings import Finding
+    from autograd_clinic.diagnosis import Finding, Report, watch
 
 __all__ = ["Finding", "Report", "load_ipython_extension", "watch"]
 
-_HOMES = {
-    "Finding": "rules.findings",
-    "Report": "report.watching",
-    "watch": "report.watching",
-    "load_ipython_extension": "commands.magic",
-}
+
+def load_ipython_extension(shell: Any) -> None:
+    """Add the `%%diagnose` magic. IPython calls this for `%load_ext autograd_clinic`."""
+    from autograd_clinic.commands.magic import register
+
+    register(shell)
 
 
 def __getattr__(name: str) -> Any:
-    """Imports wait until a name is used, because a diagnosed script must import PyTorch itself."""
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(diagnosis, name)
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return __all__

@@ -13,7 +13,7 @@ STAMPED = (
     "*.md",
     "docs/*.md",
     "notebooks/*.ipynb",
-    "autograd_clinic/report/links.py",
+    "autograd_clinic/diagnosis/report/links.py",
 )
 NOWHERE = "--owner--"  # no GitHub account can have this name
 COLAB_BRANCH = "colab"  # its copies link to each other on Colab, where relative links lead nowhere

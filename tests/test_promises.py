@@ -1,5 +1,6 @@
 """What the manual and the lessons of the last release show still works."""
 
+import json
 import os
 import subprocess
 import sys

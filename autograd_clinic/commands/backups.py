@@ -15,8 +15,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from autograd_clinic.facts import torch_internals
-from autograd_clinic.recorder import patches
+from autograd_clinic.diagnosis.facts import torch_internals
+from autograd_clinic.diagnosis.recorder import patches
 
 # For each audit event, the position of the path that loses its content.
 _DESTROYS = {"open": 0, "os.truncate": 0, "os.remove": 0, "shutil.rmtree": 0, "os.rename": 1}

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from autograd_clinic.course.catalogue import LESSONS
 from autograd_clinic.course.copies import hiding_helpers, installed_notebooks
-from autograd_clinic.drawing.picture import run_dot
+from autograd_clinic.diagnosis.drawing.picture import run_dot
 
 TRIAL_SECONDS = 180
 REINSTALL = "Install the course again, as the README says."

@@ -20,9 +20,9 @@ from autograd_clinic.commands.interpreter import choose_python
 from autograd_clinic.commands.supervision.channel import Settings
 from autograd_clinic.commands.supervision.supervisor import Clock, Outcome, Program, supervise
 from autograd_clinic.commands.terminal import say, tell
-from autograd_clinic.drawing.picture import GraphvizError, Picture, run_dot
-from autograd_clinic.report.page import page
-from autograd_clinic.report.summary import Summary, merge
+from autograd_clinic.diagnosis.drawing.picture import GraphvizError, Picture, run_dot
+from autograd_clinic.diagnosis.report.page import page
+from autograd_clinic.diagnosis.report.summary import Summary, merge
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -24,7 +24,7 @@ def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def check_shared_arguments(options: argparse.Namespace) -> None:
-    from autograd_clinic.report.accepting import Accepted
+    from autograd_clinic.diagnosis.report.accepting import Accepted
 
     if options.steps is not None and options.steps < 1:
         raise CommandError(f"--steps must be at least 1, not {options.steps}")

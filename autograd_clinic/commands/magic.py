@@ -16,12 +16,12 @@ from IPython.display import DisplayHandle, display
 
 from autograd_clinic.commands import CommandError, limits
 from autograd_clinic.commands.backups import Backups
-from autograd_clinic.drawing.picture import GraphvizError
-from autograd_clinic.facts.text import escape_control_codes
-from autograd_clinic.recorder import Recorder
-from autograd_clinic.recorder.cells import name_running_cell
-from autograd_clinic.recorder.locator import is_plumbing
-from autograd_clinic.report.watching import Report
+from autograd_clinic.diagnosis.drawing.picture import GraphvizError
+from autograd_clinic.diagnosis.facts.cells import name_running_cell
+from autograd_clinic.diagnosis.facts.text import escape_control_codes
+from autograd_clinic.diagnosis.recorder import Recorder
+from autograd_clinic.diagnosis.recorder.locator import is_plumbing
+from autograd_clinic.diagnosis.report.watching import Report
 
 FIRST_NEWS_SECONDS, GRACE_SECONDS = 5.0, 2.0
 STILL_RUNNING = "The cell is still running. Interrupt the kernel to stop it and get the report."
@@ -36,8 +36,8 @@ class _Parser(argparse.ArgumentParser):
         raise CommandError(f"{message}. It takes --steps, --seconds, --accept and --loss.")
 
 
-def load_ipython_extension(shell: Any) -> None:
-    """Called by `%load_ext autograd_clinic`."""
+def register(shell: Any) -> None:
+    """Add the magic to an IPython shell."""
 
     def diagnose(line: str, cell: str) -> None:
         """Run the cell, then show the findings and the marked graph.

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from autograd_clinic.commands import CommandError
-from autograd_clinic.facts.sites import cell_file
+from autograd_clinic.diagnosis.facts.cells import cell_file
 
 
 def code_cells(path: Path) -> list[tuple[int, str, bool]]:

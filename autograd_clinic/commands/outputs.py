@@ -12,10 +12,10 @@ from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from autograd_clinic.commands import CommandError
-from autograd_clinic.drawing.dot import LEGEND
-from autograd_clinic.drawing.picture import SOURCE_SUFFIXES, run_dot
-from autograd_clinic.report.page import GENERATOR
-from autograd_clinic.report.summary import FINDING_FIELDS, Summary
+from autograd_clinic.diagnosis.drawing.dot import LEGEND
+from autograd_clinic.diagnosis.drawing.picture import SOURCE_SUFFIXES, run_dot
+from autograd_clinic.diagnosis.report.page import GENERATOR
+from autograd_clinic.diagnosis.report.summary import FINDING_FIELDS, Summary
 
 GRAPH_FORMATS = (".png", ".svg", ".pdf", ".dot")
 # Written into a PNG or a PDF, so that a later run knows it. The other formats hold the legend.

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from autograd_clinic.facts.text import escape_control_codes
+from autograd_clinic.diagnosis.facts.text import escape_control_codes
 
 
 def say(text: str) -> None:

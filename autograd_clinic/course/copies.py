@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from autograd_clinic.course.catalogue import BY_NUMBER, LESSONS, PRIMER
-from autograd_clinic.report.links import notebooks_folder
+from autograd_clinic.diagnosis import notebooks_folder
 
 _HIDDEN_FROM_STUDENTS = {"reveal", "solution", "repair"}
 # What follows a question gives its answer away, so it has to start below the screen.

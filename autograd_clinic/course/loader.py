@@ -5,7 +5,7 @@ import linecache
 from pathlib import Path
 from types import ModuleType
 
-from autograd_clinic.facts.sites import cell_file
+from autograd_clinic.diagnosis import cell_file
 
 
 def load_lesson(path: Path | str) -> ModuleType:

@@ -10,7 +10,7 @@ from maintenance import LESSONS, NOTEBOOKS, path_of
 from autograd_clinic import watch
 from autograd_clinic.course import catalogue
 from autograd_clinic.course.loader import load_lesson
-from autograd_clinic.facts.sites import cell_file
+from autograd_clinic.diagnosis.facts.cells import cell_file
 
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.name[:2])
 each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.name[:2])

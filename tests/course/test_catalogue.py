@@ -6,8 +6,8 @@ import index
 from maintenance import NOTEBOOKS, ROOT, path_of
 
 from autograd_clinic.course import catalogue
-from autograd_clinic.rules import advice
-from autograd_clinic.rules.numbers import kinds
+from autograd_clinic.diagnosis.rules import advice
+from autograd_clinic.diagnosis.rules.numbers import kinds
 from tests.course.support import assert_reproduces, cells, each_entry
 
 

@@ -14,7 +14,7 @@ from maintenance import LESSONS, NOTEBOOKS, ROOT
 from autograd_clinic.commands import check
 from autograd_clinic.commands.main import main
 from autograd_clinic.course import copies
-from autograd_clinic.drawing import picture
+from autograd_clinic.diagnosis.drawing import picture
 from tests.course.support import cells, code_cells
 
 SCRIPTS = [f"{lesson.stem}.py" for lesson in LESSONS]

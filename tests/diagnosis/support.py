@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 import torch
 
 from autograd_clinic import Report
-from autograd_clinic.recorder import Recorder
+from autograd_clinic.diagnosis.recorder import Recorder
 
 HEALTHY = """\
 import torch

@@ -10,7 +10,7 @@ import pytest
 import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-from autograd_clinic.rules.advice import ADVICE
+from autograd_clinic.diagnosis.rules.advice import ADVICE
 from tests.diagnosis.advice_forms import FORMS, SET_UP, TWINS
 from tests.diagnosis.support import PRELUDE, Enough, diagnose_file, diagnose_source
 from tests.diagnosis.test_cases import CASES_FOLDER

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from autograd_clinic.rules import kinds
+from autograd_clinic.diagnosis.rules import kinds
 from tests.diagnosis.support import diagnose_file, listed
 
 CASES_FOLDER = Path(__file__).parents[1] / "cases"

@@ -5,7 +5,8 @@ import pkgutil
 
 import pytest
 
-from autograd_clinic import Report, rules, watch
+from autograd_clinic import Report, watch
+from autograd_clinic.diagnosis import rules
 from tests.diagnosis.support import assert_saw_everything, diagnose_source, split_forms
 
 FORMS = split_forms("""

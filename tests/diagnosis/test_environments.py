@@ -17,8 +17,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 from torch import nn
 
 from autograd_clinic import watch
-from autograd_clinic.recorder import environments, window
-from autograd_clinic.rules.numbers.history import History
+from autograd_clinic.diagnosis.recorder import environments, window
+from autograd_clinic.diagnosis.rules.numbers.history import History
 from helpers.envs import CartPole
 from tests.diagnosis.support import assert_saw_everything
 

@@ -11,10 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autograd_clinic import Report
-from autograd_clinic.rules import numbers
-from autograd_clinic.rules.numbers import kinds
-from autograd_clinic.rules.numbers.fitting import exact_fit, mostly
-from autograd_clinic.rules.numbers.matching import nearest_among
+from autograd_clinic.diagnosis.rules import numbers
+from autograd_clinic.diagnosis.rules.numbers import kinds
+from autograd_clinic.diagnosis.rules.numbers.fitting import exact_fit, mostly
+from autograd_clinic.diagnosis.rules.numbers.matching import nearest_among
 from tests.diagnosis.support import (
     HEALTHY,
     diagnose_file,

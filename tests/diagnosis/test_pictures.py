@@ -13,9 +13,10 @@ import pytest
 import torch
 from torch import nn
 
-from autograd_clinic import drawing, watch
-from autograd_clinic.drawing import inks, pair
-from autograd_clinic.drawing.picture import run_dot
+from autograd_clinic import watch
+from autograd_clinic.diagnosis import drawing
+from autograd_clinic.diagnosis.drawing import inks, pair
+from autograd_clinic.diagnosis.drawing.picture import run_dot
 from tests.diagnosis.support import diagnose_file, diagnose_source
 from tests.diagnosis.test_cases import GRAPH_CASES
 

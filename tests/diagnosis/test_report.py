@@ -8,10 +8,11 @@ import pytest
 import torch
 from torch import nn
 
-from autograd_clinic import Report, drawing, watch
-from autograd_clinic.drawing.picture import run_dot
-from autograd_clinic.facts.walks import ancestors, graph_of, walk
-from autograd_clinic.report import links
+from autograd_clinic import Report, watch
+from autograd_clinic.diagnosis import drawing
+from autograd_clinic.diagnosis.drawing.picture import run_dot
+from autograd_clinic.diagnosis.facts.walks import ancestors, graph_of, walk
+from autograd_clinic.diagnosis.report import links
 from tests.diagnosis import test_correct_code, test_faulty_forms
 from tests.diagnosis.support import diagnose_file, diagnose_source, listed, marked
 from tests.diagnosis.test_cases import CASES_FOLDER, GRAPH_CASES

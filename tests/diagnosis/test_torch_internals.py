@@ -10,7 +10,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.overrides import TorchFunctionMode
 from torch.utils.flop_counter import FlopCounterMode
 
-from autograd_clinic.facts import torch_internals as internals
+from autograd_clinic.diagnosis.facts import torch_internals as internals
 
 
 class Names(TorchFunctionMode):

@@ -22,11 +22,12 @@ from torch.nn.modules import module as module_hooks
 from torch.optim import optimizer as optimizer_hooks
 from torch.utils.flop_counter import FlopCounterMode
 
-from autograd_clinic import drawing, rules, watch
-from autograd_clinic.drawing.picture import run_dot
-from autograd_clinic.facts import torch_internals
-from autograd_clinic.facts.recording import Value
-from autograd_clinic.recorder import tracker
+from autograd_clinic import watch
+from autograd_clinic.diagnosis import drawing, rules
+from autograd_clinic.diagnosis.drawing.picture import run_dot
+from autograd_clinic.diagnosis.facts import torch_internals
+from autograd_clinic.diagnosis.facts.graph import Value
+from autograd_clinic.diagnosis.recorder import tracker
 
 LAYERS = {
     "linear": lambda: nn.Linear(4, 4),

@@ -16,10 +16,10 @@ from autograd_clinic.commands.limits import reason_to_stop
 from autograd_clinic.commands.supervision.channel import VARIABLE, Channel, Phase, Status
 from autograd_clinic.commands.supervision.redirect import Redirection
 from autograd_clinic.commands.supervision.scratch import Scratch
-from autograd_clinic.facts.imports import around_import
+from autograd_clinic.diagnosis.facts.imports import around_import
 
 if TYPE_CHECKING:
-    from autograd_clinic.recorder import Recorder
+    from autograd_clinic.diagnosis.recorder import Recorder
 
 # Reports along the way, which stand if the interpreter crashes, may take this much of the run.
 FREE_SECONDS, SHARE_FOR_REPORTS = 2.0, 0.2
@@ -76,8 +76,8 @@ class Probe:
     def _importing_torch(self) -> Iterator[None]:
         with self._phase(Phase.IMPORTING):
             yield
-            from autograd_clinic.facts import sites
-            from autograd_clinic.recorder import Recorder
+            from autograd_clinic.diagnosis.facts import sites
+            from autograd_clinic.diagnosis.recorder import Recorder
 
             self.redirection.redirect_torch()
             sites.working_folder = self.scratch.mirror(self.settings.folder)
@@ -132,7 +132,7 @@ class Probe:
             self.reported,
         ):
             return
-        from autograd_clinic.report.watching import Report
+        from autograd_clinic.diagnosis.report.watching import Report
 
         # A full disk, or a bug of ours, must not become the script's exception.
         with self._phase(Phase.JUDGING), suppress(Exception):

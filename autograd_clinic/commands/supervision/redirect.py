@@ -15,7 +15,7 @@ from typing import Any
 from autograd_clinic.commands.supervision.listing import Listing
 from autograd_clinic.commands.supervision.scratch import Access, Scratch, is_inside
 from autograd_clinic.commands.supervision.shell import redirect_command
-from autograd_clinic.facts.imports import after_import
+from autograd_clinic.diagnosis.facts.imports import after_import
 
 READ, NAME, WRITE, REPLACE = Access.READ, Access.NAME, Access.WRITE, Access.REPLACE
 # Functions of `os` whose first argument is a path, and what they do with it.
@@ -70,7 +70,7 @@ class Redirection:
         after_import("h5py", self._redirect_hdf5)
 
     def redirect_torch(self) -> None:
-        from autograd_clinic.facts.torch_internals import native_readers, native_writers
+        from autograd_clinic.diagnosis.facts.torch_internals import native_readers, native_writers
 
         for owner, name in native_writers():
             self._patch(owner, name, self._path_at(1, "filename", REPLACE))

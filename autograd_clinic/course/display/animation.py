@@ -14,7 +14,7 @@ from autograd_clinic.course.display import answers
 from autograd_clinic.course.display.canvas import GREEN, GREY, INK, PALE, RED, Canvas
 from autograd_clinic.course.display.figures import COLOURS, style_numbers
 from autograd_clinic.course.display.scenes import HEIGHT, SCENES, WIDTH, Scene
-from autograd_clinic.drawing.picture import Picture
+from autograd_clinic.diagnosis import Picture
 from helpers.envs import Batch, CueRecall
 from helpers.envs.base import BatchedEnv, Device
 from helpers.language import ReverseDigits

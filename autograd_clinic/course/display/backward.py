@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.autograd.graph import get_gradient_edge
 
 from autograd_clinic.course.display.switches import Page, slider
-from autograd_clinic.drawing.picture import Picture, run_dot
+from autograd_clinic.diagnosis import Picture, run_dot
 
 RED, NOT_YET = "#b3261e", "#ffffff"
 Node = Any

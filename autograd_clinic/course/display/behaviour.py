@@ -14,7 +14,7 @@ from autograd_clinic.course.display.figures import (
     style_numbers,
     to_picture,
 )
-from autograd_clinic.drawing.picture import Picture
+from autograd_clinic.diagnosis import Picture
 from helpers.envs import CueRecall, GridWorld
 from helpers.envs.base import Device
 from helpers.envs.grid_world import CELLS, MOVES, SIDE

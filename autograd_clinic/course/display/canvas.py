@@ -6,7 +6,7 @@ from functools import cache
 from matplotlib import font_manager
 from PIL import Image, ImageDraw, ImageFont
 
-from autograd_clinic.drawing.picture import PIXELS_PER_POINT
+from autograd_clinic.diagnosis import PIXELS_PER_POINT
 
 INK, GREY, PALE, RED, GREEN = "#1f2328", "#8c959f", "#eaeef2", "#b3261e", "#bfe6c8"
 Point = tuple[float, float]

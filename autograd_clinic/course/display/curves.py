@@ -20,7 +20,7 @@ from autograd_clinic.course.display.figures import (
     style_numbers,
     to_picture,
 )
-from autograd_clinic.drawing.picture import Picture
+from autograd_clinic.diagnosis import Picture
 from helpers.training.device import device_name
 from helpers.training.runs import Goal, Run, weights_by_part
 

@@ -9,7 +9,7 @@ from itertools import dropwhile
 from pathlib import Path
 from traceback import FrameSummary, extract_tb
 
-from autograd_clinic.recorder.cells import cell_name, is_cell
+from autograd_clinic.diagnosis import cell_name
 
 Frame = tuple[str, int, str]  # a file, a line and a function
 
@@ -68,10 +68,10 @@ def _calls(frames: Iterable[Frame]) -> Iterator[str]:
     """From the reader's first cell on. Jupyter's own calls and this machine's paths are noise."""
     frames = list(frames)
     previous = ""
-    for file, line, function in list(dropwhile(lambda f: not is_cell(f[0]), frames)) or frames:
+    for file, line, function in list(dropwhile(lambda f: not cell_name(f[0]), frames)) or frames:
         is_top_level = function.startswith(("<module>", "<cell line"))  # the second in IPython 7
         inside = "" if is_top_level else f", in {function}"
-        if is_cell(file):
+        if cell_name(file):
             source = linecache.getline(file, line).strip()
             yield f"  {cell_name(file)}, line {line}{inside}\n    {source}"
         elif Path(file).parts[-3:] != ("nn", "modules", "module.py"):  # it only passes calls on

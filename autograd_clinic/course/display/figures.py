@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from autograd_clinic.drawing.picture import PIXELS_PER_POINT, Picture
+from autograd_clinic.diagnosis import PIXELS_PER_POINT, Picture
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart. Lines differ in style too.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7")

@@ -11,8 +11,7 @@ from IPython import get_ipython
 from PIL import Image, ImageDraw
 
 from autograd_clinic.course.display.canvas import INK, font
-from autograd_clinic.drawing.picture import PIXELS_PER_POINT, Picture, run_dot
-from autograd_clinic.report.watching import watch
+from autograd_clinic.diagnosis import PIXELS_PER_POINT, Picture, run_dot, watch
 from helpers.envs import Batch
 from helpers.training.runs import Agent
 

@@ -12,7 +12,7 @@ from IPython.display import display
 from autograd_clinic.course.display.curves import Levels, figure_of_runs, plot_runs
 from autograd_clinic.course.display.figures import rounded, to_picture
 from autograd_clinic.course.display.switches import Page, Setting, slider
-from autograd_clinic.drawing.picture import Picture
+from autograd_clinic.diagnosis import Picture
 from helpers.training.runs import Agent, Goal, Run, Snapshot, Trainer, run_seed
 from helpers.training.runs import seeds as default_seeds
 

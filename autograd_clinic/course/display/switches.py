@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from autograd_clinic.course.display.graphs import Case, Update
 from autograd_clinic.course.display.variants import effect_and_graph
-from autograd_clinic.drawing.picture import Picture
+from autograd_clinic.diagnosis import Picture
 
 Setting = TypeVar("Setting")
 

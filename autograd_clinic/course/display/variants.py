@@ -11,7 +11,7 @@ from torch import Tensor
 from autograd_clinic.course.display.figures import new_figure, to_picture
 from autograd_clinic.course.display.graphs import Case, Update, marked_graph
 from autograd_clinic.course.messages import short_form
-from autograd_clinic.drawing.picture import Picture
+from autograd_clinic.diagnosis import Picture
 from helpers.training.runs import flat, weights_by_part
 
 # Adam would magnify rounding error into a step, but it is no gradient to speak of.

@@ -11,7 +11,7 @@ from autograd_clinic.course.display.curves import plot_runs
 from autograd_clinic.course.display.errors import print_traceback
 from autograd_clinic.course.exercises import wards
 from autograd_clinic.course.exercises.clinic import ADMISSIONS
-from autograd_clinic.drawing.picture import Picture
+from autograd_clinic.diagnosis import Picture
 from helpers.training.runs import POINTS_PER_CURVE, Run, seeds, unvalidated
 
 _on_arrival: dict[tuple[str, int], Run | None] = {}  # None for a patient that crashed

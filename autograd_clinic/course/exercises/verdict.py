@@ -5,7 +5,7 @@ from pathlib import Path
 from traceback import extract_tb
 
 from autograd_clinic.course.messages import short_form
-from autograd_clinic.recorder.cells import cell_name
+from autograd_clinic.diagnosis import cell_name
 
 LOOK_FIRST = "Look for the cause yourself first. From the next check on, the verdict says more."
 

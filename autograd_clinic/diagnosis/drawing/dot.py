@@ -1,0 +1,118 @@
+"""Writes a diagram in Graphviz's language, and as a sentence."""
+
+import io
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+from autograd_clinic.diagnosis.drawing import mended, notes
+from autograd_clinic.diagnosis.drawing.boxes import Diagram
+from autograd_clinic.diagnosis.drawing.focus import Counterpart
+from autograd_clinic.diagnosis.drawing.inks import GREY, INK, as_small_png
+from autograd_clinic.diagnosis.drawing.labels import MONO, SANS, cell, font, row, table
+from autograd_clinic.diagnosis.drawing.naming import name_of
+from autograd_clinic.diagnosis.drawing.pen import Pen
+from autograd_clinic.diagnosis.drawing.picture import Picture, run_dot
+from autograd_clinic.diagnosis.drawing.sketch import Arrow, Node, Sketch
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+LEGEND = "solid arrow: a gradient flows back along it      dotted or dashed: none does"
+
+
+def alone(diagram: Diagram) -> Picture:
+    return Picture(as_small_png(render(to_dot(diagram))), describe(diagram))
+
+
+def render(source: str) -> "Image.Image":
+    from PIL import Image
+
+    return Image.open(io.BytesIO(run_dot(source)))
+
+
+def to_dot(diagram: Diagram) -> str:
+    sketch = add_marks(Sketch(diagram), {})
+    rows = legend([sketch])
+    if diagram.other_losses:
+        rows.append(row("Other losses that can be drawn:", GREY, size=10))
+        rows += [row(other, GREY, size=10) for other in diagram.other_losses[:6]]
+    return write(sketch.nodes, sketch.arrows, label=f"<{table(rows)}>", labelloc="b")
+
+
+def add_marks(sketch: Sketch, names: dict[tuple[str, int], str]) -> Sketch:
+    """The halves of a pair share `names`, so that a note and its counterpart are one node."""
+    titles: Counter[str] = Counter()
+    firsts: dict[object, Pen] = {}
+    for site, mark in sketch.diagram.marks:
+        titles[mark.title] += 1
+        name = names.setdefault((mark.title, titles[mark.title]), f"note{len(names)}")
+        first = firsts.get((mark.title, site.place))
+        pen = Pen(sketch, name, site, mark)
+        firsts.setdefault((mark.title, site.place), pen)
+        if first is None or (pen.box is not first.box and mark.style == "cut" and pen.exits()):
+            (mended if isinstance(mark, Counterpart) else notes).STYLES[mark.style](pen)
+        elif first.name in sketch.nodes and pen.box not in (None, first.box):
+            first.point_at(pen.targets())
+    return sketch
+
+
+def legend(sketches: Iterable[Sketch]) -> list[str]:
+    lines = {LEGEND: GREY}
+    for sketch in sketches:
+        lines |= dict.fromkeys(sketch.key, GREY)
+        if count := sketch.diagram.left_out:
+            lines[f"Cut short: {count} more boxes are not drawn. Arrows go through them."] = INK
+    return [row(line, colour, size=10) for line, colour in lines.items()]
+
+
+def write(
+    nodes: Mapping[str, Node],
+    arrows: Mapping[tuple[str, str], Arrow],
+    room: Mapping[tuple[str, str], int] = {},
+    **options: str,
+) -> str:
+    """`room` is the number of characters to leave beside an arrow, whatever its label."""
+    spacing = {"pad": "0.1", "nodesep": "0.18", "ranksep": "0.3"}
+    lines = [
+        _statement("graph", {"bgcolor": "white", "fontname": SANS, **spacing, **options}),
+        _statement(
+            "node", {"shape": "box", "fontname": SANS, "margin": "0.08,0.04", "height": "0.3"}
+        ),
+        _statement("edge", {"fontname": SANS, "arrowsize": "0.7", "penwidth": "1.4"}),
+    ]
+    for name, node in nodes.items():
+        lines.append(_statement(f'"{name}"', {"label": f"<{table(node.rows)}>", **node.look}))
+    for ends, arrow in arrows.items():
+        look = {"color": INK} if arrow.flows else {"style": "dotted", "color": GREY}
+        look |= arrow.look
+        if length := room.get(ends, len(arrow.label)):
+            text = font(arrow.label, look["color"], bold=True, face=MONO)
+            look["label"] = f"<{table([cell(text, width=7 * length + 10, height=18)])}>"
+        lines.append(_statement('"{}" -> "{}"'.format(*ends), look))
+    return "\n\t".join(["digraph {", *lines]) + "\n}\n"
+
+
+def _statement(subject: str, attributes: Mapping[str, str]) -> str:
+    """The user's text is only ever in an HTML label, which `labels` has escaped."""
+    pairs = (f"{k}={v}" if v.startswith("<") else f'{k}="{v}"' for k, v in attributes.items())
+    return f"{subject} [{' '.join(pairs)}]"
+
+
+def describe(diagram: Diagram) -> str:
+    return f"Marked graph. {sentences(diagram)}"
+
+
+def sentences(diagram: Diagram) -> str:
+    faults = [(site, mark) for site, mark in diagram.marks if not isinstance(mark, Counterpart)]
+    said = list(dict.fromkeys(f"{mark.title} at {site}." for site, mark in faults))
+    said = said or ["Nothing is marked."]
+    fed = {name_of(box) for box in diagram.boxes if box.weights - box.starved}
+    starved = {name_of(box) for box in diagram.boxes if box.starved} - fed
+    if fed:
+        said.append(f"The graph reaches {', '.join(sorted(fed))}.")
+    if starved:
+        said.append(f"No gradient for {', '.join(sorted(starved))}.")
+    if diagram.left_out:
+        said.append("The graph is cut short.")
+    return " ".join(said)

@@ -1,0 +1,109 @@
+"""Rows of text for Graphviz's HTML labels. Whatever the user wrote stays text."""
+
+import html
+import os
+import re
+import textwrap
+from collections.abc import Mapping
+
+from autograd_clinic.diagnosis.facts.sites import Site
+
+# Colab has only Liberation 1.07, so a label may use no symbol that this font lacks.
+SANS, MONO = "DejaVu Sans,Helvetica,Arial", "DejaVu Sans Mono,Menlo,Consolas,monospace"
+
+
+def font(text: str, colour: str, bold: bool = False, face: str = SANS, size: int = 11) -> str:
+    # Graphviz expands backslash codes such as \N even in HTML labels, and rejects control codes.
+    printable = "".join(c if c.isprintable() else " " for c in text).replace("\\", "\\\\")
+    escaped = html.escape(printable).replace("]", "&#93;") or " "
+    inner = f"<B>{escaped}</B>" if bold else escaped
+    return f'<FONT FACE="{face}" POINT-SIZE="{size}" COLOR="{colour}">{inner}</FONT>'
+
+
+def cell(content: str, **look: object) -> str:
+    return f"<TD{_options(look)}>{content}</TD>"
+
+
+def _options(look: Mapping[str, object]) -> str:
+    return "".join(f' {name.upper()}="{value}"' for name, value in look.items())
+
+
+def table(
+    rows: list[str], spacing: int = 0, padding: int = 1, look: Mapping[str, object] = {}
+) -> str:
+    """Each row is one or more cells."""
+    inner = "".join(f"<TR>{cells}</TR>" for cells in rows or [cell(" ")])
+    options = _options({"border": 0, "cellspacing": spacing, "cellpadding": padding, **look})
+    return f"<TABLE{options}>{inner}</TABLE>"
+
+
+def row(text: str, colour: str, bold: bool = False, face: str = SANS, size: int = 11) -> str:
+    return cell(font(text, colour, bold, face, size))
+
+
+def prose(text: str, colour: str, width: int, bold: bool = False) -> list[str]:
+    lines = textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
+    return [row(line, colour, bold) for line in lines]
+
+
+def code_lines(site: Site, width: int, most: int) -> list[str]:
+    lines = wrapped(code_of(site), width)
+    if len(lines) > most:
+        lines[most - 1 :] = [lines[most - 1].rstrip() + "…"]
+    return [line.rstrip() for line in lines]
+
+
+def code_of(site: Site) -> str:
+    return site.source.split("  #")[0]
+
+
+def place(site: Site) -> str:
+    """The report has the whole path."""
+    return f"{site.cell} line {site.line}" if site.cell else os.path.basename(str(site))
+
+
+def wrapped(code: str, width: int) -> list[str]:
+    """Code has few spaces, so a long run also breaks after a bracket or before a dot."""
+    lines = [""]
+    for run in re.split(r"(?<= )|(?<=\w\()(?=[a-z]\w)|(?<=\))(?=\.)", code):
+        is_long = len(run.rstrip()) > width
+        for piece in (
+            re.split(r"(?<=[(\[,=/])(?![)\]])|(?<=[\w\])]{2})(?=\.\D)", run) if is_long else [run]
+        ):
+            if lines[-1] and len(lines[-1] + piece.rstrip()) > width:
+                lines.append("")
+            lines[-1] += piece
+    return lines
+
+
+def chain(calls: int, colour: str, link: str) -> str:
+    """Numbered cells, one for each call of a network that feeds itself."""
+    numbers = [*map(str, range(1, calls + 1))] if calls <= 4 else ["1", "2", "3", "…", str(calls)]
+    cells = []
+    for number in numbers:
+        size = {"width": 11 + 8 * len(number), "height": 20, "fixedsize": "true"}
+        boxed = {"border": int(number != "…"), "color": colour, **size}
+        cells.append(cell(font(number, colour, bold=True), **boxed))
+    return cell(table([row(link, colour).join(cells)]))
+
+
+def grid(shape: tuple[int, ...], colour: str) -> list[str]:
+    """A square for each number of a small tensor."""
+    if len(shape) not in (1, 2) or not 0 < min(shape) <= max(shape) <= 16:
+        return []
+    rows, columns = (1, *shape)[-2:]
+    square = cell("", bgcolor=colour, width=6, height=6, fixedsize="true")
+    size = {"fixedsize": "true", "width": 7 * columns + 1, "height": 7 * rows + 1}
+    return [cell(table([square * columns] * rows, 1, 0, size))]
+
+
+def evidence(rows: tuple[tuple[str, ...], ...], ink: str, heading: str) -> list[str]:
+    """A few rows of numbers on white, under their headings."""
+    lines = [
+        "".join(
+            cell(font(f"   {text}", ink if number else heading, not number, size=10), align="right")
+            for text in texts
+        )
+        for number, texts in enumerate(rows)
+    ]
+    return [cell(table(lines, padding=3, look={"bgcolor": "white"}))] * bool(rows)

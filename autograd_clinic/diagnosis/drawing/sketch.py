@@ -1,0 +1,222 @@
+"""A diagram as nodes and arrows with their words and looks, before any mark is added."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+from autograd_clinic.diagnosis.drawing import labels
+from autograd_clinic.diagnosis.drawing.boxes import Box, Diagram
+from autograd_clinic.diagnosis.drawing.focus import Counterpart
+from autograd_clinic.diagnosis.drawing.inks import (
+    BLUE,
+    GREY,
+    INK,
+    PALE_BLUE,
+    PALE_GREY,
+    RED,
+    YELLOW,
+)
+from autograd_clinic.diagnosis.drawing.labels import MONO, cell, font, row
+from autograd_clinic.diagnosis.drawing.naming import ending, listing, name_of, was_seen_made
+from autograd_clinic.diagnosis.facts.graph import Backward, Value
+from autograd_clinic.diagnosis.facts.sites import Site
+
+CHARACTERS_PER_LINE = 36
+END, EARLIER_END = "backward", "earlier_backward"
+Look = dict[str, str]
+
+
+@dataclass
+class Node:
+    rows: list[str]
+    look: Look
+
+
+@dataclass
+class Arrow:
+    flows: bool  # a gradient flows back along it
+    look: Look = field(default_factory=dict)
+    label: str = ""
+
+
+@dataclass
+class Half:
+    """What one half of a pair knows of the other."""
+
+    width: int  # in characters
+    twins: Mapping[Box, Box]
+    changed: Collection[Box]  # lines near a mark that read differently there
+    ids: Mapping[Box, str]  # twins share a node
+
+
+def ends_of(diagram: Diagram) -> dict[Box, str]:
+    """In `(a + b).backward()`, the loss and the pass are one line, and so one node."""
+    ends = {}
+    for name, backward in ((END, diagram.backward), (EARLIER_END, diagram.drawn_earlier)):
+        box = diagram.box_of.get(backward.loss) if backward else None
+        if backward and box and not box.weights and box.site.place == backward.site.place:
+            ends[box] = name
+    return ends
+
+
+class Sketch:
+    def __init__(self, diagram: Diagram, half: Half | None = None) -> None:
+        self.diagram, self.half = diagram, half
+        self.width = half.width if half else CHARACTERS_PER_LINE
+        self.ids = dict(half.ids) if half else {b: f"box{n}" for n, b in enumerate(diagram.boxes)}
+        self.ids |= ends_of(diagram)
+        self.key: dict[str, None] = {}  # further lines for the legend
+        self._marks = {diagram.box_of.get(m.value): m for _, m in diagram.marks if m.value}
+        self._quoted = Counter(box.site.place for box in diagram.boxes if _is_a_line(box))
+        self._fed = {w for box in diagram.boxes for w in box.weights - box.starved}
+        self.nodes = {self.ids[box]: Node(self._rows(box), _look(box)) for box in diagram.boxes}
+        self.arrows = {
+            (self.ids[start], self.ids[end]): Arrow(flows)
+            for (start, end), flows in diagram.edges.items()
+        }
+        for name, backward in ((END, diagram.backward), (EARLIER_END, diagram.drawn_earlier)):
+            if backward is not None:
+                self._add_ending(name, backward)
+
+    def node(self, box: Box) -> Node:
+        return self.nodes[self.ids[box]]
+
+    def quotes_its_line(self, box: Box) -> bool:
+        if box.network is not None:  # the box below it may quote the same line
+            return not (box.is_merged or box.site.place in self._quoted)
+        return was_seen_made(box) if box.weight else not box.is_data
+
+    def say(self, box: Box, text: str, colour: str = INK, bold: bool = False) -> None:
+        rows = self.node(box).rows
+        rows += [new for new in self.prose(text, colour, bold) if new not in rows]
+
+    def rename(self, box: Box, title: str) -> None:
+        self.node(box).rows[: len(self.title(name_of(box)))] = self.title(title)
+
+    def drop_its_age(self, box: Box) -> None:
+        """For a mark that says more exactly why the box is old."""
+        node = self.node(box)
+        node.rows = [line for line in node.rows if line not in self._age(box)]
+
+    def prose(self, text: str, colour: str, bold: bool = False) -> list[str]:
+        return labels.prose(text, colour, self.width + 2 * (not bold), bold)
+
+    def title(self, text: str, colour: str = INK) -> list[str]:
+        return [row(line, colour, True, size=12) for line in labels.wrapped(text, self.width)]
+
+    def code(self, site: Site, colour: str = INK, most: int = 4, **look: str) -> list[str]:
+        lines = labels.code_lines(site, self.width, most)
+        return [cell(font(line, colour, face=MONO, size=10), **look) for line in lines]
+
+    def quote(self, site: Site, colour: str = INK) -> list[str]:
+        return [*self.code(site, colour), row(labels.place(site), GREY, size=9)]
+
+    def _add_ending(self, name: str, backward: Backward) -> None:
+        is_marked = any(site.place == backward.site.place for site, _ in self.diagram.marks)
+        rows = (
+            self.code(backward.site) if self.half and not is_marked else self.quote(backward.site)
+        )
+        if backward.error:
+            rows.append(row("raises an error", RED, bold=True))
+        look = {"style": "rounded", "penwidth": "2", "color": RED if backward.error else INK}
+        self.nodes[name] = Node(rows, look)
+        for loss in backward.losses:
+            box = self.diagram.box_of.get(loss)
+            if box is not None and self.ids[box] != name:
+                self.arrows[self.ids[box], name] = Arrow(loss.attached)
+
+    def _rows(self, box: Box) -> list[str]:
+        if box.is_data:
+            return self.title(name_of(box))
+        if box.stores:
+            stored = sorted(box.stores, key=lambda value: value.serial)
+            names = listing(value.name for value in stored)
+            return [*self.title(f"stored: {names}" if names else "stored"), *self._line(box)]
+        rows = []
+        if not _is_a_line(box):
+            times = f" ({len(box.calls)} calls)" * (len(box.calls) > 1 and not box.is_merged)
+            rows += self.title(name_of(box) + times)
+        if self.quotes_its_line(box):
+            rows += self._line(box)
+        if _is_a_line(box) and self._quoted[box.site.place] > 1 and not box.is_earlier:
+            last = max(box.values, key=lambda value: value.serial)
+            is_a_method = last.via.startswith("Distribution.")
+            part = last.via.removeprefix("Distribution.") if is_a_method else last.op.name
+            rows.append(row(f"up to {part}", GREY, size=10))  # tells the line's boxes apart
+        if box.is_merged and any(call.outer for call in box.calls):
+            rows += self.prose("one network, shared", BLUE)
+        return rows + self._chain(box) + self._state(box) + self._age(box)
+
+    def _line(self, box: Box) -> list[str]:
+        """In a pair, a line that is the same on both sides keeps quiet."""
+        site, mark = self._site(box), self._marks.get(box)
+        if self.half and box in self.half.changed:
+            self.key["yellow: the change at the mark"] = None
+            rows = self.code(site, bgcolor=YELLOW)
+        else:
+            rows = self.code(site, most=3 if self.half and mark is None else 4)
+        is_at_fault = mark is not None and not isinstance(mark, Counterpart)
+        small = [labels.place(site)] * (is_at_fault or not self.half)
+        if site.function and site.source.startswith("return "):
+            small.append(f"in {ending(site.function)}()")
+        return rows + [row(" ".join(small), GREY, size=9)] * bool(small)
+
+    def _site(self, box: Box) -> Site:
+        """A buffer's own `stack` says less than the line that filled the buffer."""
+        site, makers = box.site, [a for a, b in self.diagram.edges if b is box]
+        if box.stores and site.caller and any(a.site.file == site.caller.file for a in makers):
+            return site if any(a.site.file == site.file for a in makers) else site.caller
+        return site
+
+    def _chain(self, box: Box) -> list[str]:
+        """The calls of a network that feeds itself, as a recurrent one does."""
+        twin = self.half.twins.get(box) if self.half else None
+        if not (box.chain_in_graph > 1 or (twin and twin.chain_in_graph > 1 and box.network)):
+            return []
+        if not box.in_graph:
+            return [labels.chain(box.chain, GREY, "→")]
+        rows = [labels.chain(box.chain_in_graph, BLUE, "→")]
+        if box.is_earlier or self.diagram.backward is None:
+            return rows + self.prose("each call holds on to the one before", BLUE)
+        if box.chain_in_graph == 1:
+            return rows + self.prose("the gradient goes back through 1 call only", BLUE, True)
+        count = "all " * (box.chain_in_graph == len(box.calls)) + str(box.chain_in_graph)
+        words = f"the gradient goes back in time, through {count} calls"
+        return [*rows, row("◄" + "─" * 16, BLUE), *self.prose(words, BLUE, True)]
+
+    def _state(self, box: Box) -> list[str]:
+        rows = []
+        if box.weights and box.starved == box.weights:
+            elsewhere = " this way" * (not self._fed.isdisjoint(box.weights))
+            rows += self.prose(f"gets no gradient{elsewhere}", INK)
+        elif box.starved:
+            rows += self.prose(
+                f"{len(box.starved)} of {len(box.weights)} weights get no gradient", INK
+            )
+        if _is_a_line(box) and box.in_graph and any(map(_is_a_new_leaf, box.values)):
+            colour = RED if any(mark.style == "cut" for mark in self._marks.values()) else INK
+            rows += [row("NEW LEAF", colour, True), *self.prose("the gradient stops here", colour)]
+        return rows
+
+    def _age(self, box: Box) -> list[str]:
+        where = f" in {ending(box.site.function)}()" * bool(box.site.function)
+        return self.prose(f"computed earlier{where}, and kept", INK) if box.is_earlier else []
+
+
+def _is_a_line(box: Box) -> bool:
+    return box.network is None and box.weight is None and not box.is_data
+
+
+def _is_a_new_leaf(value: Value) -> bool:
+    return value.attached and value.weight is not None
+
+
+def _look(box: Box) -> Look:
+    if box.is_data:
+        return {"style": "dashed", "color": GREY}
+    if not box.weights:
+        style, colour = ("rounded", INK) if box.in_graph else ("rounded,dashed", GREY)
+        return {"style": style, "color": colour}
+    if box.starved == box.weights:
+        return {"style": "filled,dashed", "color": GREY, "fillcolor": PALE_GREY}
+    return {"style": "filled", "color": BLUE, "fillcolor": PALE_BLUE, "penwidth": "1.5"}

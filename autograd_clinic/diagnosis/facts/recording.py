@@ -1,0 +1,93 @@
+"""`Recording`: everything that the recorder hands to the rules and the drawing."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from autograd_clinic.diagnosis.facts.graph import Backward, Optimizer, Sync, Value, Weight, Write
+from autograd_clinic.diagnosis.facts.numbers import Numbers
+from autograd_clinic.diagnosis.facts.sites import Site
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Step:
+    site: Site
+    optimizer: Optimizer
+    used: dict[Weight, tuple[Backward, ...]]
+    erased: dict[Weight, tuple[tuple[Backward, Site], ...]]
+    used_before: list[Backward]  # passes that this optimizer had already stepped on
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Failure:
+    """An exception out of a forward operation, or out of the watched code."""
+
+    site: Site
+    inference_inputs: tuple[Value, ...] = ()
+    nan_input: Value | None = None
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Pinned:
+    """The live tensors from one line that still have a graph, counted at one step."""
+
+    newest: Value
+    updates: int
+    oldest_update: int
+
+
+@dataclass(eq=False, repr=False)
+class Recording:
+    """Counts cover the whole run. Lists hold a bounded sample, and every kind of failure."""
+
+    pass_count: int = 0
+    step_count: int = 0
+    update: int = 0
+    passes: list[Backward] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+    syncs: list[Sync] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    optimizers: list[Optimizer] = field(default_factory=list)
+    non_finite_writes: list[Write] = field(default_factory=list)
+    censuses: list[dict[tuple[Site, ...], Pinned]] = field(default_factory=list)
+    blind_spots: set[str] = field(default_factory=set)
+    unlisted: set[str] = field(default_factory=set)  # operations that the table lacks
+    left_out: list[str] = field(default_factory=list)  # a sentence for each limit that was passed
+    # Since the last step that found a gradient: steps, and each loss's passes that were cleared.
+    empty_steps: int = 0
+    wasted_passes: Counter[object] = field(default_factory=Counter)
+    passes_in_threads: int = 0  # other threads are counted, and not recorded
+    steps_in_threads: int = 0
+    started_processes: bool = False
+    crash: str = ""  # the type of the exception that ended the recording
+    is_over: bool = False
+    ran_to_its_end: bool = False  # with no exception, limit or interrupt
+    numbers: Numbers = field(default_factory=Numbers)
+    _seen: Counter[object] = field(default_factory=Counter)
+
+    @property
+    def total_passes(self) -> int:
+        return self.pass_count + self.passes_in_threads
+
+    @property
+    def total_steps(self) -> int:
+        return self.step_count + self.steps_in_threads
+
+    @property
+    def evidence(self) -> tuple[int, ...]:
+        """Changes whenever the rules have something new to read."""
+        lists: tuple[list, ...] = (
+            self.passes,
+            self.steps,
+            self.syncs,
+            self.failures,
+            self.non_finite_writes,
+        )
+        examined = len(self.numbers.passes).bit_length()
+        has_played = self.ran_to_its_end and bool(self.optimizers and self.numbers.env_steps)
+        threads = min(self.passes_in_threads, 1)
+        return *map(len, lists), len(self.left_out), threads, examined, has_played
+
+    def should_keep(self, key: object) -> bool:
+        """Sample the first few events of each sort and two later ones, so memory stays flat."""
+        self._seen[key] += 1
+        return self._seen[key] <= 6 or self._seen[key] in (16, 64)

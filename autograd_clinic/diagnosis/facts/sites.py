@@ -1,0 +1,56 @@
+"""A line of the user's code, and what to call it."""
+
+import linecache
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+
+from autograd_clinic.diagnosis.facts.cells import split_cell_file
+
+# Paths in a sentence are relative to this, so that the user's terminal can open them.
+working_folder = os.getcwd()
+
+
+@dataclass(eq=False, frozen=True, slots=True)
+class Site:
+    """One line, as reached from one caller. Each is made once, so sites compare by identity."""
+
+    file: str
+    line: int
+    function: str  # with its class, or "" outside any function
+    # The nearest line further out in the user's own code. It has no caller itself.
+    caller: "Site | None" = None
+    in_library: bool = False
+    cell: str = ""  # in a notebook, what to call the cell
+
+    @property
+    def place(self) -> tuple[str, int]:
+        """The same for one line, whoever called it."""
+        return self.file, self.line
+
+    @property
+    def source(self) -> str:
+        return linecache.getline(self.file, self.line).strip()
+
+    @property
+    def in_full(self) -> str:
+        notebook, place = split_cell_file(self.file)
+        where = f"{self.file}:{self.line}"
+        if self.cell:  # a kernel's file name for a cell is a hash
+            where = f"{notebook}, " * (place is not None) + f"{self.cell}, line {self.line}"
+        return where + f", in {self.function}()" * bool(self.function)
+
+    def __str__(self) -> str:
+        if self.cell:
+            return f"{self.cell} line {self.line}" + f" in {self.function}()" * bool(self.function)
+        if self.in_library:
+            path = re.split(r"-packages[\\/]", self.file)[-1]
+        else:
+            path = self.file
+            with suppress(ValueError):  # on another drive
+                path = min(os.path.relpath(path, working_folder), path, key=len)
+        return f"{path}:{self.line}"
+
+
+UNKNOWN = Site("<unknown>", 0, "")

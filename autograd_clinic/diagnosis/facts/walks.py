@@ -1,0 +1,50 @@
+"""Walks over recorded values. All are loops, because a graph can be deeper than Python's stack."""
+
+import itertools
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from autograd_clinic.diagnosis.facts.graph import Value, Weight
+
+Item = TypeVar("Item")
+
+
+def walk(starts: Iterable[Item], onward: Callable[[Item], Iterable[Item]]) -> list[Item]:
+    """Every value that `onward` leads to, nearest first, the starts included."""
+    found = list(dict.fromkeys(starts))
+    seen = set(found)
+    for value in found:
+        for other in onward(value):
+            if other not in seen:
+                seen.add(other)
+                found.append(other)
+    return found
+
+
+def ancestors(*starts: Value) -> list[Value]:
+    """Everything that the numbers came from, across cuts."""
+    return walk(starts, lambda value: value.parents)
+
+
+def nearest_ancestors(start: Value, count: int) -> list[Value]:
+    """The first `count` of `ancestors(start)`, without walking the whole rollout behind them."""
+    asked = itertools.count()
+    return walk([start], lambda value: value.parents if next(asked) < count else ())[:count]
+
+
+def graph_of(*starts: Value) -> list[Value]:
+    """What a backward pass would visit."""
+    return walk(starts, lambda value: value.gradient_parents)
+
+
+def weights_in(values: Iterable[Value]) -> set[Weight]:
+    return {value.weight for value in values if value.weight is not None}
+
+
+def children_within(values: Iterable[Value]) -> dict[Value, list[Value]]:
+    children: dict[Value, list[Value]] = {value: [] for value in values}
+    for value in children:
+        for parent in value.parents:
+            if parent in children:
+                children[parent].append(value)
+    return children

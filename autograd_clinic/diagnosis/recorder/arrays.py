@@ -1,0 +1,58 @@
+"""Small copies of tensors and observations."""
+
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from autograd_clinic.diagnosis.facts.graph import Array
+from autograd_clinic.diagnosis.facts.numbers import DIGEST_BYTES
+from autograd_clinic.diagnosis.recorder.tracker import has_numbers
+
+WIDEST_ROW = 512
+
+
+def is_readable(tensor: Tensor) -> bool:
+    is_plain = type(tensor) in (Tensor, torch.nn.Parameter) and not tensor.is_complex()
+    return is_plain and has_numbers(tensor)
+
+
+def copy_of(tensor: Tensor) -> Array:
+    """`.numpy()` on the user's own tensor would forbid resizing it afterwards."""
+    if tensor.numel() <= 32:
+        return np.array(tensor.tolist(), np.float32)
+    return tensor.detach().to("cpu", torch.float32, copy=True).numpy()
+
+
+def as_rows(batch: Array) -> Array:
+    """One row for each item. An image gives the same row whichever end its channels are at."""
+    if batch.ndim == 4 and batch.shape[-1] <= 4 < batch.shape[1]:
+        batch = np.moveaxis(batch, -1, 1)
+    rows = batch.reshape(len(batch), -1)
+    return rows if rows.shape[1] <= WIDEST_ROW else np.array([*map(_digest, rows)], np.float32)
+
+
+def _digest(row: Array) -> tuple[int, ...]:
+    """The same for `pixels` and `pixels / 255`. The odd factor keeps clear of ties in rounding."""
+    with np.errstate(all="ignore"):
+        levels = np.rint(row * (254.318 / (np.abs(row).max() or 1))).astype(np.int16)
+    return tuple((zlib.crc32(levels.tobytes()) * bool(levels.any())).to_bytes(DIGEST_BYTES))
+
+
+def flat_rows(thing: Any, count: int) -> Array:
+    """The observations or actions of `count` copies of a task, whatever their space."""
+    if isinstance(thing, Tensor):
+        if not is_readable(thing):
+            raise TypeError("the tensor holds no numbers")
+        array = copy_of(thing)
+    elif isinstance(thing, (Mapping, tuple)):
+        parts = thing.values() if isinstance(thing, Mapping) else thing
+        return np.hstack([flat_rows(part, count) for part in parts])
+    else:
+        array = np.array(thing, np.float32)
+    if array.ndim > 1 and len(array) == count and (count > 1 or array.ndim > 3):
+        return as_rows(array)
+    return as_rows(array[None] if count == 1 else array.reshape(count, -1))

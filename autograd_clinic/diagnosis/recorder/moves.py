@@ -1,0 +1,125 @@
+"""Measures what a step does to the weights, and what mixed precision does to the step."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.graph import Node
+
+from autograd_clinic.diagnosis.facts import torch_internals
+from autograd_clinic.diagnosis.facts.graph import Backward, Optimizer
+from autograd_clinic.diagnosis.facts.numbers import EarlyClip, Move
+from autograd_clinic.diagnosis.facts.sites import Site
+from autograd_clinic.diagnosis.recorder.arrays import is_readable
+from autograd_clinic.diagnosis.recorder.tracker import Tracker
+
+MOST_TENSORS, NUMBERS_PER_TENSOR, MOST_MOVES, MOST_EVENTS = 32, 4096, 256, 8
+COARSE = (torch.float16, torch.bfloat16)
+AUTOCAST_DEVICES = list(filter(torch.amp.is_autocast_available, ("cpu", "cuda", "mps", "xpu")))
+
+
+class MoveLog:
+    def __init__(self, tracker: Tracker) -> None:
+        self.tracker, self.numbers = tracker, tracker.recording.numbers
+        self._before: list[tuple[Tensor, Tensor]] = []
+        self._gradient_norm = 0.0
+        self._autocasts: list[Site] = []
+        self._step_in_autocast: tuple[Site, Site] | None = None
+        self._norm_after_pass: float | None = None
+        self._written_at: Site | None = None
+        self._clipped_at: Site | None = None
+
+    def before_step(self, optimizer: torch.optim.Optimizer) -> None:
+        self._before = []
+        has_room = len(self.numbers.moves) < MOST_MOVES
+        if has_room and self.tracker.recording.should_keep(("move", id(optimizer))):
+            tensors = _with_gradients(optimizer)
+            self._gradient_norm = _norm(t.grad for t in tensors)
+            some = tensors[:: 1 + len(tensors) // MOST_TENSORS]
+            self._before = [(tensor, _sample(tensor).clone()) for tensor in some]
+
+    def stepped(self, optimizer: torch.optim.Optimizer, facts: Optimizer, site: Site) -> None:
+        if self._autocasts or any(map(torch.is_autocast_enabled, AUTOCAST_DEVICES)):
+            self._step_in_autocast = self._autocasts[0] if self._autocasts else site, site
+        pairs, self._before = self._before, []
+        if not pairs:
+            return
+        changes = [_sample(tensor).float() - old.float() for tensor, old in pairs]
+        size = _norm(changes) / (_norm(old for _, old in pairs) or math.nan)
+        rate = max(float(group.get("lr") or 0) for group in optimizer.param_groups)
+        move = Move(facts, site, size, rate, self._gradient_norm)
+        # Another optimizer may carry what rounding loses over to the next step.
+        if type(optimizer).__module__.startswith("torch.optim"):
+            for (tensor, _), change in zip(pairs, changes):
+                if tensor.dtype in COARSE and tensor.grad is not None:
+                    is_pushed = _sample(tensor.grad) != 0
+                    move.coarse_type = str(tensor.dtype).removeprefix("torch.")
+                    move.coarse += int(is_pushed.sum())
+                    move.unmoved += int((is_pushed & (change == 0)).sum())
+        self.numbers.moves.append(move)
+
+    def enter_autocast(self) -> None:
+        self._autocasts.append(self.tracker.locator.locate_switch())
+
+    def leave_autocast(self) -> None:
+        del self._autocasts[-1:]
+        if not self._autocasts:
+            self._step_in_autocast = None
+
+    def find_stale_casts(self, backward: Backward, nodes: list[Node]) -> None:
+        """Autocast casts out of our sight, but its node is older than the weight's last step."""
+        if self._step_in_autocast is None or len(self.numbers.stale_casts) >= MOST_EVENTS:
+            return
+        stale = set()
+        for node in nodes:
+            if type(node).__name__.startswith("ToCopy"):
+                leaf = getattr(node.next_functions[0][0], "variable", None)
+                value = None if leaf is None else self.tracker.known(leaf)
+                write = value.weight.last_write if value and value.weight else None
+                is_older = write and torch_internals.sequence_number(node) < write.sequence
+                if is_older and write and write.weight and write.optimizer:
+                    stale.add(write.weight)
+        if stale:
+            self.numbers.stale_casts.append((*self._step_in_autocast, backward, frozenset(stale)))
+
+    def after_pass(self, backward: Backward) -> None:
+        self._norm_after_pass, self._written_at = backward.gradient_norm, None
+        if backward.gradient_norm is not None:
+            passes, live = self.numbers.live_passes.get(backward.key, (0, 0))
+            self.numbers.live_passes[backward.key] = (
+                passes + 1,
+                live + (backward.gradient_norm != 0),
+            )
+
+    def gradients_written(self) -> None:
+        self._written_at = self._written_at or self.tracker.locator.here()
+
+    def before_unscaling(self) -> None:
+        self._clipped_at = self._written_at
+
+    def unscaled(self, scaler: Any, optimizer: torch.optim.Optimizer) -> None:
+        site, scaled, self._norm_after_pass = self._clipped_at, self._norm_after_pass, None
+        if site and scaled and scaler.is_enabled() and len(self.numbers.early_clips) < MOST_EVENTS:
+            scale, left = scaler.get_scale(), _norm(t.grad for t in _with_gradients(optimizer))
+            if math.isfinite(scaled) and math.isfinite(left):
+                self.numbers.early_clips.append(EarlyClip(site, scale, scaled / scale, left))
+
+
+def _with_gradients(optimizer: torch.optim.Optimizer) -> list[Tensor]:
+    tensors = (tensor for group in optimizer.param_groups for tensor in group["params"])
+    return [t for t in tensors if t.grad is not None and is_readable(t) and is_readable(t.grad)]
+
+
+def _sample(tensor: Tensor) -> Tensor:
+    return tensor.detach().flatten()[:: 1 + tensor.numel() // NUMBERS_PER_TENSOR]
+
+
+def _norm(tensors: Iterable[Tensor | None]) -> float:
+    norms = [
+        t.detach().norm(dtype=torch.promote_types(t.dtype, torch.float32))
+        for t in tensors
+        if t is not None
+    ]
+    return math.hypot(*(norm.item() for norm in norms))

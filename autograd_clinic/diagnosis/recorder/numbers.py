@@ -1,0 +1,180 @@
+"""Connects the logs that copy numbers to environments, distributions and mixed precision."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from autograd_clinic.diagnosis.facts import torch_internals
+from autograd_clinic.diagnosis.facts.graph import Value
+from autograd_clinic.diagnosis.facts.operations import named
+from autograd_clinic.diagnosis.recorder import env_hooks, patches
+from autograd_clinic.diagnosis.recorder.env_hooks import Family
+from autograd_clinic.diagnosis.recorder.environments import EnvironmentLog, read_action
+from autograd_clinic.diagnosis.recorder.looks import LookLog
+from autograd_clinic.diagnosis.recorder.moves import MoveLog
+from autograd_clinic.diagnosis.recorder.probabilities import (
+    BERNOULLI,
+    CONTINUOUS,
+    MULTINOMIAL,
+    ProbabilityLog,
+)
+from autograd_clinic.diagnosis.recorder.tracker import Tracker
+from autograd_clinic.diagnosis.recorder.window import Window
+
+_DATA = named("data_in")
+
+
+class NumberLog:
+    """Copying is an extra. Whatever it cannot read stays unchecked, and is no blind spot."""
+
+    def __init__(self, tracker: Tracker, is_watching: Callable[[], bool]) -> None:
+        self.tracker, self.numbers = tracker, tracker.recording.numbers
+        self.window = Window()
+        self.looks = LookLog(tracker, self.window)
+        self.moves = MoveLog(tracker)
+        self._probabilities = ProbabilityLog(tracker, self.window)
+        self._environments = EnvironmentLog(tracker)
+        self.looks.env_returned_at = lambda: self._environments.returned_at
+        self._is_watching = is_watching
+        self._in_environment = self._in_distribution = False
+
+    def connect(self, undo: ExitStack) -> None:
+        undo.enter_context(env_hooks.hooked(self._on_environment))
+
+        def is_open() -> bool:
+            is_idle = self.window.is_closed or self._in_distribution
+            return not is_idle and self._is_watching()
+
+        for cls in CONTINUOUS:
+            undo.enter_context(patches.wrapped(cls, "sample", self._on_draw, is_open))
+            undo.enter_context(patches.wrapped(cls, "rsample", self._on_draw, is_open))
+            undo.enter_context(patches.wrapped(cls, "log_prob", self._on_score, is_open))
+        wrappers: list[tuple[Any, str, Callable[..., Any]]] = [
+            (torch.autocast, "__enter__", self._on_enter_autocast),
+            (torch.autocast, "__exit__", self._on_leave_autocast),
+            (torch.amp.GradScaler, "unscale_", self._on_unscale),
+        ]
+        for owner, name, around in wrappers:
+            undo.enter_context(patches.wrapped(owner, name, around, self._is_watching))
+
+    def note(
+        self, value: Value, result: Tensor, inputs: list[Tensor], arguments: tuple[tuple, dict]
+    ) -> None:
+        """After each operation, until the window closes."""
+        if self._in_environment:
+            return
+        if value.op is MULTINOMIAL or value.op is BERNOULLI:
+            self._acted()
+        if self.window.is_copying:
+            args, kwargs = arguments
+            self.attempt(self._note, value, result, inputs, (*args, *kwargs.values()))
+
+    def attempt(self, copy: Callable[..., Any], *args: Any) -> Any:
+        try:
+            with torch_internals.unwatched():
+                return copy(*args)
+        except Exception as error:
+            self.numbers.unread.add(f"{copy.__name__}: {error!r}"[:200])
+            return None
+
+    def _note(self, value: Value, result: Tensor, inputs: list[Tensor], args: tuple) -> None:
+        self.looks.note(value, result, inputs, args)
+        self._probabilities.note(value, result, inputs, args)
+
+    def _acted(self) -> None:
+        if not (self.numbers.saw_environment or torch.is_grad_enabled()):
+            self.window.acted()
+
+    def _on_environment(
+        self, family: Family, name: str, method: Any, args: tuple, kwargs: dict[str, Any]
+    ) -> Any:
+        if not self._is_watching():
+            return method(*args, **kwargs)
+        log = self._environments
+        if self._in_environment:
+            log.was_reset_inside |= name == "reset"
+            return method(*args, **kwargs)
+        env, given = args[0], [*args[1:], *kwargs.values(), None][0]
+        is_recorded, serial = not self.window.is_closed, self.tracker.serial
+        action = (
+            self.attempt(read_action, family, env, given)
+            if is_recorded and name == "step"
+            else None
+        )
+        options = dict(kwargs["options"]) if type(kwargs.get("options")) is dict else None
+        self._in_environment, log.was_reset_inside = True, False
+        try:
+            if family is Family.COURSE and name == "step" and _is_data(given):
+                result = self._step_unseen(method, args, kwargs)
+            else:
+                result = method(*args, **kwargs)
+        finally:
+            self._in_environment = False
+        if is_recorded:
+            self.numbers.saw_environment = True
+            if name == "reset":
+                self.attempt(log.reset, family, env, options, result)
+            elif action is not None:
+                self.window.acted()
+                self.attempt(log.step, family, env, action, result, serial)
+        return result
+
+    def _step_unseen(self, step: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
+        """Such a task is dozens of tiny operations. Like any other, its answers are just data."""
+        tracker = self.tracker
+        with torch_internals.unwatched():
+            result = step(*args, **kwargs)
+            site = tracker.locator.here()
+            for tensor in (
+                *getattr(result, "__dict__", {}).values(),
+                getattr(args[0], "obs", None),
+            ):
+                if (
+                    isinstance(tensor, Tensor)
+                    and _is_data(tensor)
+                    and tracker.known(tensor) is None
+                ):
+                    value = tracker.bind(tensor, tracker.make(tensor, _DATA, site, "", (), False))
+                    value.fingerprint = value.serial
+                    if value.is_float:
+                        tracker.measure(tensor, value)
+        return result
+
+    def _on_draw(self, draw: Any, policy: Any, *args: Any, **kwargs: Any) -> Any:
+        self._in_distribution = True
+        try:
+            action = draw(policy, *args, **kwargs)
+            self._acted()
+            if self.window.is_copying and not self._in_environment:
+                self.attempt(self._probabilities.continuous, policy, action, None)
+        finally:
+            self._in_distribution = False
+        return action
+
+    def _on_score(self, log_prob: Any, policy: Any, *args: Any, **kwargs: Any) -> Any:
+        score = log_prob(policy, *args, **kwargs)
+        if self.window.is_copying:
+            action = [*args, *kwargs.values()][0]
+            self.attempt(self._probabilities.continuous, policy, action, score)
+        return score
+
+    def _on_enter_autocast(self, enter: Any, context: Any) -> Any:
+        self.moves.enter_autocast()
+        return enter(context)
+
+    def _on_leave_autocast(self, leave: Any, *args: Any) -> Any:
+        self.moves.leave_autocast()
+        return leave(*args)
+
+    def _on_unscale(self, unscale: Any, scaler: Any, optimizer: Any) -> None:
+        self.moves.before_unscaling()
+        unscale(scaler, optimizer)
+        self.attempt(self.moves.unscaled, scaler, optimizer)
+
+
+def _is_data(thing: object) -> bool:
+    with torch_internals.unwatched():
+        return type(thing) is Tensor and not thing.requires_grad

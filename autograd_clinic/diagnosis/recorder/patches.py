@@ -1,0 +1,69 @@
+"""Temporary changes to what no hook or mode reports. Each undoes itself when its context ends."""
+
+import functools
+import gc
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FunctionType, SimpleNamespace
+from typing import Any
+
+from autograd_clinic.diagnosis.facts import torch_internals
+
+
+@contextmanager
+def wrapped(
+    owner: Any, attribute: str, around: Callable[..., Any], applies: Callable[[], bool]
+) -> Iterator[None]:
+    """Route a function through `around(original, *args)` whenever `applies()`."""
+    holders = owner.__mro__ if isinstance(owner, type) else [owner]
+    original = next(vars(holder)[attribute] for holder in holders if attribute in vars(holder))
+    was_inherited = attribute not in vars(owner)
+
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if applies():
+            return around(original, *args, **kwargs)
+        return original(*args, **kwargs)
+
+    # TorchScript compiles the original's source, and looks its names up in these globals.
+    namespace = getattr(original, "__globals__", {})
+    replacement = FunctionType(wrapper.__code__, namespace, closure=wrapper.__closure__)
+    setattr(owner, attribute, functools.update_wrapper(replacement, original))
+    try:
+        yield
+    finally:
+        if vars(owner).get(attribute) is not replacement:
+            pass  # somebody has wrapped ours in turn, and it now only passes calls on
+        elif was_inherited:
+            delattr(owner, attribute)
+        else:
+            setattr(owner, attribute, original)
+
+
+@contextmanager
+def swappable_despite(own_reference: type) -> Iterator[None]:
+    """`swap_tensors` refuses a tensor with weak references. Ours stay valid, so hide them."""
+    owner, name = torch_internals.SWAP_LOOKS_FOR_REFERENCES_IN
+    before = getattr(owner, name)
+
+    def getweakrefs(thing: object) -> list[Any]:
+        return [found for found in weakref.getweakrefs(thing) if type(found) is not own_reference]
+
+    setattr(owner, name, SimpleNamespace(**vars(weakref) | {"getweakrefs": getweakrefs}))
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)
+
+
+@contextmanager
+def fewer_full_collections() -> Iterator[None]:
+    """Recorded values live for a few updates, which makes Python scan its whole heap in vain."""
+    young, middle, old = before = gc.get_threshold()
+    ours = young, 20 * middle, 10 * old
+    gc.set_threshold(*ours)
+    try:
+        yield
+    finally:
+        if gc.get_threshold()[:2] == ours[:2]:  # unless the watched code chose its own
+            gc.set_threshold(*before)

@@ -1,0 +1,40 @@
+"""The whole report as one HTML page that needs no other file."""
+
+import base64
+import html
+from collections.abc import Sequence
+
+from autograd_clinic.diagnosis.drawing.picture import Picture
+from autograd_clinic.diagnosis.report.summary import Summary
+
+GENERATOR = '<meta name="generator" content="autograd-clinic">'
+_STYLE = """
+body { font: 16px/1.5 system-ui, sans-serif; max-width: 52rem; margin: 2rem auto; padding: 0 1rem }
+h1 { font-size: 1.4rem } h2 { font-size: 1.1rem } li { margin: 0.3em 0; overflow-wrap: anywhere }
+ol > li { margin-bottom: 1.5em } code { background: #8882; padding: 0 0.2em; border-radius: 3px }
+table { border-collapse: collapse; margin: 0.6em 0 0; display: block; overflow-x: auto }
+th, td { text-align: right; padding: 0.15em 0.8em; border-bottom: 1px solid #8886 }
+img { max-width: 100%; display: block; margin: 1em 0 }
+"""
+
+
+def page(summary: Summary, program: str, pictures: Sequence[Picture], notes: Sequence[str]) -> str:
+    title = html.escape(f"Diagnosis of {program}")
+    images = [
+        f'<img src="data:image/png;base64,{base64.b64encode(picture.png).decode()}" '
+        f'width="{picture.width}" alt="{html.escape(picture.description)}">'
+        for picture in pictures
+    ]
+    return "\n".join(
+        [
+            f'<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n{GENERATOR}',
+            '<meta name="viewport" content="width=device-width, initial-scale=1">',
+            '<meta name="color-scheme" content="light dark">',
+            f"<title>{title}</title>\n<style>{_STYLE}</style>\n<h1>{title}</h1>",
+            summary.as_html(is_whole=True),
+            *(f"<p>{html.escape(note)}</p>" for note in notes if note),
+            *["<h2>The marked graph</h2>"] * bool(images),
+            *images,
+            "</html>\n",
+        ]
+    )

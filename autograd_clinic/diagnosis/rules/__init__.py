@@ -1,0 +1,79 @@
+"""Each rule is a function from a run to observations. None finds a fault by a name or source text.
+
+A predicate named `_excused_...` is a special case: correct code that looks like the fault. The
+tests switch each one off, and need a correct program that then gets a finding.
+"""
+
+from dataclasses import replace
+
+from autograd_clinic.diagnosis.facts.recording import Recording
+from autograd_clinic.diagnosis.rules import (
+    broadcast,
+    cut_graph,
+    grad_buffer,
+    no_backward,
+    non_finite,
+    not_optimized,
+    overwritten,
+    ppo_ratio,
+    sampling,
+    softmax,
+    stale_graph,
+    stalled,
+    stop_gradient,
+    target_network,
+)
+from autograd_clinic.diagnosis.rules.findings import Observation, fold
+from autograd_clinic.diagnosis.rules.numbers import Checkup, check_numbers
+from autograd_clinic.diagnosis.rules.roles import Run
+
+RULES = (
+    stale_graph.reused_graph,
+    overwritten.overwritten,
+    cut_graph.inference_tensor,
+    sampling.rsample_in_score_function,
+    sampling.sample_in_pathwise_loss,
+    softmax.over_the_batch,
+    softmax.applied_twice,
+    broadcast.crossed_shapes,
+    broadcast.joint_log_probability,
+    broadcast.unsummed_log_probability,
+    stop_gradient.attached_target,
+    stop_gradient.attached_advantage,
+    stop_gradient.gradient_in_synced_copy,
+    non_finite.non_finite,
+    cut_graph.starved_weights,
+    cut_graph.detached_prediction,
+    cut_graph.constant_term,
+    cut_graph.verdict_cut_off,
+    cut_graph.all_frozen,
+    cut_graph.flat_operation,
+    target_network.synced_with_itself,
+    target_network.synced_backwards,
+    no_backward.loss_is_no_scalar,
+    no_backward.steps_without_gradients,
+    grad_buffer.never_cleared,
+    grad_buffer.cleared_too_early,
+    grad_buffer.left_over,
+    not_optimized.stale_copy,
+    not_optimized.loss_runs_the_copy,
+    not_optimized.outside_every_optimizer,
+    not_optimized.never_stepped,
+    not_optimized.never_used,
+    stalled.learning_stopped,
+    stale_graph.growing_graph,
+    ppo_ratio.always_one,
+)
+
+
+def apply_rules(recording: Recording) -> Checkup:
+    """The root causes, and the rules that failed. A failure of ours must never be the user's."""
+    found: list[Observation] = []
+    run, failed = Run(recording), []
+    for rule in RULES:
+        try:
+            found += rule(run)
+        except Exception as error:
+            failed.append(f"{rule.__name__} ({type(error).__name__})")
+    checkup = check_numbers(run, graph_is_healthy=not found)
+    return replace(checkup, found=fold(found + checkup.found), failed=failed + checkup.failed)

@@ -1,0 +1,161 @@
+"""broadcast: a batch is crossed with itself, so that every sample meets every other."""
+
+import math
+from collections.abc import Iterator
+
+from autograd_clinic.diagnosis.facts.graph import Value
+from autograd_clinic.diagnosis.facts.operations import ADDING, Op
+from autograd_clinic.diagnosis.facts.walks import walk
+from autograd_clinic.diagnosis.rules import advice, kinds, words
+from autograd_clinic.diagnosis.rules.expressions import through
+from autograd_clinic.diagnosis.rules.findings import Observation, observe
+from autograd_clinic.diagnosis.rules.roles import LOG_PROB, Pass, Run, is_log_probability
+
+_ELEMENTWISE = (*ADDING, Op.MULTIPLY, Op.DIVIDE, Op.EXTREME, Op.MASK, Op.REGRESSION)
+_SCALING = (Op.MULTIPLY, Op.NEGATE, Op.DIVIDE)
+
+
+def crossed_shapes(run: Run) -> Iterator[Observation]:
+    for seen in run.training:
+        spoiled: set[Value] = set()  # later tables follow from the first
+        for value in sorted(seen.examples, key=lambda value: value.serial):
+            if value in spoiled or (pair := _crossed_pair(value)) is None:
+                continue
+            column, row = pair
+            if (
+                _excused_as_a_grid(row)
+                or _excused_as_a_quantile_loss(seen, value)
+                or _excused_as_only_averaged(seen, value)
+                or _excused_as_a_table_made_on_purpose(seen, value, column)
+            ):
+                continue
+            size = column.shape[0]
+            shapes = f"shape {words.shape(column)} with shape {words.shape(row)}"
+            if value.broadcast_with:
+                shapes = f"a column of {size} with a batch of {size}"
+            yield observe(
+                kinds.CROSSED_BATCH,
+                advice.SQUEEZE_THE_COLUMN,
+                value.site,
+                during=seen.backward,
+                at=value,
+                shapes=shapes,
+                size=size,
+            )
+            spoiled.update(walk([value], seen.children.__getitem__))
+
+
+def joint_log_probability(run: Run) -> Iterator[Observation]:
+    """A squeeze or a sum has made one event of the whole batch."""
+    for seen in run.training:
+        for ratio in seen.ratios:
+            size = math.prod(ratio.old.shape)
+            if math.prod(ratio.new.shape) == 1 < size and is_log_probability(ratio.new):
+                yield observe(
+                    kinds.JOINT_LOG_PROBABILITY,
+                    advice.KEEP_THE_BATCH,
+                    ratio.quotient.site,
+                    during=seen.backward,
+                    at=ratio.quotient,
+                    size=size,
+                )
+
+
+def unsummed_log_probability(run: Run) -> Iterator[Observation]:
+    """A target is as wide as the action, where the prediction is one number."""
+    for seen in run.training:
+        for found in seen.regressions:
+            if not all(value.shape[1:] == (1,) for value in found.predictions):
+                continue
+            targets = [term.value for term in found.targets if term.value]
+            for value in through(targets, *ADDING, *_SCALING, Op.DETACH):
+                has_a_column = any(parent.shape[1:] == (1,) for parent in value.parents)
+                if (
+                    value.is_a(*ADDING)
+                    and has_a_column
+                    and any(map(_is_per_dimension, value.parents))
+                ):
+                    yield observe(
+                        kinds.UNSUMMED_LOG_PROBABILITY,
+                        advice.SUM_OVER_THE_ACTION,
+                        value.site,
+                        during=seen.backward,
+                        at=value,
+                        shape=words.shape(value),
+                        size=value.shape[1],
+                    )
+                    break
+
+
+def _is_per_dimension(value: Value) -> bool:
+    """A table straight from `log_prob`, perhaps scaled, or corrected for a `tanh`."""
+    if len(value.shape) != 2 or value.shape[1] == 1:
+        return False
+    carrying = (*ADDING, *_SCALING, Op.DETACH)
+    parts = walk([value], lambda v: v.parents if v.is_a(*carrying) and v.via != LOG_PROB else ())
+    has_more = any(part.shape[1:] == (1,) or part.output_of for part in parts)
+    return any(part.via == LOG_PROB for part in parts) and not has_more
+
+
+def _crossed_pair(value: Value) -> tuple[Value, Value] | None:
+    if value.broadcast_with and value.parents:
+        operands = (value.parents[0], value.broadcast_with)
+    elif value.is_a(*_ELEMENTWISE):
+        operands = value.parents  # type: ignore[assignment]
+    else:
+        return None
+    for column in operands:
+        for row in operands:
+            extra = len(column.shape) - len(row.shape)
+            if extra < 1 or not row.shape or not column.shape[0] == row.shape[0] > 1:
+                continue
+            if all(size == 1 for size in column.shape[1 : extra + 1]):
+                return column, row
+    return None
+
+
+def _excused_as_a_grid(row: Value) -> bool:
+    """Atoms or quantiles that happen to be as many as the samples."""
+    return any(
+        value.is_a(Op.GRID) for value in (row, *row.parents[: 1 if row.op.indexed else None])
+    )
+
+
+def _excused_as_a_quantile_loss(seen: Pass, table: Value) -> bool:
+    """It asks for the sign of each pair's error."""
+    users = walk([table], lambda v: seen.children[v] if v is table or v.is_a(Op.DETACH) else ())
+    return any(user.is_a(Op.COMPARE) and user.number == 0 for user in users)
+
+
+def _excused_as_only_averaged(seen: Pass, table: Value) -> bool:
+    """The mean of a column plus a row is the sum of their means."""
+
+    def is_linear(use: Value) -> bool:
+        by_a_number = use.is_a(*_SCALING) and sum(bool(p.shape) for p in use.parents) == 1
+        return use.is_a(*ADDING) or by_a_number or (use.is_a(Op.MEAN) and not use.shape)
+
+    return (
+        table.is_a(*ADDING)
+        and all(map(is_linear, uses := _uses_of(seen, table)))
+        and not uses[-1].shape
+    )
+
+
+def _excused_as_a_table_made_on_purpose(seen: Pass, table: Value, column: Value) -> bool:
+    """A column is made in order to pair things up, and the table is no plain error."""
+    if not column.is_a(Op.VIEW, Op.SLICE) or column.via.startswith("Distribution."):
+        return False
+    uses = _uses_of(seen, table)
+    is_a_kernel = any(use.is_a(Op.EXP) for use in uses)
+    is_a_plain_error = not is_a_kernel and any(
+        found.error in uses and (found.bootstraps or len(table.gradient_parents) == 1)
+        for found in seen.regressions
+    )
+    is_a_plain_error = is_a_plain_error or any(seed in uses for seed in seen.backward.seeds)
+    pairs_up_here = column.site is table.site and table.is_a(Op.SUBTRACT) and not is_a_plain_error
+    return pairs_up_here or any(use.shape and use.shape[:2] != table.shape[:2] for use in uses)
+
+
+def _uses_of(seen: Pass, table: Value) -> list[Value]:
+    """The table, and what is made of it up to and including its reductions."""
+    return walk([table], lambda v: seen.children[v] if v.shape[:2] == table.shape[:2] else ())

@@ -1,0 +1,224 @@
+"""Explains a loss's targets as `reward + discount * bootstrap`, if that is what they are."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from autograd_clinic.diagnosis.facts.graph import Array, Look, Reading, Value
+from autograd_clinic.diagnosis.facts.operations import Op
+from autograd_clinic.diagnosis.facts.walks import walk
+from autograd_clinic.diagnosis.rules.numbers.fitting import Fit, exact_fit
+from autograd_clinic.diagnosis.rules.numbers.history import NONE, History
+from autograd_clinic.diagnosis.rules.numbers.matching import Matcher
+from autograd_clinic.diagnosis.rules.numbers.rows import Term, by_pass, grouped, numbers_of
+
+MOST_LOOKS_IN_LINE, MOST_CANDIDATES, LONGEST_STRETCH = 12, 80, 64
+SMALLEST_DISCOUNT = 0.05
+
+
+@dataclass
+class Bootstrap:
+    """A number for each row of a term, which its target may have been made from."""
+
+    look: Look
+    reading: Reading
+    extreme: str  # "max" or "min" over the actions, if that is what it is
+    numbers: Array
+    states: Array  # that it was computed for
+    is_in_line: bool  # its rows lie beside the term's, whichever states they hold
+
+
+@dataclass
+class Bellman:
+    term: Term
+    bootstrap: Bootstrap
+    rewards: Array  # the environment's, or the tensor that the code has in their place
+    fit: Fit
+    steps: list[tuple[int, ...]]  # of each row, narrowed down by the bootstrap's state
+    leads_there: Array  # for each row, whether the bootstrap's state can come after its own
+    only_at_ends: bool  # the formula is that of the rows which end an episode
+
+    @property
+    def discount(self) -> float:
+        return float(self.fit.slopes[0])
+
+    @property
+    def plain(self) -> Array:
+        """What each target would be without its bootstrap."""
+        return self.fit.offset + self.fit.slopes[1] * self.rewards
+
+    @property
+    def stops(self) -> Array:
+        return self.fit.is_zero(numbers_of(self.term) - self.plain) & ~self.goes_on
+
+    @property
+    def goes_on(self) -> Array:
+        later = self.discount * self.bootstrap.numbers
+        return self.fit.is_zero(numbers_of(self.term) - self.plain - later) & ~self.fit.is_zero(
+            later / 3
+        )
+
+
+def explain(term: Term, matcher: Matcher) -> Bellman | None:
+    history, targets = matcher.history, numbers_of(term)
+    candidates = [(b, *_narrowed(term, b, history)) for b in _bootstraps(term, matcher)]
+    # Neighbouring states can have almost the same value, so the right explanation comes first.
+    candidates.sort(key=lambda c: (np.mean(c[2]) < 0.5, c[0].reading.serial, not c[0].is_in_line))
+    tensors = list(_data_in_targets(term))
+    for only_at_ends in (False, True):
+        for bootstrap, steps, leads_there in candidates[:MOST_CANDIDATES]:
+            # The flags of a row that is out of line, or unknown, cannot sort it.
+            ends = history.agreed(history.terminated if only_at_ends else history.ended, steps)
+            rows = (ends == 1) if only_at_ends else (ends != 1) & (bootstrap.states != NONE)
+            for rewards in (history.agreed(history.reward, steps), *tensors):
+                fit = exact_fit(targets[rows], bootstrap.numbers[rows], rewards[rows])
+                if fit and SMALLEST_DISCOUNT < fit.slopes[0] < 1.0001:
+                    found = Bellman(term, bootstrap, rewards, fit, steps, leads_there, only_at_ends)
+                    # With a slope of 1, the bootstrap may be the target, or the state's own value.
+                    has_rewards = not fit.is_zero(np.nan_to_num(found.plain[rows])).all()
+                    if fit.slopes[0] < 0.9999 or (has_rewards and leads_there.mean() > 0.5):
+                        return found
+    return None
+
+
+def target_of(error: Value, prediction: Value) -> Value | None:
+    """The other side of a regression."""
+    for value in walk([error], lambda v: () if v is prediction else v.gradient_parents):
+        if prediction in value.parents:
+            return next((side for side in value.parents if side is not prediction), None)
+    return None
+
+
+def arithmetic_behind(target: Value) -> list[Value]:
+    """What a target was made of, down to networks' outputs and data."""
+    stops = (Op.LAYER, Op.MATRIX_PRODUCT, Op.REWRAP, Op.DATA)
+    counter = iter(range(40))
+    return walk(
+        [target],
+        lambda v: () if v.output_of or v.is_a(*stops) or next(counter, None) is None else v.parents,
+    )
+
+
+def _data_in_targets(term: Term) -> Iterator[Array]:
+    """A shaped reward is not the environment's, but it is a tensor beside the bootstrap."""
+    columns: dict[object, Array] = defaultdict(lambda: np.full(len(term), np.nan))
+    positions = {row: position for position, row in enumerate(term)}
+    for rows in grouped(term, [row.error for row in term]):
+        first = rows[0]
+        target = first.error and target_of(first.error, first.value)
+        if target is None or first.value.numbers is None:
+            continue
+        sums = [
+            value for value in arithmetic_behind(target) if value.is_a(Op.ADD) and value.learned
+        ]
+        for number, addition in enumerate(sums[:3]):
+            for side in addition.parents:
+                if (
+                    side.layer is None
+                    and side.numbers is not None
+                    and side.numbers.size == first.value.numbers.size
+                ):
+                    places = [row.place for row in rows]
+                    columns[addition.site, number][[positions[row] for row in rows]] = (
+                        side.numbers.ravel()[places]
+                    )
+    return iter(columns.values())
+
+
+def _columns(look: Look, choices: set[int]) -> Iterator[tuple[tuple, Reading, str, Array]]:
+    seen: Counter[object] = Counter()
+    for reading in look.readings:
+        key = reading.layer.name, reading.site.place, reading.op
+        seen[key] += 1
+        if reading.op.name.startswith("arg"):
+            continue
+        if reading.numbers.shape[1] == 1:
+            yield (*key, seen[key]), reading, "", reading.numbers[:, 0]
+        elif reading.numbers.shape[1] in choices:
+            yield (*key, seen[key], "max"), reading, "max", reading.numbers.max(1)
+            yield (*key, seen[key], "min"), reading, "min", reading.numbers.min(1)
+
+
+def _bootstraps(term: Term, matcher: Matcher) -> list[Bootstrap]:
+    """Whatever a network gave since the loss's last pass: row for row, or for the next state."""
+    history, table = matcher.history, term[0].table
+    choices = {history.choices, table.shape[-1] if table else 0}
+    next_states = np.nan_to_num(
+        history.agreed(history.next_state, _by_action(term, history)), nan=NONE
+    )
+    found: dict[object, Bootstrap] = {}
+
+    def slot(key: object, look: Look, reading: Reading, extreme: str, in_line: bool) -> Bootstrap:
+        if key not in found:
+            empty = np.full(len(term), np.nan), np.full(len(term), NONE)
+            found[key] = Bootstrap(look, reading, extreme, *empty, in_line)
+        return found[key]
+
+    start, since, rollout = 0, 0, None
+    latest: dict[tuple, dict[int, float]] = {}
+    for rows in by_pass(term):
+        during, here = rows[0].during, slice(start, start + len(rows))
+        looks = matcher.between(since, during.serial)
+        start, since = here.stop, during.serial
+        by_state: dict[tuple, dict[int, float]] = defaultdict(dict)
+        own = {row.look for row in rows}
+        size = len(rows[0].look.rows) if len(own) == 1 and rows[0].look else 0
+        in_line = [look for look in looks if len(look.rows) == size][-MOST_LOOKS_IN_LINE:]
+        indices, repeats = [row.index for row in rows], Counter[object]()
+        for look in looks:
+            states = matcher.states(look)
+            repeats[look.site, look.weight, len(look.rows)] += 1
+            for key, reading, extreme, numbers in _columns(look, choices):
+                by_state[key].update(zip(states.tolist(), numbers.tolist()))
+                slot(key, look, reading, extreme, False)
+                if look in in_line and look not in own:
+                    place = key, look.site, repeats[look.site, look.weight, size]
+                    beside = slot(place, look, reading, extreme, True)
+                    beside.numbers[here], beside.states[here] = numbers[indices], states[indices]
+        if during.rollout != rollout:  # targets may be computed once, for all the epochs
+            rollout, latest = during.rollout, {}
+        latest |= by_state
+        for key, known in latest.items():
+            known.pop(NONE, None)
+            found[key].numbers[here] = [
+                known.get(state, np.nan) for state in next_states[here].tolist()
+            ]
+            found[key].states[here] = next_states[here]
+    return [b for b in found.values() if np.isfinite(b.numbers).any()]
+
+
+def _by_action(term: Term, history: History) -> list[tuple[int, ...]]:
+    """The steps of each row, without those of another action, if the columns are the actions."""
+    if term[0].action is None or not history.choices:
+        return [row.steps for row in term]
+    taken = history.action[:, 0].tolist()
+    narrowed = [
+        tuple(step for step in row.steps if row.action is not None and taken[step] == row.action[0])
+        for row in term
+    ]
+    holds = sum(map(bool, narrowed)) >= 0.98 * sum(bool(row.steps) for row in term)
+    return narrowed if holds else [row.steps for row in term]
+
+
+def _narrowed(
+    term: Term, bootstrap: Bootstrap, history: History
+) -> tuple[list[tuple[int, ...]], Array]:
+    steps, leads_there = _by_action(term, history), np.zeros(len(term), bool)
+    next_states = history.next_state.tolist()
+    for position, (row, state) in enumerate(zip(term, bootstrap.states.tolist())):
+        for candidates in (steps[position], row.steps):
+            if fitting := tuple(step for step in candidates if next_states[step] == state):
+                steps[position], leads_there[position] = fitting, True
+                break
+    return steps, leads_there
+
+
+def comes_later(history: History, step: int, state: int) -> bool:
+    """Whether the episode reaches this state, as the end of an n-step stretch does."""
+    for _ in range(LONGEST_STRETCH):
+        if step == NONE or history.next_state[step] == state:
+            break
+        step = history.successor[step]
+    return step != NONE and history.next_state[step] == state

@@ -1,0 +1,312 @@
+"""direction: the code seeks less reward, where it should seek more."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autograd_clinic.diagnosis.facts.graph import Array, Look, Value, Weight
+from autograd_clinic.diagnosis.facts.operations import LAYERS, REARRANGING, REDUCING, Op
+from autograd_clinic.diagnosis.facts.sites import Site
+from autograd_clinic.diagnosis.facts.walks import children_within, graph_of, walk
+from autograd_clinic.diagnosis.rules.findings import Observation
+from autograd_clinic.diagnosis.rules.numbers import kinds
+from autograd_clinic.diagnosis.rules.numbers.bellman import Bellman, arithmetic_behind, target_of
+from autograd_clinic.diagnosis.rules.numbers.episode_ends import target_line
+from autograd_clinic.diagnosis.rules.numbers.fitting import correlation, mostly
+from autograd_clinic.diagnosis.rules.numbers.history import NONE
+from autograd_clinic.diagnosis.rules.numbers.returns import reward_sign
+from autograd_clinic.diagnosis.rules.numbers.rows import (
+    Term,
+    by_pass,
+    by_rollout,
+    grouped,
+    numbers_of,
+)
+from autograd_clinic.diagnosis.rules.numbers.study import Held, Study
+
+SIGN = "the policy is pushed towards more reward"
+BEST = "the agent acts on the best action"
+FEWEST_ROWS = 20
+_NAMES = {1: ("largest", "max"), -1: ("smallest", "min")}
+
+
+class Verdict(NamedTuple):
+    sign: int  # 1 if the policy is pushed the right way
+    kind: kinds.Kind
+    cases: int
+    table: dict[str, list]
+
+
+def _orientation(study: Study, found: Bellman) -> int:
+    """1 if the critic counts reward, -1 if it counts cost, and 0 if it cannot tell."""
+    rewards = study.history.agreed(study.history.reward, found.steps)
+    rows = found.goes_on & np.isfinite(rewards)
+    given, used = rewards[rows], found.plain[rows]
+    if not rows.any():
+        return 0
+    if np.ptp(given) > 0:
+        likeness = correlation(given, used)
+        return int(np.sign(likeness)) if abs(likeness) > 0.9 else 0
+    is_constant = np.ptp(used) <= found.fit.tolerance < abs(used[0])
+    return int(np.sign(given[0] * used[0])) if is_constant else 0
+
+
+def _critics(study: Study) -> list[tuple[Term, int]]:
+    critics = [(found.term, _orientation(study, found)) for found in study.bellmans]
+    for rollouts in study.series:
+        signs = {reward_sign(series, recursion) for series, recursion in rollouts if recursion} - {
+            0
+        }
+        if rollouts[0][0].is_target and len(signs) == 1:
+            critics.append(([row for series, _ in rollouts for row in series.rows], signs.pop()))
+    return [(term, sign) for term, sign in critics if sign]
+
+
+def policy_sign(study: Study) -> Iterator[Observation | Held]:
+    judges = (_against_the_critic, _against_returns, _against_totals)
+    verdicts = [
+        (term, verdict)
+        for term in study.policies
+        if (verdict := next(filter(None, (judge(study, term) for judge in judges)), None))
+    ]
+    pushed_up = {(t[0].during, t[0].value.layer) for t, verdict in verdicts if verdict.sign > 0}
+    for term, verdict in verdicts:
+        if verdict.sign > 0:
+            yield Held(SIGN)
+        elif (term[0].during, term[0].value.layer) not in pushed_up:  # as a ratio's old side is
+            site = _sign_line(term[0].value, term[0].during.backward.loss)
+            yield study.found(verdict.kind, site, term[0], verdict.table, count=verdict.cases)
+
+
+def _against_the_critic(study: Study, term: Term) -> Verdict | None:
+    for critic, sign in _critics(study):
+        if critic[0].action is not None:
+            continue
+        surprises = {row.step: sign * (row.number - row.prediction) for row in reversed(critic)}
+        pairs = []
+        for rollout in by_rollout(term):
+            rows = [
+                row for row in by_pass(rollout)[0] if row.step != NONE and row.step in surprises
+            ]
+            both = np.array([(surprises[row.step], row.number) for row in rows]).reshape(-1, 2)
+            pairs.append(both - both.mean(0) if len(rows) >= 4 else both)  # it may be standardised
+        surprise, push = np.vstack(pairs).T
+        for verdict in (1, -1):
+            if mostly(verdict * surprise * push > 0, FEWEST_ROWS):
+                table = {"advantage": list(surprise), "the action is made": _directions(push)}
+                count = int((verdict * surprise * push > 0).sum())
+                return Verdict(verdict, kinds.AGAINST_THE_ADVANTAGE, count, table)
+    return None
+
+
+def _against_returns(study: Study, term: Term) -> Verdict | None:
+    for rollouts in study.series:
+        if rollouts[0][0].rows[0] not in term:
+            continue
+        found = [
+            (series, reward_sign(series, recursion)) for series, recursion in rollouts if recursion
+        ]
+        signs = np.array([sign for _, sign in found if sign])
+        for verdict in (1, -1):
+            if mostly(signs == verdict, 2):
+                series, history = found[0][0], study.history
+                steps = np.sort(
+                    series.steps[history.episode[series.steps] == history.episode[series.steps[0]]]
+                )
+                to_come = np.cumsum(history.reward[steps][::-1])[::-1]
+                shown = np.unique([0, len(steps) // 2, len(steps) - 1])
+                table = {
+                    "reward to come": list(to_come[shown]),
+                    "push on the action": list(series.at(steps[shown])),
+                }
+                return Verdict(verdict, kinds.AGAINST_THE_RETURN, len(signs), table)
+    return None
+
+
+def _against_totals(study: Study, term: Term) -> Verdict | None:
+    """For one weight an episode, or a reward that comes only at the end."""
+    history = study.history
+    totals = np.bincount(history.episode, history.reward)
+    signs: list[float] = []
+    shown: list[tuple[float, float]] = []
+    for rollout in by_rollout(term):
+        rows = [row for row in by_pass(rollout)[0] if row.step != NONE]
+        lasts = [row for row in rows if history.ended[row.step]]
+        total, push = totals[history.episode[[row.step for row in lasts]]], numbers_of(lasts)
+        episodes = grouped(rows, history.episode[[row.step for row in rows]].tolist())
+        is_flat = all(
+            np.ptp(pushes) <= 1e-4 * abs(pushes).max() for pushes in map(numbers_of, episodes)
+        )
+        if not lasts or not (
+            is_flat or np.allclose(total, history.reward[[row.step for row in lasts]])
+        ):
+            continue
+        shown += zip(total, push)
+        if len(lasts) >= 4 and abs(likeness := correlation(total, push)) > 0.95:
+            signs.append(np.sign(likeness))
+        elif any(
+            np.allclose(abs(push) * count, abs(total), rtol=1e-3)
+            for count in (1, len(rows), len(lasts))
+        ):
+            signs.append(np.sign(push[0] * total[0]))
+    for verdict in (1, -1):
+        if mostly(np.array(signs) == verdict, 3):
+            earned, pushes = map(list, zip(*shown))
+            table = {"episode's reward": earned, "push on its actions": pushes}
+            return Verdict(verdict, kinds.AGAINST_THE_RETURN, len(signs), table)
+    return None
+
+
+def _directions(pushes: Array) -> list[str]:
+    return ["more likely" if push > 0 else "less likely" for push in pushes[:8]]
+
+
+def _sign_line(start: Value, loss: Value) -> Site:
+    """Where the term is last negated, or else where it is finished."""
+    children = children_within(graph_of(loss))
+    path = sorted(
+        walk([start], lambda value: children.get(value, ())[:1]), key=lambda value: value.serial
+    )
+    flips = [
+        v
+        for v in path
+        if not v.via
+        and (
+            v.is_a(Op.NEGATE, Op.SUBTRACT_FROM)
+            or (v.is_a(Op.SUBTRACT) and v.parents[0] not in path)
+        )
+    ]
+    if flips:
+        return flips[-1].site
+    last = start
+    for value in path:
+        if value.is_a(Op.JOIN) and last is not start:
+            break
+        if value.is_a(Op.MULTIPLY, Op.EXTREME):
+            last = value
+        elif value.is_a(*REDUCING) and value.shape == () and (last is not start or not start.via):
+            return last.site if last is not start else value.site
+        elif not value.is_a(*REARRANGING) and value.shape == () and last is not start:
+            break
+    return last.site
+
+
+def critic_pushed_down(study: Study) -> Iterator[Observation | Held]:
+    """An actor that learns through a critic, as in DDPG and SAC, must climb it."""
+    signs: dict[Weight | None, int] = {term[0].value.layer: sign for term, sign in _critics(study)}
+    votes = []
+    for during in study.passes:
+        for value, gradient in during.gradients.items():
+            is_output = value.is_a(*LAYERS) and value.layer in signs and value.look is not None
+            is_for_another = during.backward.applied and value.layer not in during.backward.applied
+            if is_output and is_for_another and gradient.any() and gradient.shape[-1:] == (1,):
+                votes.append(
+                    (-signs[value.layer] * np.sign(gradient[gradient != 0]).mean(), during, value)
+                )
+    agreement = np.array([vote for vote, _, _ in votes])
+    if mostly(agreement > 0.9, 2):
+        yield Held(SIGN)
+    elif mostly(agreement < -0.9, 2):
+        _, during, value = votes[0]
+        yield study.found(
+            kinds.AGAINST_THE_CRITIC,
+            _sign_line(value, during.backward.loss),
+            during.backward,
+            count=len(votes),
+        )
+
+
+def worst_action(study: Study) -> Iterator[Observation | Held]:
+    history = study.history
+    for found in study.bellmans:
+        table, sign = found.term[0].table, _orientation(study, found)
+        if table is None or not sign or table.shape[-1] != history.choices:
+            continue
+        credited = history.agreed(history.action[:, 0], found.steps)
+        if not mostly(
+            np.array(
+                [
+                    row.action is not None and row.action[0] == a
+                    for row, a in zip(found.term, credited)
+                    if a == a
+                ]
+            )
+        ):
+            continue
+        if not (acted := list(_tables_when_acting(study, table))):
+            continue
+        worth = sign * np.vstack([numbers for _, _, numbers in acted])
+        taken = history.action[np.concatenate([steps for steps, _, _ in acted]), 0]
+        on_best, on_worst = taken == worth.argmax(1), taken == worth.argmin(1)
+        lead = (on_best.sum() - on_worst.sum()) / np.sqrt(max(1, on_best.sum() + on_worst.sum()))
+        (best, right), (worst, wrong) = _NAMES[sign], _NAMES[-sign]
+        words: dict[str, Any] = {"best": best, "worst": worst, "right": right}
+        # If both take the same side, the environment's "reward" may simply be a cost.
+        is_known = found.leads_there & np.isfinite(found.bootstrap.numbers)
+        is_extreme = found.goes_on[is_known & ~found.stops].mean() > 0.98
+        side = found.bootstrap.extreme if is_extreme else ""  # SARSA's is only mostly so
+        if lead < -4 and side != wrong:
+            shown = {"values": list(sign * worth[on_worst]), "action taken": list(taken[on_worst])}
+            yield study.found(
+                kinds.WORST_ACTION,
+                _choosing_line(study, acted[0][1]),
+                found.term[0],
+                shown,
+                count=on_worst.sum(),
+                others=on_best.sum(),
+                total=len(taken),
+                **words,
+            )
+        elif lead > 4 and side == wrong:
+            row = found.term[0]
+            target = row.error and target_of(row.error, row.value)
+            behind = arithmetic_behind(target) if target else []
+            lines = [value.site for value in behind if value.is_a(Op.EXTREME)]
+            lines += [r.site for r in found.bootstrap.look.readings if r.op.family is Op.EXTREME]
+            shown = {
+                "next state's values": list(found.bootstrap.reading.numbers),
+                "target used": list(getattr(found.bootstrap.reading.numbers, wrong)(1)),
+            }
+            yield study.found(
+                kinds.WORST_IN_TARGET,
+                lines[0] if lines else target_line(study, found.term, found.goes_on),
+                found.term[0],
+                shown,
+                count=found.goes_on.sum(),
+                **words,
+            )
+        elif lead > 4:
+            yield Held(BEST)
+
+
+def _tables_when_acting(study: Study, table: Value) -> Iterator[tuple[Array, Look, Array]]:
+    """The steps of a call, and what the network that is trained made of their observations."""
+    history = study.history
+    for call, looks in study.matcher.acting.items():
+        steps = history.steps_of(call)
+        for look in looks:
+            # The layer's own output, before any line of the user's could negate it.
+            outputs = [
+                r
+                for r in look.readings
+                if r.layer is table.layer and r.numbers.shape[1] == history.choices
+            ]
+            same = [
+                r
+                for r in look.readings
+                if r.site.place == table.site.place
+                and r.op is table.op
+                and r.numbers.shape[1] == history.choices
+            ]
+            if (outputs := same[-1:] or outputs) and (
+                study.matcher.states(look) == history.state[steps]
+            ).all():
+                yield steps, look, outputs[0].numbers
+                break
+
+
+def _choosing_line(study: Study, look: Look) -> Site:
+    choices = [r for r in look.readings if r.op.family is Op.EXTREME or r.op.name.startswith("arg")]
+    line = study.line_of(look)
+    return choices[-1].site if choices else study.source.choice_after(line) or line

@@ -1,0 +1,159 @@
+"""Tells, by content, which of the environment's states each row of a look stands for."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+import numpy as np
+
+from autograd_clinic.diagnosis.facts.graph import Array, Look, Weight
+from autograd_clinic.diagnosis.rules.numbers.fitting import exact_fit
+from autograd_clinic.diagnosis.rules.numbers.history import NONE, History
+
+Encoding = Callable[[Array], Array]  # from rows to states
+MOST_ACTING_LOOKS, SAMPLED_LOOKS = 6, 48
+
+
+class Matcher:
+    def __init__(self, history: History, looks: list[Look]) -> None:
+        self.history, self.looks = history, looks
+        self._serials = [look.serial for look in looks]
+        self._by_input: dict[tuple[Weight, int], list[Look]] = defaultdict(list)
+        for look in looks:
+            self._by_input[look.weight, look.rows.shape[1]].append(look)
+        self._chosen: dict[tuple[Weight, int], tuple[Encoding, slice] | None] = {}
+        self._states: dict[Look, Array] = {}
+        self._encodings: dict[int, list[Encoding]] = {}
+
+    def between(self, after: int, until: int) -> list[Look]:
+        return self.looks[bisect_right(self._serials, after) : bisect_right(self._serials, until)]
+
+    @cached_property
+    def acting(self) -> dict[int, list[Look]]:
+        """For a call of `step`, the looks just before it that have a row for each copy."""
+        found = {}
+        for number, call in enumerate(self.history.calls):
+            looks = self.between(call.since, call.serial)
+            if looks := [look for look in looks if len(look.rows) == len(call.table)]:
+                found[number] = looks
+        return found
+
+    def states(self, look: Look) -> Array:
+        """NONE for a row that is no observation, or that could be several."""
+        if look not in self._states:
+            if chosen := self._encoding_for(look):
+                self._states[look] = chosen[0](look.rows[:, chosen[1]])
+            elif look.earlier and len(look.earlier.rows) == len(look.rows):
+                self._states[look] = self.states(look.earlier)
+            else:
+                self._states[look] = np.full(len(look.rows), NONE)
+        return self._states[look]
+
+    def beside_the_state(self, look: Look) -> Array:
+        """The other columns of each row, such as the action that a critic is given."""
+        chosen = self._encoding_for(look)
+        return np.delete(look.rows, chosen[1] if chosen else slice(None), axis=1)
+
+    def _encoding_for(self, look: Look) -> tuple[Encoding, slice] | None:
+        key = look.weight, look.rows.shape[1]
+        if key not in self._chosen:
+            looks = self._by_input[key]
+            rows = np.vstack([one.rows[:32] for one in looks[:: 1 + len(looks) // SAMPLED_LOOKS]])
+            self._chosen[key], best = None, 0.3
+            for encoding, columns in self._ways(key[1]):
+                if (share := np.mean(encoding(rows[:, columns]) != NONE)) > best + 0.05:
+                    self._chosen[key], best = (encoding, columns), share
+                if best > 0.9:
+                    break
+        return self._chosen[key]
+
+    def _ways(self, width: int) -> Iterator[tuple[Encoding, slice]]:
+        history = self.history
+        for extra in dict.fromkeys((0, history.action.shape[1], history.choices)):
+            if extra < width:
+                for encoding in self._encodings_of(width - extra):
+                    yield encoding, slice(width - extra)
+                    yield encoding, slice(extra, None)
+
+    def _encodings_of(self, width: int) -> Iterator[Encoding]:
+        """As it is, as a one-hot row, rescaled, or however the network got it when it acted."""
+        observations = self.history.observations
+        if width == self.history.width:
+            yield self._as_it_is
+        elif self.history.width == 1 and (observations == observations.round()).all():
+            yield lambda rows: np.where(
+                (rows != 0).sum(1) == 1, self._as_it_is(rows.argmax(1)[:, None]), NONE
+            )
+        if width not in self._encodings:
+            states, rows = self._acted_on(width)
+            learned = [_rescaled(observations, states, rows), _as_when_acting(states, rows)]
+            self._encodings[width] = [encoding for encoding in learned if encoding]
+        yield from self._encodings[width]
+
+    @cached_property
+    def _as_it_is(self) -> Encoding:
+        return nearest_among(self.history.observations, 1e-6)
+
+    def _acted_on(self, width: int) -> tuple[Array, Array]:
+        """Rows that first appeared between an observation and the step taken from it."""
+        states, rows, seen = [np.zeros(0, int)], [np.zeros((0, width))], set[bytes]()
+        for number, looks in self.acting.items():
+            given = {
+                look.rows.tobytes(): look.rows for look in looks if look.rows.shape[1] == width
+            }
+            # With a single one there is no doubt, and its repeats show an encoding that loses much.
+            new = list(given) if len(given) == 1 else [key for key in given if key not in seen]
+            seen.update(given)
+            if len(new) == 1 and len(looks) <= MOST_ACTING_LOOKS:
+                states.append(self.history.state[self.history.steps_of(number)])
+                rows.append(given[new[0]])
+        return np.concatenate(states), np.vstack(rows)
+
+
+def nearest_among(known: Array, tolerance: float) -> Encoding:
+    known = np.nan_to_num(known.astype(float), nan=1e30)
+    direction = np.random.default_rng(0).uniform(1, 2, known.shape[1])
+    order = np.argsort(known @ direction)
+    places = (known @ direction)[order]
+
+    def encode(rows: Array) -> Array:
+        near = np.searchsorted(places, rows @ direction)[:, None] + np.arange(-2, 2)
+        states = order[near.clip(0, len(order) - 1)]
+        is_close = abs(known[states] - rows[:, None]) <= tolerance * (1 + abs(rows[:, None]))
+        fits = is_close.all(2) & (near >= 0) & (near < len(order))
+        return np.where(fits.sum(1) == 1, (states * fits).sum(1), NONE)
+
+    return encode
+
+
+def _rescaled(observations: Array, states: Array, rows: Array) -> Encoding | None:
+    if not len(rows):
+        return None
+    given = observations[states[:256]].astype(float)
+    rows = rows[:256]
+    if given.shape == rows.shape and (fit := exact_fit(rows.ravel(), given.ravel())):
+        scaled = fit.of(observations)
+        if np.isclose(scaled[states[:256]], rows, atol=1e-4).all(1).mean() > 0.7:
+            return nearest_among(scaled, 1e-5)
+    columns = []
+    for column in rows.T:
+        with np.errstate(all="ignore"):
+            likeness = abs((column - column.mean()) @ (given - given.mean(0))) / given.std(0)
+        source = int(np.nan_to_num(likeness, posinf=0).argmax())
+        if fit := exact_fit(column, given[:, source]):
+            columns.append(fit.of(observations[:, source]))
+        else:
+            return None
+    return nearest_among(np.column_stack(columns), 1e-5)
+
+
+def _as_when_acting(states: Array, rows: Array) -> Encoding | None:
+    meanings: dict[bytes, set[int]] = defaultdict(set)
+    for state, row in zip(states.tolist(), rows.astype(np.float32)):
+        meanings[row.tobytes()].add(state)
+    table = {row: next(iter(found)) for row, found in meanings.items() if len(found) == 1}
+    # If states often share a row, as in tile coding, a row may well come from one that never acted.
+    if not table or len(table) < 0.9 * len(meanings):
+        return None
+    return lambda rows: np.array([table.get(row.tobytes(), NONE) for row in rows])

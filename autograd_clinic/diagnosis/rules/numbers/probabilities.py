@@ -1,0 +1,202 @@
+"""rollout-mismatch: the policy that learns is not the policy that played."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from autograd_clinic.diagnosis.facts.graph import Value
+from autograd_clinic.diagnosis.facts.numbers import Actions
+from autograd_clinic.diagnosis.facts.operations import ADDING, REARRANGING, REDUCING, Op
+from autograd_clinic.diagnosis.facts.walks import (
+    ancestors,
+    children_within,
+    graph_of,
+    nearest_ancestors,
+    walk,
+)
+from autograd_clinic.diagnosis.rules.expressions import examples, trained_by
+from autograd_clinic.diagnosis.rules.findings import Observation
+from autograd_clinic.diagnosis.rules.numbers import kinds
+from autograd_clinic.diagnosis.rules.numbers.pairing import Pairs
+from autograd_clinic.diagnosis.rules.numbers.rows import by_pass, numbers_of
+from autograd_clinic.diagnosis.rules.numbers.study import Held, Study, span, written
+
+PLAYED = "actions are scored with the probability that they were drawn with"
+# Tokens are paired by their neighbours, which now and then match by chance.
+SHARE_OF_ACTIONS, SHARE_OF_TOKENS = 0.02, 0.1
+
+
+def other_probability(study: Study) -> Iterator[Observation | Held]:
+    for passes in study.pairs:
+        # A copy may lag on purpose, but not at the start, nor just after it was loaded.
+        judged = [
+            p
+            for p in passes
+            if p.is_one_network or p.rows[0].during.last_change < 0 or _load_before(study, p)
+        ]
+        odd = [
+            p
+            for p in judged
+            if p.differs.mean() > (SHARE_OF_ACTIONS if p.has_states else SHARE_OF_TOKENS)
+        ]
+        if sum(p.differs.sum() for p in odd) < 4 or len(odd) < len(judged) / 3:
+            yield from [Held(PLAYED)] * (bool(judged) and not odd)
+            continue
+        first = odd[0]
+        if _excused_by_importance_weights(first):
+            continue
+        gaps = abs(first.scored - first.drawn)
+        shown = np.unique(-gaps, return_index=True)[1]  # the largest first, each once
+        table = {
+            "action": [first.rows[i].action for i in shown[:4]],
+            "drawn with": list(np.exp(first.drawn[shown])),
+            "scored with": list(np.exp(first.scored[shown])),
+        }
+        details: dict[str, Any] = {
+            "count": first.differs.sum(),
+            "total": len(gaps),
+            "draw": first.draw.site,
+            "factor": written(np.exp(min(gaps.max(), 80))),
+        }
+        kind, more = _cause(study, first)
+        # If the two agreed at first, or differ in nothing but their weights, the load is at fault.
+        is_in_the_weights = judged[0] is not first or kind is kinds.TWO_NETWORKS
+        if is_in_the_weights and not first.is_one_network and (load := _load_before(study, first)):
+            yield study.found(
+                kinds.SAMPLER_NOT_SYNCED,
+                load.site,
+                first.rows[0],
+                table,
+                frozenset(),
+                score=first.score.site,
+                **details,
+            )
+        else:
+            yield study.found(kind, first.score.site, first.rows[0], table, **details | more)
+
+
+def _load_before(study: Study, pairs: Pairs) -> Value | None:
+    """A whole copy into the network that drew, between the last step and the draw."""
+    for sync in study.recording.syncs:
+        is_between = pairs.rows[0].during.last_change <= sync.value.serial <= pairs.draw.serial
+        blends = sync.weight in {value.weight for value in nearest_ancestors(sync.value, 12)}
+        is_whole = sync.with_itself or (sync.value.is_a(Op.OVERWRITE) and not blends)
+        if is_between and is_whole and sync.weight is pairs.draw.value.layer:
+            return sync.value
+    return None
+
+
+def _excused_by_importance_weights(pairs: Pairs) -> bool:
+    """A constant factor of new over old probability, as in V-trace, makes up for the difference."""
+    ratios = np.exp(pairs.scored - pairs.drawn)[pairs.differs][:8]
+    for value in ancestors(*pairs.rows[0].during.backward.losses):
+        if (
+            not value.attached
+            and value.numbers is not None
+            and value.is_a(Op.EXP, Op.DIVIDE, Op.DETACH, Op.REWRAP)
+        ):
+            numbers = value.numbers.reshape(-1, 1)
+            if (
+                np.isclose(numbers, ratios, rtol=1e-4).any(0).all()
+                and np.isclose(numbers, ratios, rtol=1e-4).mean() < 0.5
+            ):
+                return True
+    return False
+
+
+def _cause(study: Study, pairs: Pairs) -> tuple[kinds.Kind, dict[str, Any]]:
+    """What one side did, and the other did not."""
+    taken = np.array([row.action for row in pairs.rows])
+    if not np.allclose(taken, [draw.actions[index] for draw, index in pairs.sources], atol=1e-4):
+        return kinds.ACTION_CHANGED, {}
+    example = next((d for d in study.numbers.draws if d.site is pairs.draw.site), pairs.draw)
+    drawing, scoring = _steps_of(example), _steps_of(pairs.score)
+    if dropout := drawing.get("dropout") or scoring.get("dropout"):
+        return kinds.DROPOUT_IS_ON, {"where": dropout.site}
+    for step in sorted(drawing.keys() ^ scoring.keys()):
+        side, steps = ("draw", drawing) if step in drawing else ("score", scoring)
+        return kinds.ONE_SIDED, {"side": side, "step": step, "where": steps[step].site}
+    if not pairs.is_one_network:
+        return kinds.TWO_NETWORKS, {}
+    return kinds.OTHER_DISTRIBUTION if pairs.has_states else kinds.OTHER_TOKENS, {}
+
+
+def _steps_of(side: Actions) -> dict[str, Value]:
+    dropouts = [value for value in nearest_ancestors(side.value, 400) if value.is_a(Op.DROPOUT)]
+    steps = {"dropout": dropouts[0]} if dropouts else {}
+    for value in walk(
+        [side.value],
+        lambda v: (
+            ()
+            if v.is_a(Op.LAYER, Op.MATRIX_PRODUCT)
+            else [p for p in v.parents if p.learned and p.is_float]
+        ),
+    ):
+        if value.is_a(Op.DIVIDE, Op.MULTIPLY) and value.number not in (None, 1) and not value.via:
+            steps["temperature"] = value
+        elif value.is_a(Op.MASK) or value.op.name == "setitem":
+            steps["mask"] = value
+    return steps
+
+
+def ratio_of_itself(study: Study) -> Iterator[Observation]:
+    # An old side that is kept for later epochs is a stale graph, which has its own rule.
+    if any(seen.backward.error for seen in study.run.training):
+        return
+    for seen in study.run.training:
+        for ratio in seen.ratios:
+            is_one = ratio.value.bounds == (1.0, 1.0)
+            if is_one and ratio.old.attached and trained_by(ratio.old) == trained_by(ratio.new):
+                site, weights = ratio.quotient.site, trained_by(ratio.new)
+                yield study.found(kinds.RATIO_OF_ITSELF, site, seen.backward, weights=weights)
+
+
+def first_ratio_partly_off(study: Study) -> Iterator[Observation]:
+    """With draws made outside PyTorch, the code's own old probabilities still tell."""
+    first = study.run.training[0] if study.run.training and not study.pairs else None
+    for ratio in first.ratios if first and not first.backward.update else ():
+        if first is None or ratio.value.numbers is None or ratio.old.attached:
+            continue
+        ratios = ratio.value.numbers.ravel()
+        is_one, is_off = abs(ratios - 1) < 1e-5, abs(ratios - 1) > 0.02
+        # Another policy's data, or a running normalisation, would move them all.
+        if is_one.mean() > 0.2 and is_off.sum() >= 4 and (is_one | is_off).mean() > 0.8:
+            table = {"row": list(np.flatnonzero(is_off)), "ratio": list(ratios[is_off])}
+            yield study.found(
+                kinds.FIRST_RATIO,
+                ratio.value.site,
+                first.backward,
+                table,
+                count=is_off.sum(),
+                total=len(ratios),
+                ratios=span(ratios),
+            )
+
+
+def log_ratio_as_penalty(study: Study) -> Iterator[Observation]:
+    for term in study.scored:
+        during = term[0].during
+        weighs_by_reward = np.ptp(numbers_of(by_pass(term)[0])) > 0
+        children = children_within(ancestors(*during.backward.losses))
+        for difference in examples(graph_of(*during.backward.losses)) if weighs_by_reward else ():
+            quotient = difference.parents[0] if difference.is_a(Op.LOG) else difference
+            if not quotient.is_a(Op.DIVIDE if difference.is_a(Op.LOG) else Op.SUBTRACT):
+                continue
+            own, other = quotient.parents[0], quotient.parents[-1]
+            own, other, sign = (own, other, 1) if own.attached else (other, own, -1)
+            gradient = during.gradients.get(difference)
+            if other.attached or other.layer in (None, own.layer) or gradient is None:
+                continue
+            is_a_score = any(v in study.numbers.scores for v in nearest_ancestors(own, 8))
+            uses = walk([other], lambda value: [c for c in children[value] if c.attached])  # noqa: B023
+            is_linear = all(
+                _is_linear(use) or use is difference or use is quotient for use in uses[1:]
+            )
+            if is_a_score and is_linear and gradient.any() and (sign * gradient >= 0).all():
+                yield study.found(kinds.LOG_RATIO_AS_PENALTY, difference.site, term[0])
+
+
+def _is_linear(value: Value) -> bool:
+    is_scaling = value.is_a(Op.MULTIPLY, Op.DIVIDE) and len(value.gradient_parents) == 1
+    return is_scaling or value.is_a(*ADDING, *REDUCING, *REARRANGING, Op.NEGATE, Op.MASK, Op.PICK)

@@ -1,0 +1,263 @@
+"""Reads each loss into rows: a prediction with its target, or an action with the push on it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from autograd_clinic.diagnosis.facts.graph import Array, Look, Value
+from autograd_clinic.diagnosis.facts.numbers import Actions, Examined
+from autograd_clinic.diagnosis.facts.operations import REARRANGING, SELECTING, Op
+from autograd_clinic.diagnosis.facts.walks import graph_of, walk
+from autograd_clinic.diagnosis.rules.numbers.history import NONE
+from autograd_clinic.diagnosis.rules.numbers.matching import Matcher
+from autograd_clinic.diagnosis.rules.roles import LOG_PROB
+
+MOST_ROWS_PER_PASS = 4096
+_RESHAPING = (Op.VIEW, Op.COPY)
+
+
+@dataclass(eq=False, slots=True)
+class Row:
+    """One that gets a gradient. A row that the loss masks out is none."""
+
+    during: Examined
+    value: Value  # the prediction or the score
+    place: int  # in that value
+    look: Look | None
+    index: int  # in the look
+    number: float  # the target, or how hard the loss pushes the action's log-probability up
+    action: Array | None = None  # what the loss credits; None for the value of a state
+    prediction: float = 0.0
+    error: Value | None = None  # where a prediction meets its target
+    table: Value | None = None  # what a Q-value was picked from
+    state: int = NONE
+    step: int = NONE  # if it is known which step the row is
+    steps: tuple[int, ...] = ()  # those that it may be
+
+
+Term = list[Row]  # of one line of a loss, over all its passes
+
+
+def predictions(passes: list[Examined]) -> list[Term]:
+    terms: dict[object, Term] = defaultdict(list)
+    for during in passes:
+        for error in _errors(graph_of(*during.backward.losses)):
+            sides = _sides(error)
+            if sides and (gradient := during.gradients.get(sides[0])) is not None:
+                rows = list(_predicted(during, error, *sides, gradient.ravel()))
+                if rows and rows[0].look:
+                    terms[error.site, rows[0].look.weight.name] += rows
+    for term in terms.values():
+        # One output may hold a policy's logits and, always in the same column, a state's value.
+        if (
+            term[0].value.is_a(Op.SLICE, Op.VIEW)
+            and len({str(row.action) for row in term[:256]}) == 1
+        ):
+            for row in term:
+                row.action = row.table = None
+    return list(terms.values())
+
+
+def scored(passes: list[Examined], scores: dict[Value, Actions]) -> list[Term]:
+    terms: dict[object, Term] = defaultdict(list)
+    for during in passes:
+        graph = graph_of(*during.backward.losses)
+        normalised_later = {
+            parent
+            for value in graph
+            if value.is_a(Op.SUBTRACT) and _reshaped(value.parents[-1]).is_a(Op.LOG_SUM_EXP)
+            for parent in [_reshaped(value.parents[0])]
+        }
+        for value in sorted(filter(scores.__contains__, graph), key=lambda value: value.serial):
+            score, gradient = scores[value], during.gradients.get(value)
+            if gradient is None or not (score.is_normalised or value in normalised_later):
+                continue
+            each = gradient.reshape(len(score.actions), -1)
+            if score.choices and each.shape[1] > 1:  # a product with a one-hot row
+                each = np.take_along_axis(each, score.actions.astype(int), 1)
+            push = -each.mean(1) * score.slope
+            push *= (score.actions[:, 0] >= 0) | (not score.choices)  # a label that is ignored
+            indices = np.zeros(len(push), int) if score.rows is None else score.rows
+            terms[score.site, during.backward.site] += [
+                Row(during, value, i, score.look, indices[i], float(push[i]), score.actions[i])
+                for i in np.flatnonzero(push)[:MOST_ROWS_PER_PASS].tolist()
+            ]
+    return [term for term in terms.values() if term]
+
+
+def by_pass(term: Term) -> list[Term]:
+    return grouped(term, [row.during for row in term])
+
+
+def by_rollout(term: Term) -> list[Term]:
+    return grouped(term, [row.during.rollout for row in term])
+
+
+def grouped(term: Term, keys: list) -> list[Term]:
+    groups = defaultdict(list)
+    for row, key in zip(term, keys):
+        groups[key].append(row)
+    return list(groups.values())
+
+
+def numbers_of(term: Term) -> Array:
+    return np.array([row.number for row in term])
+
+
+def match(term: Term, matcher: Matcher) -> None:
+    """Give each row its state, and the steps that it may stand for."""
+    history = matcher.history
+    acted_in = {look: call for call, looks in matcher.acting.items() for look in looks}
+    for rows in by_pass(term):
+        serial = rows[0].during.serial
+        for row in rows:
+            row.state = NONE if row.look is None else int(matcher.states(row.look)[row.index])
+            row.steps = history.steps_from.get(row.state, ())
+            if row.steps and history.visits[row.state] == 1:
+                row.step = row.steps[0]
+            elif row.look in acted_in:
+                step = history.first_of_call[acted_in[row.look]] + row.index
+                if history.state[step] == row.state and history.serial[step] < serial:
+                    row.step = int(step)
+        if any(row.step == NONE for row in rows):
+            _match_as_the_latest_steps(rows, matcher)
+        for row in rows:
+            row.steps = row.steps if row.step == NONE else (row.step,)
+
+
+def _match_as_the_latest_steps(rows: Term, matcher: Matcher) -> None:
+    """Where states repeat, a whole batch can still spell out the steps that were just taken."""
+    history, states = matcher.history, [row.state for row in rows]
+    end = int(np.searchsorted(history.serial, rows[0].during.serial))
+    latest = np.arange(max(0, end - len(rows)), end)
+    by_stream = latest[np.argsort(history.stream[latest], kind="stable")]
+    for steps in (latest, by_stream):
+        if history.state[steps].tolist() == states and (len(rows) == 1 or len(set(states)) > 1):
+            for row, step in zip(rows, steps.tolist()):
+                row.step = step
+            return
+
+
+def _reshaped(value: Value) -> Value:
+    while value.is_a(*_RESHAPING) and value.parents:
+        value = value.parents[0]
+    return value
+
+
+def _errors(graph: list[Value]) -> list[Value]:
+    """The loss functions, and the differences that are squared."""
+    squared = [
+        _unscaled(value.parents[0])
+        for value in graph
+        if value.parents and value.via != LOG_PROB and (value.is_a(Op.MAGNITUDE) or _squares(value))
+    ]
+    parts = walk(squared, lambda value: value.gradient_parents if value.is_a(*REARRANGING) else ())
+    errors = [value for value in parts if value.is_a(Op.SUBTRACT, Op.SUBTRACT_FROM)]
+    errors += [value for value in graph if value.is_a(Op.REGRESSION)]
+    return sorted(errors, key=lambda value: value.serial)
+
+
+def _squares(value: Value) -> bool:
+    is_a_product = value.is_a(Op.MULTIPLY) and len(value.parents) == 2
+    return is_a_product and len(set(map(_unscaled, value.parents))) == 1
+
+
+def _sides(error: Value) -> tuple[Value, Array] | None:
+    """The prediction, and the numbers of its target."""
+    sides = error.parents[:2]
+    attached = [side for side in sides if side.attached]
+    if len(attached) == 2:  # an attached target is a sum, and a prediction is none
+        attached = [side for side in attached if not _reshaped(side).is_a(Op.ADD)]
+    if len(attached) != 1 or (predicted := attached[0].numbers) is None:
+        return None
+    others = [side.numbers for side in sides if side is not attached[0]]
+    target = others[0] if others else np.full(predicted.shape, error.number, float)
+    if target is None or np.broadcast(target, predicted).size != predicted.size:
+        return None
+    return attached[0], np.broadcast_arrays(target, predicted)[0].ravel()
+
+
+def _unscaled(value: Value) -> Value:
+    return value.parents[0] if value.is_a(Op.MULTIPLY) and len(value.parents) == 1 else value
+
+
+def _predicted(
+    during: Examined, error: Value, prediction: Value, targets: Array, gradient: Array
+) -> Iterator[Row]:
+    assert prediction.numbers is not None
+    numbers, origins = prediction.numbers.ravel().tolist(), _origins(prediction)
+    places = np.flatnonzero(gradient)[:MOST_ROWS_PER_PASS].tolist()
+    uses = Counter(origins[place] and origins[place][:2] for place in places)  # type: ignore[index]
+    tables: dict[Value, Value | None] = {}
+    for place in places:
+        if (origin := origins[place]) is None:
+            continue
+        source, index, column = origin
+        if source not in tables:
+            tables[source] = _table_behind(source)
+        table, action = tables[source], None
+        if table is source and prediction.look and uses[source, index] > 1:
+            return  # every action has a target, so no row is one step
+        if table is not None and table.look is not None and table.numbers is not None:
+            entries = table.numbers.reshape(len(table.look.rows), -1)[index]
+            columns = [column] if table is source else np.flatnonzero(entries == numbers[place])
+            if len(columns) != 1:
+                continue
+            action = np.array(columns, np.float32)
+        yield Row(
+            during,
+            prediction,
+            place,
+            source.look,
+            index,
+            float(targets[place]),
+            action,
+            numbers[place],
+            error,
+            table,
+        )
+
+
+def _origins(prediction: Value) -> list[tuple[Value, int, int] | None]:
+    """For each number, the output that it was taken from, with its row and column there."""
+    sources: list[Value] = []
+    stack = [prediction]
+    while stack and len(sources) < MOST_ROWS_PER_PASS:
+        value = stack.pop()
+        if value.look is not None and value.numbers is not None:
+            sources.append(value)
+        elif value.is_a(*REARRANGING, *SELECTING):
+            stack += value.gradient_parents[::-1]
+    entries = [
+        ((source, index, column), number)
+        for source in sources
+        if source.numbers is not None and source.look is not None
+        for index, row in enumerate(source.numbers.reshape(len(source.look.rows), -1).tolist())
+        for column, number in enumerate(row)
+    ]
+    numbers = [] if prediction.numbers is None else prediction.numbers.ravel().tolist()
+    if [number for _, number in entries] == numbers:
+        return [origin for origin, _ in entries]
+    counts, origins = Counter(n for _, n in entries), {n: origin for origin, n in entries}
+    # A network that starts at zero gives many states the same number.
+    return [origins[n] if counts[n] == 1 else None for n in numbers]
+
+
+def _table_behind(source: Value) -> Value | None:
+    """The nearest value that has several numbers for each row, as a Q-network's output has."""
+
+    def is_a_table(value: Value) -> bool:
+        has_rows = value.look is not None and value.numbers is not None
+        return has_rows and value.numbers.size > len(value.look.rows)  # type: ignore[union-attr]
+
+    def onward(value: Value) -> list[Value]:
+        by_one_hot = value.is_a(Op.MULTIPLY) and len(value.gradient_parents) == 1
+        picks = value.is_a(*REARRANGING, *SELECTING, Op.SUM) and not is_a_table(value)
+        return value.gradient_parents if picks or (by_one_hot and value is not source) else []
+
+    tables = [
+        value for value in walk([source], onward) if is_a_table(value) and value.look is source.look
+    ]
+    return tables[-1] if tables else None

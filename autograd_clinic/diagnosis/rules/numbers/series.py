@@ -1,0 +1,162 @@
+"""Explains returns and advantages as a recursion: each is made from its neighbour's."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from autograd_clinic.diagnosis.facts.graph import Array, Value
+from autograd_clinic.diagnosis.facts.operations import ADDING, LAYERS, Op
+from autograd_clinic.diagnosis.facts.walks import children_within, graph_of, walk
+from autograd_clinic.diagnosis.rules.numbers.fitting import Fit, correlation, exact_fit
+from autograd_clinic.diagnosis.rules.numbers.history import NONE, History
+from autograd_clinic.diagnosis.rules.numbers.matching import Matcher
+from autograd_clinic.diagnosis.rules.numbers.rows import Row, Term, by_pass, by_rollout, numbers_of
+
+SMALLEST_CARRY, FEWEST_ROWS, MOST_SERIES = 0.3, 6, 24
+
+
+@dataclass
+class Recursion:
+    """number = carry * neighbour's + a * reward + b * next value + c * own value + offset"""
+
+    fit: Fit
+    values: dict[int, float]  # of states; empty if the formula has none
+
+    @property
+    def carry(self) -> float:
+        return float(self.fit.slopes[0])
+
+    def slope(self, column: int) -> float:
+        return float(self.fit.slopes[column]) if column < len(self.fit.slopes) else 0.0
+
+    def value_of(self, states: Array) -> Array:
+        unknown = np.nan if self.values else 0.0
+        return np.array([self.values.get(state, unknown) for state in states.tolist()])
+
+
+@dataclass
+class Series:
+    """One number for each step of one rollout, in the order of the batch."""
+
+    history: History
+    rows: Term
+    numbers: Array
+    is_target: bool  # of a critic; otherwise the weights of a policy's loss, with its sign
+    critics: list[dict[int, float]]
+    orders: list[list[int]]  # other orders in which the code held these steps
+    source: Value | None  # a tensor that holds some of the numbers
+    steps: Array = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.steps = np.array([row.step for row in self.rows])
+        self._by_step = dict(zip(self.steps.tolist(), self.numbers.tolist()))
+
+    def at(self, steps: Array) -> Array:
+        return np.array([self._by_step.get(step, np.nan) for step in steps.tolist()])
+
+    def follows(self, neighbours: Array, with_their_values: bool = False) -> Recursion | None:
+        history, steps = self.history, self.steps
+        inside = ~(history.ended | history.only_resets)[steps] & (neighbours != NONE)
+        columns = [self.at(neighbours), history.reward[steps]]
+        states = [history.next_state[steps], history.state[steps]]
+        states += [history.state[neighbours]] * with_their_values
+        for values in ({}, *self.critics):
+            known = [
+                np.array([values.get(s, np.nan) for s in some.tolist()])
+                for some in states
+                if values
+            ]
+            if with_their_values and known and np.isnan(known[0][inside]).mean() > 0.5:
+                known[0] = np.zeros(len(steps))
+            fit = exact_fit(self.numbers[inside], *(column[inside] for column in columns + known))
+            if fit and SMALLEST_CARRY < fit.slopes[0] < 1.0001:
+                return Recursion(fit, values)
+        return None
+
+
+def series_of(term: Term, matcher: Matcher, is_target: bool) -> list[Series]:
+    found, since = [], 0
+    for rollout in by_rollout(term):
+        looks = matcher.between(since, rollout[0].during.serial)
+        since = rollout[-1].during.serial
+        firsts: dict[int, tuple[Row, float]] = {}
+        source = None
+        for number, rows in enumerate(by_pass(rollout)):
+            numbers: Array | None = numbers_of(rows)
+            if not is_target:
+                factor, weights = _weights(rows)
+                # After a step, a push also holds PPO's ratio, and its batch's own standardising.
+                numbers = numbers if weights is None and number == 0 else weights
+                source = source or factor
+            for row, each in zip(rows, [] if numbers is None else numbers.tolist()):
+                if row.step != NONE:
+                    firsts.setdefault(row.step, (row, each))
+        if len(firsts) < FEWEST_ROWS:
+            continue
+        critics: dict[object, dict[int, float]] = defaultdict(dict)
+        orders = []
+        for look in looks:
+            states = matcher.states(look).tolist()
+            for reading in look.readings:
+                if reading.numbers.shape[1] == 1 and reading.op.family in (*LAYERS, Op.SLICE):
+                    known = critics[reading.layer.name, reading.op]
+                    for state, value in zip(states, reading.numbers[:, 0].tolist()):
+                        known.setdefault(state, value)
+                    known.pop(NONE, None)
+            if len(states) >= len(firsts) / 2:
+                orders.append(
+                    [matcher.history.steps_from.get(state, (NONE,))[0] for state in states]
+                )
+        rows, numbers = (
+            [row for row, _ in firsts.values()],
+            np.array([n for _, n in firsts.values()]),
+        )
+        found.append(
+            Series(
+                matcher.history,
+                rows,
+                numbers,
+                is_target,
+                list(critics.values())[:3],
+                orders[:3],
+                source,
+            )
+        )
+        if len(found) >= MOST_SERIES:
+            break
+    return found
+
+
+def products_with(score: Value, loss: Value) -> Iterator[tuple[Value, Value | None]]:
+    """Where a score is multiplied by its weight, and that weight unless it is a plain number."""
+    children = children_within(graph_of(loss))
+    for value in walk([score], lambda v: children.get(v, ())):
+        factors = [p for p in value.parents if not p.attached or p.layer is not score.layer]
+        if value.is_a(Op.MULTIPLY) and value is not score:
+            yield value, next(iter(factors), None)
+
+
+def _weights(rows: Term) -> tuple[Value | None, Array | None]:
+    """The tensor that weighs a batch's scores, from before it was standardised."""
+    score = rows[0].value
+    if any(row.value is not score for row in rows) or len(rows) < 2:
+        return None, None
+    places, pushes = [row.place for row in rows], numbers_of(rows)
+    count = len(score.look.rows) if score.look else 0
+    for _, factor in products_with(score, rows[0].during.backward.loss):
+        if factor is None or factor.numbers is None or factor.numbers.size != count:
+            continue
+        while not factor.is_a(Op.LAYER) and factor.is_a(
+            *ADDING, Op.MULTIPLY, Op.DIVIDE, Op.NEGATE, Op.VIEW, Op.COPY, Op.DETACH
+        ):
+            whole = [p for p in factor.parents if np.prod(p.shape) > 1]
+            if len(whole) != 1 or whole[0].numbers is None or whole[0].numbers.size != count:
+                break
+            factor = whole[0]
+        assert factor.numbers is not None
+        weights = factor.numbers.ravel()[places].astype(float)
+        if abs(likeness := correlation(weights, pushes)) > 0.9:
+            return factor, weights * np.sign(likeness)
+    return None, None

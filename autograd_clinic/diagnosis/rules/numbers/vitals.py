@@ -1,0 +1,90 @@
+"""The vital signs of a run, each in a few words."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from autograd_clinic.diagnosis.rules.numbers.rows import by_rollout, numbers_of
+from autograd_clinic.diagnosis.rules.numbers.study import Study, span, written
+
+
+def vital_signs(study: Study) -> dict[str, str]:
+    readers = (_returns, _entropy, _first_ratio, _explained_variance, _moves, _saturation)
+    return {name: text for read in readers for name, text in read(study)}
+
+
+def _trend(numbers: list[float]) -> str:
+    """The first quarter against the last."""
+    count = max(1, len(numbers) // 4)
+    first, last = written(np.mean(numbers[:count])), written(np.mean(numbers[-count:]))
+    return first if first == last else f"{first} at first, then {last}"
+
+
+def _returns(study: Study) -> Iterator[tuple[str, str]]:
+    if not study.numbers.env_steps:
+        return
+    history = study.history
+    ends = history.episode[history.ended & ~history.after_end]
+    totals = np.bincount(history.episode, history.reward)[ends]
+    if not history.reward.any():
+        yield "reward", f"0 in all {len(history)} steps, so there was nothing to learn from"
+    elif len(ends):
+        yield "episode reward", f"{_trend(totals.tolist())}, over {len(ends)} episodes"
+
+
+def _entropy(study: Study) -> Iterator[tuple[str, str]]:
+    draws = study.numbers.draws
+    draws = [draw for draw in draws if draw.site is draws[0].site]
+    if entropies := [draw.entropy for draw in draws if draw.entropy is not None]:
+        most = f" (uniform is {math.log(draws[0].choices):.3g})" if draws[0].choices else ""
+        yield "entropy", _trend(entropies) + most
+
+
+def _first_ratio(study: Study) -> Iterator[tuple[str, str]]:
+    for passes in study.pairs[:1]:
+        gaps = np.concatenate([pairs.scored - pairs.drawn for pairs in passes])
+        yield "first ratio", f"{span(np.exp(gaps.clip(max=80)))} (1 if the same policy played)"
+
+
+def _explained_variance(study: Study) -> Iterator[tuple[str, str]]:
+    for term in study.predictions[:1]:
+        shares = []
+        count = max(32, len(term) // 4)
+        for rows in (
+            term[:count],
+            by_rollout(term)[-1] if len(by_rollout(term)[-1]) >= 32 else term[-count:],
+        ):
+            targets, predicted = numbers_of(rows), np.array([row.prediction for row in rows])
+            if len(rows) >= 32 and targets.var() > 0:
+                shares.append(round(1 - (targets - predicted).var() / targets.var(), 2))
+        if shares:
+            yield (
+                "explained variance",
+                f"{_trend(shares)} (1 is perfect, 0 is no better than a constant)",
+            )
+
+
+def _moves(study: Study) -> Iterator[tuple[str, str]]:
+    moves = study.numbers.moves
+    by_name = {
+        move.optimizer.name: [m for m in moves if m.optimizer.name == move.optimizer.name]
+        for move in moves
+    }
+    for name, own in list(by_name.items())[:3]:
+        if sizes := [move.size for move in own if math.isfinite(move.size)]:
+            norm = written(np.median([move.gradient_norm for move in own]))
+            size = f"{100 * np.median(sizes):.2g}%"
+            yield (
+                f"step of `{name}`",
+                f"{size} of the weights' norm, from a gradient of norm {norm}",
+            )
+
+
+def _saturation(study: Study) -> Iterator[tuple[str, str]]:
+    if shares := study.numbers.saturation:
+        site, name = worst = max(shares, key=lambda key: shares[key])
+        yield (
+            "saturated outputs",
+            f"{shares[worst]:.0%} of the {name} at {site}" if shares[worst] >= 0.005 else "none",
+        )

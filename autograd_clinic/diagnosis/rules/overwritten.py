@@ -1,0 +1,60 @@
+"""overwritten: something that a backward pass needs was changed after its forward pass."""
+
+from collections.abc import Iterator
+
+from autograd_clinic.diagnosis.facts.graph import Write
+from autograd_clinic.diagnosis.rules import advice, kinds, reuse, words
+from autograd_clinic.diagnosis.rules.advice import Advice
+from autograd_clinic.diagnosis.rules.expressions import trained_by
+from autograd_clinic.diagnosis.rules.findings import Observation, observe
+from autograd_clinic.diagnosis.rules.roles import Pass, Run
+
+_SILENCE = (
+    " A fused step or a write through `.data` skips PyTorch's check, so there is no error, only a "
+    "wrong gradient."
+)
+
+
+def overwritten(run: Run) -> Iterator[Observation]:
+    for seen in run.passes:
+        backward = seen.backward
+        # If the pass succeeded, the write got past the version counter.
+        if not (backward.found_modified or (backward.error is None and not backward.partial)):
+            continue
+        for value, write in backward.overwritten:
+            is_stale = write.weight is not None and reuse.outlived_its_update(value, backward)
+            if is_stale and not reuse.steps_too_often(seen):
+                continue  # stale-graph
+            what = words.name_weights([write.weight]) if write.weight else ""
+            changes = f"writes in place to {what or f'a tensor saved at {value.site}'}"
+            if write.optimizer is not None:
+                changes = f"calls `{write.optimizer.name}.step()`, which changes {what}"
+            yield observe(
+                kinds.OVERWRITTEN,
+                advice.STEP_ONCE if is_stale else _mend(seen, write),
+                write.site,
+                during=backward,
+                at=value,
+                write=write,
+                weights=trained_by(*backward.losses),
+                changes=changes,
+                loss=words.name_value(backward.loss, "the loss"),
+                built=backward.loss.site,
+                backward=backward.site,
+                silence="" if backward.error else _SILENCE,
+                **reuse.details(seen, reuse.shared_with_another_loss(seen)),
+            )
+            break
+
+
+def _mend(seen: Pass, write: Write) -> Advice:
+    if write.weight is None:
+        return advice.MAKE_A_NEW_TENSOR
+    if write.optimizer is None and not write.weight.applied:
+        return advice.WRITE_AFTER_BACKWARD
+    shared = reuse.shared_with_another_loss(seen)
+    changed = [v for v, _ in seen.backward.overwritten]
+    is_all_shared = all(value.first_pass is not seen.backward for value in changed)
+    if is_all_shared and reuse.needs_only_as_constants(seen, shared):
+        return advice.DETACH_WHAT_IS_SHARED
+    return advice.REBUILD_AFTER_THE_STEP

@@ -1,0 +1,60 @@
+"""ppo-ratio: the ratio is still exactly 1 on the same samples after the policy has changed."""
+
+from collections.abc import Iterator
+
+from autograd_clinic.diagnosis.facts.graph import Backward, Value
+from autograd_clinic.diagnosis.facts.operations import Op
+from autograd_clinic.diagnosis.facts.walks import walk
+from autograd_clinic.diagnosis.rules import advice, kinds
+from autograd_clinic.diagnosis.rules.expressions import operands, outer_site, trained_by
+from autograd_clinic.diagnosis.rules.findings import Observation, observe
+from autograd_clinic.diagnosis.rules.roles import Run, is_draw
+
+TOLERANCE = 1e-6
+
+
+def always_one(run: Run) -> Iterator[Observation]:
+    by_index = {seen.backward.index: seen.backward for seen in run.training}
+    for seen in run.training:
+        backward = seen.backward
+        previous = by_index.get(backward.previous_index)
+        if previous is None or previous.update == backward.update:
+            continue
+        for ratio in seen.ratios:
+            bounds, old = ratio.value.bounds, ratio.old
+            is_one = bounds is not None and all(abs(end - 1) <= TOLERANCE for end in bounds)
+            is_recomputed = old.learned and old.update == backward.update
+            if not (is_one and is_recomputed) or _excused_as_a_new_rollout(backward, previous):
+                continue
+            is_shared = outer_site(old).place == outer_site(ratio.new).place
+            yield observe(
+                kinds.RATIO_OF_ONE,
+                advice.STORE_OLD_PROBABILITIES,
+                ratio.value.site if is_shared else outer_site(old),
+                during=backward,
+                at=ratio.value,
+                weights=trained_by(ratio.value),
+                ratio=ratio.value.site,
+            )
+
+
+def _excused_as_a_new_rollout(backward: Backward, previous: Backward) -> bool:
+    """With one update a rollout, a ratio of 1 is right."""
+    samples = _samples(backward)
+    return not samples or samples != _samples(previous)
+
+
+def _samples(backward: Backward) -> set[object]:
+    """The data that a loss was built from, whichever rows of it a minibatch picked."""
+
+    def onward(value: Value) -> tuple[Value, ...]:
+        if is_draw(value):
+            return ()
+        picks_rows = value.op.indexed and value.is_a(Op.SLICE, Op.MOVE)
+        return operands(value) if picks_rows else value.parents
+
+    return {
+        value if value.fingerprint is None else value.fingerprint
+        for value in walk([backward.loss], onward)
+        if is_draw(value) or value.is_a(Op.RANDOM, Op.NOISE) or value.fingerprint is not None
+    }

@@ -1,0 +1,396 @@
+"""Reads a backward pass into the roles of reinforcement learning. Rules ask here, and never guess.
+
+prediction - (reward + discount * bootstrap)      a Regression
+log_probability * advantage                       a PolicyGradient
+exp(new - old)                                    a Ratio
+an action that a policy sampled                   a Draw
+"""
+
+from collections.abc import Collection, Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from autograd_clinic.diagnosis.facts.graph import Backward, Optimizer, Value, Weight
+from autograd_clinic.diagnosis.facts.operations import (
+    ADDING,
+    CUTTING,
+    LAYERS,
+    REARRANGING,
+    REDUCING,
+    SELECTING,
+    Op,
+)
+from autograd_clinic.diagnosis.facts.recording import Recording
+from autograd_clinic.diagnosis.facts.sites import Site
+from autograd_clinic.diagnosis.facts.walks import (
+    ancestors,
+    children_within,
+    graph_of,
+    nearest_ancestors,
+    walk,
+    weights_in,
+)
+from autograd_clinic.diagnosis.rules.expressions import (
+    Term,
+    changes_rows,
+    examples,
+    loss_terms,
+    motif,
+    operands,
+    outer_site,
+    source,
+    terms_of,
+    through,
+    trained_by,
+)
+
+LOG_PROB = "Distribution.log_prob"
+_PICKING_OUT = (*REARRANGING, *SELECTING, *REDUCING, Op.DETACH)
+_PROBABILITIES = (Op.SOFTMAX, Op.LOG_SOFTMAX, Op.EXP, Op.LOG, Op.SIGMOID)
+_KEEPING_A_SCORE = (
+    *REARRANGING, *REDUCING, *CUTTING, *ADDING, Op.NEGATE, Op.DIVIDE, Op.EXP, Op.LOG, Op.CLAMP,
+)  # fmt: skip
+
+
+def is_estimate(value: Value) -> bool:
+    """A network's plain output, such as a value or a Q-value, perhaps picked out or reshaped."""
+    return any(
+        v.is_a(*LAYERS)
+        or (
+            v.output_of
+            and not v.is_a(*_PICKING_OUT, *_PROBABILITIES)
+            and not v.via.startswith("Distribution.")
+        )
+        for v in through([value], *_PICKING_OUT)
+    )
+
+
+def is_log_probability(value: Value) -> bool:
+    """The log-probability of the actions taken, or PPO's ratio of two of them."""
+    parts = through([value], *_KEEPING_A_SCORE)
+    if any(v.via == LOG_PROB or v.is_a(Op.CROSS_ENTROPY, Op.LIKELIHOOD) for v in parts):
+        return True
+    tables = (table for v in parts if _picks_an_action(v) for table in operands(v))
+    return any(v.is_a(Op.SOFTMAX, Op.LOG_SOFTMAX) for v in through(tables, *_KEEPING_A_SCORE))
+
+
+def _picks_an_action(value: Value) -> bool:
+    by_one_hot = value.is_a(Op.MULTIPLY) and len(value.gradient_parents) == 1
+    return by_one_hot or (value.is_a(Op.PICK, Op.SLICE) and value.op.indexed)
+
+
+def is_draw(value: Value) -> bool:
+    """A sample from a policy that has no graph."""
+    return value.via == "Distribution.sample" or (value.is_a(Op.RANDOM, Op.NOISE) and value.learned)
+
+
+@dataclass(frozen=True)
+class Regression:
+    """A squared, absolute or Huber error."""
+
+    error: Value
+    predictions: list[Value]
+    bootstraps: list[Term]  # the next state's value, where it is still attached
+    rewards: list[Term]  # what is added to those
+    targets: list[Term]  # what the predictions are pulled towards, where it is detached
+
+
+@dataclass(frozen=True)
+class PolicyGradient:
+    product: Value
+    log_probability: Value
+    advantage: Value | None  # None for a plain number
+
+    @cached_property
+    def baselines(self) -> list[Term]:
+        """The critic's estimates that are still attached to the advantage."""
+        terms = terms_of(Term(self.advantage))
+        return [t for t in terms if t.value and t.attached and is_estimate(t.value)]
+
+
+@dataclass(frozen=True)
+class Ratio:
+    value: Value
+    quotient: Value  # the operation that has the two sides as its parents
+    new: Value
+    old: Value
+
+
+@dataclass(frozen=True)
+class Draw:
+    value: Value
+    policy: list[Value]  # the attached values that it was drawn from
+
+    @property
+    def passes_a_gradient(self) -> bool:
+        """`torch.normal(mean, std)` has a graph, but its derivative is defined as zero."""
+        return self.value.attached and not self.value.is_a(Op.RANDOM)
+
+
+class Pass:
+    """One backward pass. Each role is read when a rule first asks for it."""
+
+    def __init__(self, backward: Backward) -> None:
+        self.backward = backward
+        self.graph = graph_of(*backward.losses)
+        self.in_graph = set(self.graph)
+        self.values = ancestors(*backward.losses, *backward.seeds)
+
+    @cached_property
+    def children(self) -> dict[Value, list[Value]]:
+        return children_within(self.values)
+
+    @cached_property
+    def examples(self) -> list[Value]:
+        return list(examples(self.values))
+
+    @cached_property
+    def terms(self) -> list[Value]:
+        return loss_terms(self.backward.loss)
+
+    @cached_property
+    def regressions(self) -> list[Regression]:
+        return [found for v in self.examples if v in self.in_graph and (found := _regression(v))]
+
+    @cached_property
+    def policy_gradients(self) -> list[PolicyGradient]:
+        return [
+            PolicyGradient(product, score, factor)
+            for product in self.examples
+            if product.is_a(Op.MULTIPLY)
+            for score, factor in zip(product.parents, [*product.parents, None][1::-1])
+            if score.learned and is_log_probability(score)
+        ]
+
+    @cached_property
+    def ratios(self) -> list[Ratio]:
+        return [found for v in self.examples if v in self.in_graph and (found := _ratio(v))]
+
+    @cached_property
+    def draws(self) -> list[Draw]:
+        """Continuous draws, with or without a graph."""
+        return [
+            Draw(v, [p for p in nearest_ancestors(v, 8) if p.attached and not p.weight])
+            for v in self.examples
+            if v.is_float
+            and (self._is_reparameterised(v) or v.is_a(Op.RANDOM) if v.attached else is_draw(v))
+        ]
+
+    @cached_property
+    def meant_to_train(self) -> set[Value]:
+        """The graph, without what the loss reads only as a constant, though it may be attached."""
+
+        def onward(child: Value) -> list[Value]:
+            return [p for p in child.gradient_parents if not self.is_meant_as_constant(p, child)]
+
+        return set(walk(self.backward.losses, onward))
+
+    def attached_uses(self, starts: Iterable[Value]) -> list[Value]:
+        """The starts, and what the graph makes of them."""
+        return walk(starts, lambda v: [c for c in self.children[v] if c in self.in_graph])
+
+    def passes_through(self, weights: Collection[Weight]) -> frozenset[Weight]:
+        """The other weights that the gradient reaches by way of these weights' layers."""
+        layers = [v for v in self.graph if any(p.weight in weights for p in v.parents)]
+        return trained_by(*layers).difference(weights)
+
+    def is_meant_as_constant(self, parent: Value, child: Value) -> bool:
+        """Whether `child` reads `parent` as a target, an advantage or an old log-probability."""
+        if len(child.parents) > 3 or child.op.family not in self._constant_readers:
+            return False
+        return (motif(child), child.parents.index(parent)) in self._constants
+
+    @cached_property
+    def _constants(self) -> set[tuple[Hashable, int]]:
+        return {(motif(child), child.parents.index(parent)) for parent, child in self._uses}
+
+    @cached_property
+    def _constant_readers(self) -> set[Op]:
+        return {child.op.family for _, child in self._uses}
+
+    @cached_property
+    def _uses(self) -> list[tuple[Value, Value]]:
+        terms = [t for found in self.regressions for t in (*found.targets, *found.bootstraps)]
+        return [
+            *((t.value, t.user) for t in terms if t.value and t.user),
+            *(
+                (g.advantage, g.product)
+                for g in self.policy_gradients
+                if g.advantage and _weighs(g)
+            ),
+            *((ratio.old, ratio.quotient) for ratio in self.ratios),
+        ]
+
+    def _is_reparameterised(self, value: Value) -> bool:
+        if value.via == "Distribution.rsample":
+            return not any(child.via == value.via for child in self.children[value])
+        return value.is_a(Op.ADD) and any(
+            source(v).is_a(Op.NOISE)
+            for parent in value.parents
+            for v in (parent, *(parent.parents if parent.is_a(Op.MULTIPLY) else ()))
+        )
+
+
+class Run:
+    """A recording, with its passes read into roles."""
+
+    def __init__(self, recording: Recording) -> None:
+        self.recording = recording
+        self.passes = [Pass(backward) for backward in recording.passes]
+        self.training = [found for found in self.passes if found.backward.fills_grad]
+
+    @cached_property
+    def sites(self) -> set[Site]:
+        return {outer_site(value) for seen in self.passes for value in seen.graph}
+
+    @cached_property
+    def starved(self) -> set[Weight]:
+        """Weights that an optimizer holds, and that no loss of their own has reached."""
+        if self.recording.passes_in_threads:
+            return set()
+        held = [
+            (w, optimizer) for optimizer in self.recording.optimizers for w in optimizer.weights
+        ]
+        return {
+            w for w, optimizer in held if w.is_idle or self._is_only_passed_through(w, optimizer)
+        }
+
+    def _is_only_passed_through(self, weight: Weight, optimizer: Optimizer) -> bool:
+        """As a twin critic is by the actor's loss, while its optimizer steps for the other twin."""
+        if weight.applied or weight.written_by_hand or optimizer.steps < 2:
+            return False
+        passes = [seen.backward for seen in self.training if weight in seen.backward.reached]
+        for_others = all(b.applied_by and optimizer not in b.applied_by for b in passes)
+        return bool(passes) and for_others and any(other.applied for other in optimizer.weights)
+
+    @cached_property
+    def copies(self) -> dict[Weight, frozenset[Weight]]:
+        """The weights that are synced from others, with those others."""
+        return {sync.weight: sync.sources for sync in self.recording.syncs if sync.sources}
+
+    def orphans(self, seen: Pass) -> frozenset[Weight]:
+        """Lasting weights that the pass gives a gradient, and that nothing steps."""
+        return frozenset(
+            w
+            for w in seen.backward.reached - self.bootstrap_weights
+            if (w.is_parameter or (w.gradients > 1 and not w.fed_to_network))
+            and not (w.optimizers or w.applied)
+        )
+
+    @cached_property
+    def prediction_weights(self) -> set[Weight]:
+        found = (v for seen in self.training for r in seen.regressions for v in r.predictions)
+        return weights_in(walk(found, operands))
+
+    @cached_property
+    def bootstrap_weights(self) -> frozenset[Weight]:
+        """The weights that are attached to a loss as a bootstrap, and never as a prediction."""
+        found = [r for seen in self.training for r in seen.regressions]
+        bootstraps = trained_by(*(t.value for r in found for t in r.bootstraps if t.value))
+        return bootstraps - trained_by(*(value for r in found for value in r.predictions))
+
+    @cached_property
+    def target_weights(self) -> set[Weight]:
+        """The weights that the numbers of a target came from."""
+        terms = (t for p in self.training for r in p.regressions for t in r.targets)
+        return weights_in(walk((t.value for t in terms if t.value), operands))
+
+
+def _weighs(found: PolicyGradient) -> bool:
+    """Of two attached log-probabilities, neither is the other's weight."""
+    other = found.advantage
+    return found.log_probability.attached and not (
+        other and other.attached and is_log_probability(other)
+    )
+
+
+def _regression(error: Value) -> Regression | None:
+    if error.is_a(Op.REGRESSION) and len(error.parents) >= 2:
+        wholes = [Term(side, sign, 0, error, error) for side, sign in zip(error.parents, (1, -1))]
+    elif error.parents and (error.is_a(Op.MAGNITUDE) or _squares_itself(error)):
+        wholes = [Term(error.parents[0], user=error)]
+    else:
+        return None
+    sides = [list(terms_of(whole)) for whole in wholes]
+    terms = [term for side in sides for term in side]
+    if len(terms) < 2 or error.via == LOG_PROB:
+        return None
+    estimates = [t for t in _one_per_motif(terms) if t.value and is_estimate(t.value)]
+    constants = [term for term in terms if not term.attached]
+
+    for bootstrap in (term for term in estimates if term.attached):
+        (its_side,) = [side for side in sides if any(term is bootstrap for term in side)]
+        rewards = [term for term in constants if term.sign == bootstrap.sign]
+        predictions = [
+            term.value
+            for term in estimates
+            if term.value and rewards and _bootstraps(bootstrap, term, its_side)
+        ]
+        if predictions:
+            targets = [term for term in constants if term.value not in predictions]
+            return Regression(error, predictions, [bootstrap], rewards, targets)
+
+    predictions = [term.value for term in terms if term.value and term.attached]
+    learns = any(weight.optimizers for weight in trained_by(*predictions))
+    targets = [t for t in constants if t.value and (learns or _is_a_sum(t.value))]
+    # With nothing learned on the other side, a constant beside the prediction is part of it.
+    signs = {term.sign for term in terms if term.attached}
+    if not any(t.value and t.value.learned and -t.sign in signs for t in targets):
+        targets = []
+    return Regression(error, predictions, [], [], targets)
+
+
+def _one_per_motif(terms: list[Term]) -> Iterator[Term]:
+    for sign in (1, -1):
+        chosen = set(examples(t.value for t in terms if t.value and t.sign == sign))
+        yield from (term for term in terms if term.sign == sign and term.value in chosen)
+
+
+def _squares_itself(value: Value) -> bool:
+    return value.is_a(Op.MULTIPLY) and len(value.parents) == 2 and len(set(value.parents)) == 1
+
+
+def _bootstraps(candidate: Term, prediction: Term, its_side: list[Term]) -> bool:
+    """Whether `candidate` is the next state's value, which `prediction` is pulled towards."""
+    if candidate.sign == prediction.sign or candidate.factors < prediction.factors:
+        return False
+    if candidate.factors > prediction.factors:
+        return True
+    # With no discount, only the reward beside it tells it from the prediction.
+    has_reward = any(
+        term.sign == candidate.sign and not (term.value and term.value.learned) for term in its_side
+    )
+    return has_reward and not _excused_as_the_same_state(candidate, prediction)
+
+
+def _excused_as_the_same_state(first: Term, second: Term) -> bool:
+    """A duelling network subtracts the mean of its own output for the same state."""
+
+    def states(term: Term) -> set[object]:
+        near = through([term.value] if term.value else [], *_PICKING_OUT)
+        inputs = [p for v in graph_of(*near) for p in operands(v) if not (p.attached or p.weight)]
+        data = (v if v.fingerprint is None else v.fingerprint for v in inputs)
+        return {term.rows, *filter(changes_rows, near), *data}
+
+    return states(first) == states(second)
+
+
+def _is_a_sum(value: Value) -> bool:
+    """As a reward and a bootstrap are, and a network's own output is not."""
+    return any(v.is_a(Op.ADD) for v in through([value], *REARRANGING, Op.DETACH))
+
+
+def _ratio(value: Value) -> Ratio | None:
+    quotient = value
+    if value.is_a(Op.EXP) and value.parents:
+        quotient = value.parents[0]
+        while quotient.is_a(*REARRANGING, *REDUCING, Op.CLAMP) and quotient.parents:
+            quotient = quotient.parents[0]
+    if not quotient.is_a(Op.SUBTRACT if value.is_a(Op.EXP) else Op.DIVIDE):
+        return None
+    if len(quotient.parents) != 2 or quotient.via.startswith("Distribution."):
+        return None
+    new, old = quotient.parents
+    if new.attached and (value.is_a(Op.EXP) or is_log_probability(new)):
+        return Ratio(value, quotient, new, old)
+    return None

@@ -1,0 +1,90 @@
+"""softmax: taken over the batch, or taken of something that is a softmax already."""
+
+from collections.abc import Iterator
+
+from autograd_clinic.diagnosis.facts.graph import Value
+from autograd_clinic.diagnosis.facts.operations import REARRANGING, Op
+from autograd_clinic.diagnosis.facts.walks import ancestors, walk
+from autograd_clinic.diagnosis.rules import advice, kinds, words
+from autograd_clinic.diagnosis.rules.expressions import operands, through
+from autograd_clinic.diagnosis.rules.findings import Observation, observe
+from autograd_clinic.diagnosis.rules.roles import Pass, Run
+
+_TAKE_LOGITS = (Op.SOFTMAX, Op.LOG_SOFTMAX, Op.CROSS_ENTROPY, Op.RELAXED_DRAW)
+_CARRYING = (*REARRANGING, Op.DROPOUT)
+
+
+def over_the_batch(run: Run) -> Iterator[Observation]:
+    for seen in run.training:
+        for value in seen.examples:
+            rank = len(value.shape)
+            if not (value.is_a(Op.SOFTMAX, Op.LOG_SOFTMAX) and value.parents) or rank < 2:
+                continue
+            # With no `dim`, PyTorch picks 0 for three dimensions and 1 otherwise.
+            dim = int(rank != 3) if value.dim is None else value.dim % rank
+            if dim == rank - 1 or not _counts_samples(value, dim):
+                continue
+            if not (_excused_as_one_score_each(value) or _excused_as_attention(seen, value)):
+                yield observe(
+                    kinds.SOFTMAX_OVER_BATCH,
+                    advice.USE_THE_LAST_DIMENSION,
+                    value.site,
+                    during=seen.backward,
+                    at=value,
+                    dim=dim,
+                    shape=words.shape(value),
+                )
+
+
+def applied_twice(run: Run) -> Iterator[Observation]:
+    for seen in run.training:
+        for value in seen.examples:
+            normalises = value.is_a(Op.LOG_SUM_EXP) and value.via == "Distribution.__init__"
+            if not (normalises or value.is_a(*_TAKE_LOGITS)):
+                continue
+            inputs = through(value.parents[:1], *REARRANGING, Op.MASK)
+            for first in [v for v in inputs if v.is_a(Op.SOFTMAX)][:1]:
+                yield observe(
+                    kinds.SECOND_SOFTMAX,
+                    advice.REMOVE_THE_FIRST_SOFTMAX,
+                    value.site,
+                    during=seen.backward,
+                    at=value,
+                    first=first.site,
+                )
+
+
+def _counts_samples(softmax: Value, dim: int) -> bool:
+    """Whether `dim` is one of a linear layer's leading dimensions, which a reshape may keep."""
+
+    def onward(value: Value) -> list[Value]:
+        if value.is_a(Op.LAYER, Op.MATRIX_PRODUCT):
+            return []
+        # Any activation, listed or not, keeps the shape.
+        return [p for p in operands(value) if p.shape == value.shape or value.is_a(Op.VIEW)]
+
+    leading = softmax.shape[: dim + 1]
+    return any(
+        v.is_a(Op.LAYER) and v.shape[:-1][: dim + 1] == leading for v in walk([softmax], onward)
+    )
+
+
+def _excused_as_one_score_each(softmax: Value) -> bool:
+    """Candidates that each get one score do compete with each other."""
+    return softmax.shape[-1] == 1
+
+
+def _excused_as_attention(seen: Pass, softmax: Value) -> bool:
+    """Attention weighs features by a softmax over time or over a set."""
+    children = seen.children
+    weights = walk([softmax], lambda v: [c for c in children[v] if c.is_a(*_CARRYING)])
+    derived, scored = set(walk([softmax], children.__getitem__)), set(ancestors(softmax))
+    others = [
+        other
+        for weight in weights
+        for product in children[weight]
+        if product.is_a(Op.MULTIPLY, Op.MATRIX_PRODUCT)
+        for other in product.parents
+        if other not in derived
+    ]
+    return any(v.attached for v in others) or not scored.isdisjoint(through(others, *_CARRYING))

@@ -1,0 +1,237 @@
+"""Lines of the user's source that run no PyTorch, such as a replay's `append`.
+
+The recording proves a fault. This only chooses the line to show, or gives a reason to stay silent.
+"""
+
+import ast
+import linecache
+import re
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
+
+from autograd_clinic.diagnosis.facts.sites import Site
+
+Node = TypeVar("Node", bound=ast.AST)
+_LOOPS = (ast.For, ast.While, ast.comprehension)
+_SHUFFLES = ("shuffle", "permutation", "randperm", "sample", "choice")
+_WRITES_WEIGHTS = re.compile(
+    r"load_state_dict|vector_to_parameters|deepcopy|.*(copy|lerp|mul|add|set)_"
+    r"|.*(sync|polyak|(soft|hard|target\w*)_?update|update\w*target|update_parameters).*"
+)
+
+
+class ReturnsLoop(NamedTuple):
+    recursion: Site
+    append: Site | None
+    runs_backwards: bool
+
+
+class Source:
+    def __init__(self, files: Mapping[str, Site]) -> None:
+        self._parents: dict[ast.AST, ast.AST] = {}
+        self._files: dict[ast.AST, Site] = {}
+        for file, site in list(files.items()):
+            try:
+                with warnings.catch_warnings(action="ignore"):  # Python has warned already
+                    tree = ast.parse("".join(linecache.getlines(file)))
+            except (SyntaxError, ValueError, RecursionError):
+                continue
+            for node in ast.walk(tree):
+                self._files[node] = site
+                self._parents.update(dict.fromkeys(ast.iter_child_nodes(node), node))
+
+    def store_after(self, step: Site) -> Site | None:
+        """The first line after `env.step` that puts most of what it returned away."""
+        for assignment in self._on(step, ast.Assign):
+            results, packed = _names(assignment.targets[0]), set[str]()
+            blocks = (
+                n for n in self._around(assignment) if isinstance(n, (*_LOOPS, ast.FunctionDef))
+            )
+            lines = [
+                n
+                for n in ast.walk(next(blocks, assignment))
+                if isinstance(n, (ast.Expr, ast.Assign))
+            ]
+            for line in sorted(lines, key=lambda line: line.lineno):
+                given = _names(line.value)
+                holds_a_step = (len(given & results) >= 2 and len(given) >= 4) or given & packed
+                if line.lineno <= step.line or not holds_a_step or "print" in given:
+                    continue
+                if isinstance(line, ast.Expr) or _adds_to_a_store(line):
+                    return self._site(line)
+                if len(given & results) >= 3:
+                    packed |= _names(line.targets[0])
+        return None
+
+    def returns_loop(self) -> ReturnsLoop | None:
+        """The one loop that does little but `total = reward + discount * total`."""
+        found = []
+        for loop in self._all(ast.For):
+            calls = {_called(call) for call in ast.walk(loop) if isinstance(call, ast.Call)}
+            lines = [line for line in ast.walk(loop) if _is_a_recursion(line)]
+            is_innermost = sum(isinstance(node, ast.For) for node in ast.walk(loop)) == 1
+            if lines and is_innermost and not calls & {"step", "backward", "reset", "parameters"}:
+                appends = [
+                    n
+                    for n in ast.walk(loop)
+                    if isinstance(n, ast.Call) and _called(n) in ("append", "insert", "appendleft")
+                ]
+                backwards = re.search(r"reversed|flip|::-1|, -1\)", ast.unparse(loop.iter))
+                append = self._site(appends[0]) if appends else None
+                found.append(ReturnsLoop(self._site(lines[0]), append, bool(backwards)))
+        return found[0] if len(found) == 1 else None
+
+    def discounting_line(self) -> Site | None:
+        """The one line that adds something discounted, as a target made in NumPy has."""
+        sums: list[ast.BinOp | ast.AugAssign] = [*self._all(ast.BinOp), *self._all(ast.AugAssign)]
+        lines = (node for node in sums if isinstance(node.op, ast.Add) and _discounts(node))
+        sites = {site.place: site for site in map(self._site, lines)}
+        if len(sites) > 1 and (loop := self.returns_loop()):
+            sites.pop(loop.recursion.place, None)
+        return sites.popitem()[1] if len(sites) == 1 else None
+
+    def input_of(self, recursion: Site) -> Site:
+        """What hands a recursion its rows: a shuffle just above it, or the call of its helper."""
+        beside = self._calls_beside(recursion)
+        for call in beside:
+            if call.lineno < recursion.line and _called(call) in _SHUFFLES:
+                return self._site(call)
+        name = recursion.function.rpartition(".")[2]
+        calls = [call for call in self._all(ast.Call) if name and _called(call) == name]
+        is_a_helper = len(calls) == 1 and "backward" not in map(_called, beside)
+        return self._site(calls[0]) if is_a_helper else recursion
+
+    def choice_after(self, look: Site) -> Site | None:
+        """The first line from a network's call on that picks an action."""
+        calls = [call for call in self._calls_beside(look) if 0 <= call.lineno - look.line < 8]
+        picks = [
+            call
+            for call in calls
+            if re.fullmatch("arg(min|max|sort)|min|sort(ed)?|topk|choices?", _called(call))
+        ]
+        return self._site(picks[0]) if picks else None
+
+    def repeated_writes(self) -> set[tuple[str, int]]:
+        """The lines that could copy weights, and could run again and again."""
+        defined = {function.name for function in self._all(ast.FunctionDef)}
+        calls = [
+            c
+            for c in self._all(ast.Call)
+            if _WRITES_WEIGHTS.fullmatch(_called(c)) and _called(c) not in defined
+        ]
+        stores = [
+            n for n in self._all(ast.Attribute) if n.attr == "data" and isinstance(n.ctx, ast.Store)
+        ]
+        stores += [
+            n.value
+            for n in self._all(ast.Subscript)
+            if isinstance(n.ctx, ast.Store)
+            and isinstance(n.value, ast.Attribute)
+            and n.value.attr == "data"
+        ]
+        return {self._site(node).place for node in (*calls, *stores) if self._can_repeat(node)}
+
+    def _can_repeat(self, start: ast.AST) -> bool:
+        """A function that nothing here calls may be a callback, so it counts."""
+        nodes = [start]
+        for node in nodes:
+            for outer in self._around(node):
+                if isinstance(outer, _LOOPS) and not re.search(
+                    "param|state_dict", ast.unparse(getattr(outer, "iter", outer))[:200]
+                ):
+                    return True
+                if isinstance(outer, ast.FunctionDef):
+                    calls = self._calls_of(outer)
+                    is_passed_on = any(
+                        outer.name == _called(n) and not isinstance(self._parents[n], ast.Call)
+                        for n in (*self._all(ast.Name), *self._all(ast.Attribute))
+                    )
+                    is_a_hook = (
+                        isinstance(owner := self._parents[outer], ast.ClassDef)
+                        and not calls
+                        and outer.name != "__init__"
+                        and any(_called(base) != "Module" for base in owner.bases)
+                    )
+                    if is_passed_on or is_a_hook:
+                        return True
+                    nodes += [call for call in calls if call not in nodes]
+                    break
+        return False
+
+    def _calls_beside(self, site: Site) -> list[ast.Call]:
+        """Those in the same function, in the order of their lines."""
+        name = site.function.rpartition(".")[2]
+        sites = {call: self._site(call) for call in self._all(ast.Call)}
+        calls = [
+            c
+            for c, at in sites.items()
+            if at.file == site.file and at.function.rpartition(".")[2] == name
+        ]
+        return sorted(calls, key=lambda call: call.lineno)
+
+    def _calls_of(self, function: ast.FunctionDef) -> list[ast.Call]:
+        return [call for call in self._all(ast.Call) if _called(call) == function.name]
+
+    def _all(self, kind: type[Node]) -> list[Node]:
+        return [node for node in self._files if isinstance(node, kind)]
+
+    def _on(self, site: Site, kind: type[ast.Assign]) -> list[ast.Assign]:
+        here = [node for node in self._all(kind) if self._files[node].file == site.file]
+        return [node for node in here if node.lineno <= site.line <= (node.end_lineno or 0)]
+
+    def _around(self, node: ast.AST) -> Iterator[ast.AST]:
+        while node in self._parents:
+            node = self._parents[node]
+            yield node
+
+    def _site(self, node: ast.AST) -> Site:
+        scopes = [
+            n.name for n in self._around(node) if isinstance(n, (ast.FunctionDef, ast.ClassDef))
+        ]
+        line = getattr(node, "lineno", 0)
+        return replace(self._files[node], line=line, function=".".join(scopes[::-1]), caller=None)
+
+
+def _called(node: ast.AST) -> str:
+    node = node.func if isinstance(node, ast.Call) else node
+    return getattr(node, "attr", None) or getattr(node, "id", "")
+
+
+def _names(node: ast.AST) -> set[str]:
+    return {inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name)}
+
+
+def _adds_to_a_store(line: ast.Assign) -> bool:
+    target = line.targets[0]
+    return isinstance(target, ast.Subscript) or _called(target) in _names(line.value)
+
+
+def _discounts(addition: ast.AST) -> bool:
+    products = (
+        n for n in ast.walk(addition) if isinstance(n, ast.BinOp) and isinstance(n.op, ast.Mult)
+    )
+    factors = (ast.unparse(side) for product in products for side in (product.left, product.right))
+    return any(
+        re.fullmatch(r"0\.9\d*|[\w.'\[]*(gamma|discount)[\w'\]]*", f, re.IGNORECASE)
+        for f in factors
+    )
+
+
+def _is_a_recursion(line: ast.AST) -> bool:
+    """Whether an assignment adds a multiple of its own earlier result to something."""
+    if not isinstance(line, (ast.Assign, ast.AugAssign)):
+        return False
+    targets = line.targets if isinstance(line, ast.Assign) else [line.target]
+    own = {
+        _called(getattr(target, "value", target) if isinstance(target, ast.Subscript) else target)
+        for target in targets
+    }
+    products = [
+        n for n in ast.walk(line.value) if isinstance(n, ast.BinOp) and isinstance(n.op, ast.Mult)
+    ]
+    adds = isinstance(line, ast.AugAssign) or any(
+        isinstance(n, ast.Add) for n in ast.walk(line.value)
+    )
+    return adds and any(_called(n) in own for product in products for n in ast.walk(product))

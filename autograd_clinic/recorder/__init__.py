@@ -1,5 +1,0 @@
-"""Collects facts about running PyTorch code, and judges nothing."""
-
-from autograd_clinic.recorder.hooks import Recorder
-
-__all__ = ["Recorder"]
