@@ -21,29 +21,11 @@ from unittest.mock import patch
 import torch
 from maintenance import LESSONS, ROOT, save, select
 
+from autograd_clinic.course import catalogue
+
 EXAMPLES = ROOT / "examples"
 FIRST_SEED = 1000  # tune on seeds below 100, so that these stay fresh
-# The least score that a repaired script must print, by lesson.
-GOALS = {
-    "01": 400,
-    "02": 1,
-    "03": 0.6,
-    "04": 47,
-    "05": -250,
-    "06": -250,
-    "07": 1,
-    "08": 100,
-    "09": 475,
-    "10": 475,
-    "11": -250,
-    "12": -250,
-    "14": 100,
-    "15": 400,
-    "16": 100,
-    "17": 95,
-    "18": 0.8,
-    "19": 95,
-}
+GOALS = {entry.number: entry.script_goal for entry in catalogue.LESSONS}
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Write the indexes and the summary from the catalogue, and fold each repair into its lesson."""
+"""Write what follows from the catalogue and the lessons: indexes, summary, links and diffs."""
 
 import argparse
 import re
@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable
 import nbformat
 from maintenance import ROOT, path_of
 
-from autograd_clinic.course import summary
 from autograd_clinic.course.catalogue import (
     BY_NUMBER,
     CATALOGUE,
@@ -19,6 +18,7 @@ from autograd_clinic.course.catalogue import (
 )
 
 README, SUMMARY = ROOT / "README.md", ROOT / "docs" / "summary.md"
+FIXES = ROOT / "examples" / "fixes"
 SUMMARY_HEADING = "| Symptom | Check | Cause | Fix | Lesson |\n|---|---|---|---|---|"
 
 
@@ -66,14 +66,27 @@ def primer_with_index(text: str) -> str:
 
 
 def with_summary(text: str, folder: str = "") -> str:
-    files = {entry.number: folder + entry.file_name for entry in CATALOGUE}
-    table = [f"| {' | '.join(row)} | [{n}]({files[n]}) |" for *row, n in summary.ROWS]
+    table = [
+        f"| {' | '.join(row)} | [{entry.number}]({folder}{entry.file_name}) |"
+        for entry in (*LESSONS, METHOD)
+        for row in entry.summary
+    ]
     return with_block(text, SUMMARY_HEADING, table)
 
 
-def folded_repair(entry: Entry) -> str:
-    diff = (ROOT / "examples" / "fixes" / f"{entry.name}.diff").read_text("utf-8")
-    return f"<details>\n<summary>Show the repair</summary>\n\n```diff\n{diff}```\n\n</details>"
+def repair_of(lesson: nbformat.NotebookNode) -> str:
+    """The diff that repairs the lesson's script, from the cell tagged `repair`."""
+    (cell,) = [cell for cell in lesson.cells if "repair" in cell.metadata.get("tags", ())]
+    return cell.source.partition("```diff\n")[2].partition("```")[0]
+
+
+def with_next_link(text: str, entry: Entry) -> str:
+    """End a lesson's last cell with a link to the next notebook of the route."""
+    following = CATALOGUE[CATALOGUE.index(entry) + 1]
+    if text.endswith(f"({following.file_name})"):
+        return text
+    link = f"[{following.number}. {following.title}]({following.file_name})"
+    return f"{text.partition('**Next:**')[0]}**Next:** {link}"
 
 
 def main() -> None:
@@ -90,9 +103,8 @@ def main() -> None:
     nbformat.write(method, path_of(METHOD))
     for entry in LESSONS:
         lesson = nbformat.read(path_of(entry), as_version=4)
-        for cell in lesson.cells:
-            if "repair" in cell.metadata.get("tags", ()):
-                cell.source = folded_repair(entry)
+        (FIXES / f"{entry.name}.diff").write_text(repair_of(lesson), "utf-8", newline="\n")
+        lesson.cells[-1].source = with_next_link(lesson.cells[-1].source, entry)
         nbformat.write(lesson, path_of(entry))
 
 

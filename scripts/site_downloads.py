@@ -14,7 +14,8 @@ ARCHIVE = "autograd-clinic.zip"
 SHIPPED = (
     "README.md", "CHANGELOG.md", "CONTRIBUTING.md",
     "LICENSE", "Makefile", "environment.yml", "pyproject.toml",
-    "conftest.py", "autograd_clinic/**/*.py", "helpers/**/*.py", "*/py.typed", "docs/*.*",
+    "conftest.py", "autograd_clinic/**/*.py", "autograd_clinic/**/*.toml", "template/*.*",
+    "helpers/**/*.py", "*/py.typed", "docs/*.*",
     "notebooks/*.ipynb", "examples/*.py", "examples/fixes/*.diff", "scripts/*.py", "scripts/*.sh",
     "tests/**/*.py", "tests/**/*.json", "tests/*.cfg", "website/**/*.*",
 )  # fmt: skip

@@ -3,8 +3,7 @@
 import html
 import json
 
-from autograd_clinic.course import summary
-from autograd_clinic.course.catalogue import LESSONS, METHOD, Entry, Error
+from autograd_clinic.course.catalogue import LESSONS, METHOD, Entry, ErrorMessage
 
 # The text area has no name and is in no form, so a browser has no way to send it.
 BOX = f"""<div class="finder" data-search-exclude>
@@ -20,7 +19,7 @@ BOX = f"""<div class="finder" data-search-exclude>
 </div>"""
 
 
-def _lessons_with(error: Error) -> list[Entry]:
+def _lessons_with(error: ErrorMessage) -> list[Entry]:
     return sorted((e for e in LESSONS if error in e.errors), key=lambda e: e.number != error.lead)
 
 
@@ -42,7 +41,7 @@ def index_script() -> str:
 
 
 def _described(entry: Entry) -> dict[str, object]:
-    rows = [row for row in summary.ROWS if row.lesson == entry.number]
+    rows = entry.summary
     return {
         "number": entry.number,
         "page": f"{entry.name}.html",

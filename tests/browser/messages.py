@@ -44,25 +44,29 @@ def printed_by(action):
 NAN = torch.full((1, 6), torch.nan)
 # For each error: the lesson to come first, and code that gives it or the text of another version.
 PASTED = {
-    catalogue.NO_GRAD_FN: (
+    catalogue.ERRORS["no_grad_fn"]: (
         "01",
         lambda: torch.ones(1).backward(),
         "RuntimeError: element 0 of variables does not require grad and does not have a grad_fn",
     ),
-    catalogue.NO_GRAPH_NODES: (
+    catalogue.ERRORS["no_graph_nodes"]: (
         "02",
         "RuntimeError: there are no graph nodes that require computing gradients",
     ),
-    catalogue.ATTACHED_TARGET: (
+    catalogue.ERRORS["attached_target"]: (
         "03",
         lambda: F.soft_margin_loss(weight(2), weight(2)).backward(),
         "RuntimeError: the derivative for 'target' is not implemented",
         "AssertionError: nn criterions don't compute the gradient w.r.t. targets - please mark "
         "these variables as volatile or not requiring gradients",
     ),
-    catalogue.NOT_A_SCALAR: ("03", lambda: weight(2).exp().backward(), "Only for scalar outputs"),
-    catalogue.TARGET_SIZE: ("06", lambda: F.mse_loss(weight(10, 1), torch.ones(10))),
-    catalogue.IN_PLACE: (
+    catalogue.ERRORS["not_a_scalar"]: (
+        "03",
+        lambda: weight(2).exp().backward(),
+        "Only for scalar outputs",
+    ),
+    catalogue.ERRORS["target_size"]: ("06", lambda: F.mse_loss(weight(10, 1), torch.ones(10))),
+    catalogue.ERRORS["in_place"]: (
         "05",
         overwrite,
         "RuntimeError: one of the variables needed for gradient computation has been modified by "
@@ -71,7 +75,7 @@ PASTED = {
         "an inplace operation: [torch.cuda.FloatTensor [256, 1]], which is output 0 of TBackward, "
         "is at version 7; expected version 6 instead.",
     ),
-    catalogue.SECOND_TIME: (
+    catalogue.ERRORS["second_time"]: (
         "09",
         go_twice,
         "RuntimeError: Trying to backward through the graph a second time, but the buffers have "
@@ -79,31 +83,31 @@ PASTED = {
         "RuntimeError: Trying to backward through the graph a second time, but the saved "
         "intermediate results have already been freed.",
     ),
-    catalogue.OUT_OF_MEMORY: (
+    catalogue.ERRORS["out_of_memory"]: (
         "04",
         lambda: torch.empty(2**60),
         "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 20.00 MiB",
         "RuntimeError: CUDA error: out of memory",
     ),
-    catalogue.INVALID_VALUES: (
+    catalogue.ERRORS["invalid_values"]: (
         "10",
         lambda: Categorical(logits=NAN, validate_args=True),
         lambda: Normal(NAN, 1.0, validate_args=True),
         "ValueError: The parameter loc has invalid values",
     ),
-    catalogue.INVALID_PROBABILITIES: (
+    catalogue.ERRORS["invalid_probabilities"]: (
         "10",
         lambda: torch.multinomial(NAN, 1),
         "Probability tensor contains either `inf`, `nan`",
         "RuntimeError: invalid multinomial distribution (encountering probability entry < 0)",
     ),
-    catalogue.NAN_GRADIENT: ("10", nan_in_anomaly_mode),
-    catalogue.NON_LEAF: (
+    catalogue.ERRORS["nan_gradient"]: ("10", nan_in_anomaly_mode),
+    catalogue.ERRORS["non_leaf"]: (
         "12",
         lambda: torch.optim.SGD([weight(1) * 2]),
         "ValueError: can't optimize a non-leaf Variable",
     ),
-    catalogue.NO_INPUT_REQUIRES_GRAD: (
+    catalogue.ERRORS["no_input_requires_grad"]: (
         "17",
         lambda: checkpoint(torch.exp, torch.ones(1), use_reentrant=True),
     ),

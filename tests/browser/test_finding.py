@@ -74,12 +74,12 @@ def test_the_rest_of_a_traceback_chooses_among_an_errors_lessons(ask):
     def printed(error):
         return printed_by(PASTED[error][1])
 
-    cut, twice = printed(catalogue.NO_GRAD_FN), printed(catalogue.SECOND_TIME)
+    cut, twice = printed(catalogue.ERRORS["no_grad_fn"]), printed(catalogue.ERRORS["second_time"])
     assert ask(cut) == ask("self.dataset = coloration\n" + cut) == ["01", "02", "17"]
     assert ask("loss = Variable(td.data)\n" + cut)[0] == "02"
     assert ask("UserWarning: None of the inputs have requires_grad=True\n" + cut)[0] == "17"
     assert ask('File "train_lstm.py", line 9\n' + twice)[0] == "04"
-    assert ask(printed(catalogue.TARGET_SIZE) + twice) == ["09", "04", "06"]
+    assert ask(printed(catalogue.ERRORS["target_size"]) + twice) == ["09", "04", "06"]
 
 
 def test_with_no_match_it_says_so_and_points_on(page, ask):

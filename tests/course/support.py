@@ -48,7 +48,7 @@ def define(path, source, name):
 
 def reproduce(lesson, entry, device):
     """Run the code with the bug. Where that is no update, the correct steps follow it."""
-    broken = getattr(lesson, entry.reproduction.function)
+    broken = getattr(lesson, entry.bug)
     if entry.number == "08":
         agent, batch = lesson.tiny_case(broken)
         agent = broken(agent.online, device)
@@ -74,12 +74,13 @@ def reproduce(lesson, entry, device):
 
 
 def assert_reproduces(entry, device):
-    lesson, expected = load_lesson(path_of(entry)), entry.reproduction
+    lesson = load_lesson(path_of(entry))
     error = None
     with watch() as report:
         try:
             reproduce(lesson, entry, device)
         except RuntimeError as raised:
             error = str(raised)
-    assert expected.raises.fragment in error if expected.raises else error is None
-    assert (report.findings[0].kind, report.findings[0].lesson) == (expected.kind, entry.name)
+    assert entry.raises.fragment in error if entry.raises else error is None
+    if entry.finding:
+        assert (report.findings[0].kind, report.findings[0].lesson) == (entry.finding, entry.name)

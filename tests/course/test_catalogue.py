@@ -6,9 +6,9 @@ import index
 from maintenance import NOTEBOOKS, ROOT, path_of
 
 from autograd_clinic.course import catalogue
-from autograd_clinic.diagnosis.rules import advice
-from autograd_clinic.diagnosis.rules.numbers import kinds
+from autograd_clinic.diagnosis.rules.findings import Advice, Problem
 from tests.course.support import assert_reproduces, cells, each_entry
+from tests.diagnosis.support import declared_in_rules
 
 
 def test_it_lists_exactly_the_notebooks():
@@ -31,8 +31,8 @@ def test_a_new_entry_reaches_both_indexes(monkeypatch):
 
 
 def test_findings_name_only_its_notebooks():
-    forms = [kind for kind in vars(kinds).values() if isinstance(kind, tuple)]
-    fixes = [*advice.ADVICE.values(), *(fix for _, fix in forms)]
+    fixes = [advice for *_, advice in declared_in_rules(Advice)]
+    fixes += [problem.advice for *_, problem in declared_in_rules(Problem) if problem.advice]
     assert {fix.lesson for fix in fixes} <= {entry.name for entry in catalogue.CATALOGUE}
 
 

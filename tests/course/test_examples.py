@@ -6,7 +6,7 @@ import sys
 
 import companions
 import pytest
-from companions import EXAMPLES, GOALS, repaired_copy
+from companions import EXAMPLES, repaired_copy
 
 from autograd_clinic.course.catalogue import LESSONS
 from tests.course.support import each_entry
@@ -14,20 +14,6 @@ from tests.diagnosis.support import diagnose_file
 
 STEPS = 30  # optimizer steps, which reach into PPO's second rollout
 LIBRARIES = {"gymnasium", "numpy", "torch", *sys.stdlib_module_names}
-# Where the line that does the harm is not one that the repair replaces.
-CAUSES = {
-    "02": "return net(state).data.numpy()",
-    "04": "q, memory = net(card, memory)",
-    "05": "critic_optimizer.step()",
-    "06": "loss = (target - q).square().mean()",
-    "07": "td_error = reward + GAMMA * next_value * (1.0 - terminated) - value",
-    "10": "advantage = (gae[rows] - gae[rows].mean()) / (gae[rows].std() + 1e-8)",
-    "12": "optimizer = torch.optim.Adam(online.parameters(), lr=2e-3)",
-    "14": "target = reward + GAMMA * target_net(next_obs).max(dim=1).values * (1.0 - done)",
-    "15": "returns[t] += GAMMA * returns[t + 1] * (1.0 - done[t])",
-    "16": "return *torch.tensor(self.frames[:, rows]).float(), *torch.tensor(self.rest[:, rows])",
-    "19": "sampler.load_state_dict(weights)",
-}
 
 
 @pytest.fixture
@@ -61,7 +47,7 @@ def test_every_lesson_has_a_script_a_fix_and_a_goal():
     names = [entry.name for entry in LESSONS]
     assert sorted(path.stem for path in EXAMPLES.glob("*.py")) == names
     assert sorted(path.stem for path in EXAMPLES.glob("fixes/*.diff")) == names
-    assert list(GOALS) == [entry.number for entry in LESSONS]
+    assert all(entry.script_goal for entry in LESSONS)
 
 
 @each_entry
@@ -77,12 +63,12 @@ def test_the_repair_applies_and_changes_a_few_lines(script, tmp_path):
     assert 1 <= len(removed) + added <= 6
 
 
-@each_entry
+@pytest.mark.parametrize("entry", [e for e in LESSONS if e.finding], ids=lambda e: e.number)
 def test_the_one_finding_names_the_line_and_the_lesson(entry, script, tmp_path):
     report = diagnose_file(script, STEPS)
     assert [finding.lesson for finding in report.findings] == [entry.name], report
-    if entry.number in CAUSES:
-        causes = [[line.strip() for line in lines_of(script)].index(CAUSES[entry.number]) + 1]
+    if entry.script_cause:
+        causes = [[line.strip() for line in lines_of(script)].index(entry.script_cause) + 1]
     else:
         causes, _ = changes(script, tmp_path)
     assert report.findings[0].line in causes, report

@@ -28,8 +28,8 @@ def test_a_lesson_has_the_eight_parts(path):
     text = "\n".join(cell.source for cell in cells(path))
     assert re.findall(r"^## (.*)", text, re.M) == PARTS
     in_order = [
-        "*Source", "show_task(", "**Predict.**", "make_dot(", "report.graph()", "display.diff(",
-        "graph(beside=", 'GOAL.check(runs["fixed"])', "display.animate(", "exercises.check(",
+        "*Source", "show_task(", "**Predict.**", "make_dot(", "report.graph(", "display.diff(",
+        "beside=fixed", 'GOAL.check(runs["fixed"])', "display.animate(", "exercises.check(",
         f"(../examples/{path.stem}.py)",
     ]  # fmt: skip
     places = [text.index(needed) for needed in in_order]
@@ -37,6 +37,7 @@ def test_a_lesson_has_the_eight_parts(path):
     reproduction = text[text.index(PARTS[1]) : text.index(PARTS[2])]
     assert "expect_error(" in reproduction or "The bug should reproduce." in reproduction
     assert all(cells(path, tag) for tag in ("reveal", "exercise", "hint", "solution", "repair"))
+    assert "TODO" not in text
     prose = "\n".join(cell.source for cell in cells(path) if cell.cell_type == "markdown")
     assert 1000 < len(re.sub(r"```.*?```", "", prose, flags=re.S).split()) < 2500
 
@@ -56,11 +57,12 @@ def test_its_animation_moves(path):
 
 
 @each_entry
-def test_it_folds_in_its_scripts_repair_and_leads_on_along_the_route(entry):
-    (repair,) = cells(path_of(entry), "repair")
-    assert repair.source == index.folded_repair(entry), "Run scripts/index.py."
+def test_its_repair_is_the_scripts_diff_and_it_leads_on_along_the_route(entry):
+    lesson = nbformat.read(path_of(entry), as_version=4)
+    diff = (index.FIXES / f"{entry.name}.diff").read_text("utf-8")
+    assert diff == index.repair_of(lesson) != "", "Run scripts/index.py."
     following = CATALOGUE[CATALOGUE.index(entry) + 1]
-    assert cells(path_of(entry))[-1].source.endswith(f"({following.file_name})")
+    assert lesson.cells[-1].source.endswith(f"({following.file_name})"), "Run scripts/index.py."
 
 
 @each_notebook

@@ -1,4 +1,6 @@
+import importlib
 import linecache
+import pkgutil
 import re
 import textwrap
 import warnings
@@ -7,6 +9,7 @@ from contextlib import contextmanager, suppress
 import torch
 
 from autograd_clinic import Report
+from autograd_clinic.diagnosis import rules
 from autograd_clinic.diagnosis.recorder import Recorder
 
 HEALTHY = """\
@@ -53,6 +56,14 @@ ERRORS_OF_FAULTS = (
 )
 
 
+def declared_in_rules(sort):
+    """Every `Problem` or `Advice` that a rule's file declares, as (module, name, object)."""
+    for found in pkgutil.walk_packages(rules.__path__, f"{rules.__name__}."):
+        for name, thing in vars(importlib.import_module(found.name)).items():
+            if isinstance(thing, sort):
+                yield found.name, name, thing
+
+
 class Enough(BaseException):
     pass
 
@@ -70,8 +81,8 @@ def errors_of_faults():
 def diagnose_file(path, steps=200):
     """Run a script in this process, which is much quicker than the command."""
 
-    def stop_when_enough(recording):
-        if recording.step_count >= steps:
+    def stop_when_enough():
+        if recorder.recording.step_count >= steps:
             raise Enough
 
     recorder, code = Recorder(stop_when_enough), compile(path.read_bytes(), str(path), "exec")

@@ -10,11 +10,26 @@ import pytest
 import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-from autograd_clinic.diagnosis.rules.advice import ADVICE
+from autograd_clinic.diagnosis.rules.findings import Advice, Problem
 from tests.diagnosis.advice_forms import FORMS, SET_UP, TWINS
-from tests.diagnosis.support import PRELUDE, Enough, diagnose_file, diagnose_source
+from tests.diagnosis.support import (
+    PRELUDE,
+    Enough,
+    declared_in_rules,
+    diagnose_file,
+    diagnose_source,
+)
 from tests.diagnosis.test_cases import CASES_FOLDER
 
+# The advice of the graph's rules, by its own name or else by its problem's.
+ADVICE = {
+    name: advice for module, name, advice in declared_in_rules(Advice) if "numbers" not in module
+}
+ADVICE |= {
+    name: problem.advice
+    for module, name, problem in declared_in_rules(Problem)
+    if "numbers" not in module and problem.advice not in (None, *ADVICE.values())
+}
 CHOICE = re.compile(r"\{\{(.*?)\|\|(.*?)\}\}", re.DOTALL)
 
 

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from autograd_clinic.diagnosis.rules import kinds
-from tests.diagnosis.support import diagnose_file, listed
+from autograd_clinic.diagnosis.rules.findings import Problem
+from tests.diagnosis.support import declared_in_rules, diagnose_file, listed
 
 CASES_FOLDER = Path(__file__).parents[1] / "cases"
 CASES = sorted(path.parent for path in CASES_FOLDER.glob("*/case.json"))
@@ -25,8 +25,13 @@ def label_of(case):
     return json.loads((case / "case.json").read_text())
 
 
-KINDS = {form.kind for form in kinds.FORMS}
-GRAPH_CASES = [case for case in CASES if label_of(case)["findings"][0][1].split()[0] in KINDS]
+GRAPH_KINDS = {one.kind for module, _, one in declared_in_rules(Problem) if "numbers" not in module}
+GRAPH_CASES = [
+    case
+    for case in CASES
+    for _, words in label_of(case)["findings"][:1]
+    if words.split()[0] in GRAPH_KINDS
+]
 
 
 def test_the_manual_has_the_score():

@@ -12,11 +12,13 @@ from hypothesis import strategies as st
 
 from autograd_clinic import Report
 from autograd_clinic.diagnosis.rules import numbers
-from autograd_clinic.diagnosis.rules.numbers import kinds
+from autograd_clinic.diagnosis.rules.findings import Problem
+from autograd_clinic.diagnosis.rules.kinds import KINDS
 from autograd_clinic.diagnosis.rules.numbers.fitting import exact_fit, mostly
 from autograd_clinic.diagnosis.rules.numbers.matching import nearest_among
 from tests.diagnosis.support import (
     HEALTHY,
+    declared_in_rules,
     diagnose_file,
     diagnose_source,
     listed,
@@ -137,7 +139,8 @@ def test_a_finding_names_the_difference_between_draw_and_score(tmp_path):
 
 def test_every_kind_is_in_the_manual():
     manual = (CASES_FOLDER.parents[1] / "docs" / "diagnosis.md").read_text("utf-8")
-    assert all(f"| `{form.kind}` |" in manual for form in kinds.FORMS)
+    assert all(f"| `{kind}` |" in manual for kind in KINDS)
+    assert {problem.kind for *_, problem in declared_in_rules(Problem)} == set(KINDS)
 
 
 def test_the_vital_signs_are_the_runs_own(tmp_path):

@@ -43,14 +43,10 @@ class Recorder(TorchFunctionMode):
     backward pass and each step, in any thread. Both may raise.
     """
 
-    def __init__(
-        self,
-        after_step: Callable[[Recording], None] = lambda recording: None,
-        at_safe_point: Callable[[], None] = lambda: None,
-    ) -> None:
+    def __init__(self, at_safe_point: Callable[[], None] = lambda: None) -> None:
         super().__init__()
         self.recording = Recording()
-        self._after_step, self._at_safe_point = after_step, at_safe_point
+        self._at_safe_point = at_safe_point
         self._tracker = Tracker(self.recording)
         self._numbers = NumberLog(self._tracker, self._is_watching)
         self._networks = NetworkLog(self._tracker)
@@ -243,7 +239,6 @@ class Recorder(TorchFunctionMode):
         if self._is_watching():
             self._in_step = False
             self._guarded(self._steps.stepped, optimizer, _has_closure(args, kwargs))
-            self._after_step(self.recording)
         else:
             self.recording.steps_in_threads += 1
         self._reach_safe_point()

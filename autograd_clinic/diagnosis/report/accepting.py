@@ -5,10 +5,8 @@ from collections.abc import Iterable
 from pathlib import PurePath
 
 from autograd_clinic.diagnosis.rules.findings import Finding
-from autograd_clinic.diagnosis.rules.kinds import FORMS
-from autograd_clinic.diagnosis.rules.numbers import kinds as number_kinds
+from autograd_clinic.diagnosis.rules.kinds import KINDS
 
-KINDS = sorted({form.kind for form in (*FORMS, *number_kinds.FORMS)})
 _PLACE = re.compile(r"(?P<file>.+?)(:cell ?(?P<cell>\d+))?:(?P<line>\d+)")
 _COMMENT = re.compile(r"#\s*clinic:\s*accept\b(?P<kinds>[\w\s,-]*)")
 
@@ -29,7 +27,8 @@ class Accepted:
         self.places = []
         for entry in set(entries) - self.kinds:
             if (place := _PLACE.fullmatch(entry)) is None:
-                raise ValueError(f"{entry!r} is neither FILE:LINE nor one of {', '.join(KINDS)}")
+                known = ", ".join(sorted(KINDS))
+                raise ValueError(f"{entry!r} is neither FILE:LINE nor one of {known}")
             self.places.append(place)
 
     def __contains__(self, finding: Finding) -> bool:

@@ -2,22 +2,24 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from typing import Any
 
 from autograd_clinic.diagnosis import drawing
+from autograd_clinic.diagnosis.drawing.naming import name_of_value
 from autograd_clinic.diagnosis.drawing.picture import Picture
 from autograd_clinic.diagnosis.facts.graph import Backward
 from autograd_clinic.diagnosis.facts.marks import Mark
 from autograd_clinic.diagnosis.facts.recording import Recording
 from autograd_clinic.diagnosis.facts.sites import Site
+from autograd_clinic.diagnosis.facts.walks import ancestors
 from autograd_clinic.diagnosis.recorder import Recorder
 from autograd_clinic.diagnosis.report.accepting import Accepted
 from autograd_clinic.diagnosis.report.summary import Summary
 from autograd_clinic.diagnosis.rules import apply_rules
-from autograd_clinic.diagnosis.rules.findings import Finding, Observation
+from autograd_clinic.diagnosis.rules.findings import Detection, Finding
 
 MOST_MARKS = 3
 
@@ -29,7 +31,7 @@ class Report:
         self._recording = recording
         self._accepted = Accepted(accept)
         self._judged_at: object = None
-        self._verdict: tuple[list[Observation], Summary] = [], Summary()
+        self._verdict: tuple[list[Detection], Summary] = [], Summary()
 
     @property
     def findings(self) -> list[Finding]:
@@ -41,15 +43,22 @@ class Report:
         """False if an empty `findings` means nothing, because the run could not be judged."""
         return bool(self.findings) or not self._summary().obstacle
 
-    def graph(self, loss: str | int | None = None, *, beside: "Report | None" = None) -> Picture:
-        """A backward pass with its faults marked: the first finding's, or else the largest.
+    def graph(
+        self,
+        loss: str | int | None = None,
+        *,
+        beside: "Report | None" = None,
+        notes: Mapping[str | int, str] | None = None,
+    ) -> Picture:
+        """Draw a backward pass with its faults marked: the first finding's, or else the largest.
 
         `loss` chooses another, by its variable's name or by the line of the loss or its `backward`.
         `beside` is the report on the repaired code, which is then drawn to the right of this one.
+        `notes` adds red notes of your own, each on a variable, a network or a line's number.
         """
         if beside is not None and not isinstance(beside, Report):
             raise TypeError(f"`beside` takes a report from watch(), not {type(beside).__name__}.")
-        diagram = self._diagram(loss)
+        diagram = self._diagram(loss, notes)
         if beside is None:
             return drawing.alone(diagram)
         return drawing.side_by_side(diagram, beside._diagram_like(diagram))
@@ -86,7 +95,7 @@ class Report:
             data["why_no_picture"] = str(error)
         return data
 
-    def _judge(self) -> tuple[list[Observation], Summary]:
+    def _judge(self) -> tuple[list[Detection], Summary]:
         """The rules run again only if the report was read before the recording was over."""
         recording = self._recording
         moment = (
@@ -118,7 +127,9 @@ class Report:
             self._judged_at, self._verdict = moment, (counted, summary)
         return self._verdict
 
-    def _diagram(self, loss: str | int | None = None) -> drawing.Diagram:
+    def _diagram(
+        self, loss: str | int | None = None, notes: Mapping[str | int, str] | None = None
+    ) -> drawing.Diagram:
         found, passes = self._judge()[0], self._recording.passes
         losses = {backward.key: backward for backward in passes}
         backward: Backward | None
@@ -134,7 +145,8 @@ class Report:
             backward = max(reversed(passes), key=lambda backward: len(backward.reached))
         else:
             raise ValueError("There is no graph to draw: no backward pass ran.")
-        diagram = drawing.fold_into_boxes(backward, self._marks(backward), passes)
+        own = [_note_on(backward, where, text) for where, text in (notes or {}).items()]
+        diagram = drawing.fold_into_boxes(backward, self._marks(backward) + own, passes)
         drawn = [_label(other) for other in (backward, diagram.drawn_earlier) if other]
         others = dict.fromkeys(map(_label, losses.values())) if backward else ()
         diagram.other_losses = [label for label in others if label not in drawn]
@@ -219,6 +231,19 @@ def _obstacle_in_a_block(recording: Recording) -> str:
             "the code in a script and run `autograd-clinic diagnose` on it."
         )
     return "no backward pass ran. Watch code that makes a few updates, past any warm-up."
+
+
+def _note_on(backward: Backward | None, where: str | int, text: str) -> tuple[Site, Mark]:
+    """Make a mark for the value nearest to the loss that has this name or line."""
+    names = set()
+    for value in ancestors(*backward.losses) if backward else ():
+        call = value.output_of
+        site, own = (call or value).site, [name_of_value(value), call.network.name if call else ""]
+        if value.weight is None and where in (site.line, *filter(None, own)):
+            return site, Mark(str(text), backward, value)
+        names.update(own)
+    known = ", ".join(sorted(names - {""})) or "none"
+    raise ValueError(f"Nothing on the way to the loss is called {where!r}. There are: {known}.")
 
 
 def _names_of(backward: Backward) -> set[str]:

@@ -23,7 +23,7 @@ from autograd_clinic.diagnosis.rules import (
     stop_gradient,
     target_network,
 )
-from autograd_clinic.diagnosis.rules.findings import Observation, fold
+from autograd_clinic.diagnosis.rules.findings import Detection, root_causes
 from autograd_clinic.diagnosis.rules.numbers import Checkup, check_numbers
 from autograd_clinic.diagnosis.rules.roles import Run
 
@@ -68,7 +68,7 @@ RULES = (
 
 def apply_rules(recording: Recording) -> Checkup:
     """The root causes, and the rules that failed. A failure of ours must never be the user's."""
-    found: list[Observation] = []
+    found: list[Detection] = []
     run, failed = Run(recording), []
     for rule in RULES:
         try:
@@ -76,4 +76,6 @@ def apply_rules(recording: Recording) -> Checkup:
         except Exception as error:
             failed.append(f"{rule.__name__} ({type(error).__name__})")
     checkup = check_numbers(run, graph_is_healthy=not found)
-    return replace(checkup, found=fold(found + checkup.found), failed=failed + checkup.failed)
+    return replace(
+        checkup, found=root_causes(found + checkup.found), failed=failed + checkup.failed
+    )

@@ -6,16 +6,46 @@ from collections.abc import Iterator
 from autograd_clinic.diagnosis.facts.graph import Value
 from autograd_clinic.diagnosis.facts.operations import ADDING, Op
 from autograd_clinic.diagnosis.facts.walks import walk
-from autograd_clinic.diagnosis.rules import advice, kinds, words
+from autograd_clinic.diagnosis.rules import words
 from autograd_clinic.diagnosis.rules.expressions import through
-from autograd_clinic.diagnosis.rules.findings import Observation, observe
+from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
+from autograd_clinic.diagnosis.rules.kinds import Rank
 from autograd_clinic.diagnosis.rules.roles import LOG_PROB, Pass, Run, is_log_probability
+
+# fmt: off
+CROSSED_BATCH = Problem(
+    "broadcast", "suspicion", "BROADCAST TO {size} x {size}",
+    "{site} combines {shapes}. They broadcast to {size} x {size}, a table that pairs every sample "
+    "with every other, and the loss is built from that table.",
+    Advice("06_broadcast_in_loss", "Give both the same shape, usually with `.squeeze(-1)` on the "
+           "column."),
+    rank=Rank.WRONG_FORMULA, style="shapes",
+)
+JOINT_LOG_PROBABILITY = Problem(
+    "broadcast", "suspicion", "ONE NUMBER AGAINST {size}",
+    "{site} sets one log-probability, of the whole batch, against {size} old ones. Every sample "
+    "gets the same numerator in its ratio.",
+    Advice("06_broadcast_in_loss", "Keep one log-probability for each sample. Give the "
+           "distribution and the action the shape `[batch, action]`, with no bare `.squeeze()`, "
+           "and sum only over the last dimension."),
+    rank=Rank.WRONG_FORMULA, style="shapes",
+)
+UNSUMMED_LOG_PROBABILITY = Problem(
+    "broadcast", "suspicion", "BROADCAST TO {shape}",
+    "{site} combines a column with a log-probability of shape {shape}, one for each dimension of "
+    "the action. Each prediction is then pulled towards {size} targets.",
+    Advice("06_broadcast_in_loss", "Sum the log-probability over the action: `.sum(-1, "
+           "keepdim=True)`."),
+    rank=Rank.WRONG_FORMULA, style="shapes",
+)
+# fmt: on
+
 
 _ELEMENTWISE = (*ADDING, Op.MULTIPLY, Op.DIVIDE, Op.EXTREME, Op.MASK, Op.REGRESSION)
 _SCALING = (Op.MULTIPLY, Op.NEGATE, Op.DIVIDE)
 
 
-def crossed_shapes(run: Run) -> Iterator[Observation]:
+def crossed_shapes(run: Run) -> Iterator[Detection]:
     for seen in run.training:
         spoiled: set[Value] = set()  # later tables follow from the first
         for value in sorted(seen.examples, key=lambda value: value.serial):
@@ -33,35 +63,22 @@ def crossed_shapes(run: Run) -> Iterator[Observation]:
             shapes = f"shape {words.shape(column)} with shape {words.shape(row)}"
             if value.broadcast_with:
                 shapes = f"a column of {size} with a batch of {size}"
-            yield observe(
-                kinds.CROSSED_BATCH,
-                advice.SQUEEZE_THE_COLUMN,
-                value.site,
-                during=seen.backward,
-                at=value,
-                shapes=shapes,
-                size=size,
-            )
+            yield CROSSED_BATCH.at(value.site, seen.backward, value, shapes=shapes, size=size)
             spoiled.update(walk([value], seen.children.__getitem__))
 
 
-def joint_log_probability(run: Run) -> Iterator[Observation]:
+def joint_log_probability(run: Run) -> Iterator[Detection]:
     """A squeeze or a sum has made one event of the whole batch."""
     for seen in run.training:
         for ratio in seen.ratios:
             size = math.prod(ratio.old.shape)
             if math.prod(ratio.new.shape) == 1 < size and is_log_probability(ratio.new):
-                yield observe(
-                    kinds.JOINT_LOG_PROBABILITY,
-                    advice.KEEP_THE_BATCH,
-                    ratio.quotient.site,
-                    during=seen.backward,
-                    at=ratio.quotient,
-                    size=size,
+                yield JOINT_LOG_PROBABILITY.at(
+                    ratio.quotient.site, seen.backward, ratio.quotient, size=size
                 )
 
 
-def unsummed_log_probability(run: Run) -> Iterator[Observation]:
+def unsummed_log_probability(run: Run) -> Iterator[Detection]:
     """A target is as wide as the action, where the prediction is one number."""
     for seen in run.training:
         for found in seen.regressions:
@@ -75,12 +92,10 @@ def unsummed_log_probability(run: Run) -> Iterator[Observation]:
                     and has_a_column
                     and any(map(_is_per_dimension, value.parents))
                 ):
-                    yield observe(
-                        kinds.UNSUMMED_LOG_PROBABILITY,
-                        advice.SUM_OVER_THE_ACTION,
+                    yield UNSUMMED_LOG_PROBABILITY.at(
                         value.site,
-                        during=seen.backward,
-                        at=value,
+                        seen.backward,
+                        value,
                         shape=words.shape(value),
                         size=value.shape[1],
                     )

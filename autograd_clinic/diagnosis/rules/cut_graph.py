@@ -1,12 +1,15 @@
 """cut-graph: the loss depends on some weights, but no gradient can get back to them."""
 
-from collections.abc import Iterator
+import heapq
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from itertools import count
 
 from autograd_clinic.diagnosis.facts.graph import Backward, Value, Weight
 from autograd_clinic.diagnosis.facts.operations import ADDING, CUTTING, REDUCING, Op
+from autograd_clinic.diagnosis.facts.sites import Site
 from autograd_clinic.diagnosis.facts.walks import ancestors, walk, weights_in
-from autograd_clinic.diagnosis.rules import advice, kinds, words
-from autograd_clinic.diagnosis.rules.cuts import find_cut, observe_cut
+from autograd_clinic.diagnosis.rules import words
 from autograd_clinic.diagnosis.rules.expressions import (
     calling_site,
     examples,
@@ -16,38 +19,113 @@ from autograd_clinic.diagnosis.rules.expressions import (
     through,
     trained_by,
 )
-from autograd_clinic.diagnosis.rules.findings import Observation, observe
+from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
+from autograd_clinic.diagnosis.rules.kinds import NO_GRADIENT_KINDS, Rank
 from autograd_clinic.diagnosis.rules.roles import Pass, Run, is_draw, is_estimate
+from autograd_clinic.diagnosis.rules.sampling import USE_RSAMPLE, advice_for_a_cut_draw
+
+# fmt: off
+REMOVE_DETACH = Advice(
+    "02_td_data",
+    "Remove {spelled} here. Detach only what should act as a constant, such as a target.",
+)
+KEEP_THE_TENSOR = Advice(
+    "02_td_data", "Keep it as a tensor, and join a list of tensors with `torch.stack`."
+)
+DO_NOT_REWRAP = Advice(
+    "02_td_data", "Use the tensor itself, or `torch.stack` for a list of tensors."
+)
+SWITCH_GRADIENTS_ON = Advice(
+    "01_a2c_no_grad",
+    "Run the forward pass that the loss needs outside `no_grad` and `inference_mode`.",
+)
+CHECKPOINT_WITHOUT_REENTRY = Advice(
+    "17_checkpoint_cuts_lora", "Pass `use_reentrant=False` to the checkpoint."
+)
+USE_A_DIFFERENTIABLE_LOSS = Advice(
+    "01_a2c_no_grad",
+    "Build the loss from a differentiable quantity, such as a log-probability or a Q-value.",
+)
+LOSS_CUT_OFF = Problem(
+    "cut-graph", "fault", "CUT",
+    "{site} {what}, so the loss has no path back to {weights}.",
+    rank=Rank.STOPS_BACKWARD, style="cut",
+)
+WEIGHTS_CUT_OFF = Problem(
+    "cut-graph", "suspicion", "CUT",
+    "{site} {what}, so no gradient reaches {weights}.",
+    rank=Rank.MISSING_GRADIENT, style="cut", follows_from=NO_GRADIENT_KINDS,
+)
+TERM_CUT_OFF = Problem(
+    "cut-graph", "suspicion", "CUT",
+    "{site} {what}, so the loss term built at {term} is a constant and trains nothing. The other "
+    "terms still have a graph, so no error is raised.",
+    rank=Rank.MISSING_GRADIENT, style="cut",
+)
+PREDICTION_CUT_OFF = Problem(
+    "cut-graph", "suspicion", "CUT",
+    "{site} {what}, so the prediction learns nothing, and the target is trained in its place.",
+    rank=Rank.MISSING_GRADIENT, style="cut",
+)
+VERDICT_CUT_OFF = Problem(
+    "cut-graph", "suspicion", "CUT",
+    "{site} {what}, so the loss term built at {term} cannot train {weights}. They still learn from "
+    "the other terms, so no error is raised.",
+    rank=Rank.MISSING_GRADIENT, style="cut",
+)
+ALL_FROZEN = Problem(
+    "cut-graph", "fault", "FROZEN",
+    "{site} {does} {weights} with `requires_grad` off, so the loss has no graph.",
+    Advice("01_a2c_no_grad", "Call `requires_grad_(True)` on them before the forward pass of this "
+           "loss."),
+    rank=Rank.STOPS_BACKWARD,
+)
+FLAT_OPERATION = Problem(
+    "cut-graph", "fault", "CUT",
+    "{site} uses `{op}`, whose gradient is zero everywhere, so {weights} get only zeros.",
+    Advice("01_a2c_no_grad", "Leave `{op}` out of the way to the loss, and use it only when "
+           "acting."),
+    rank=Rank.MISSING_GRADIENT, style="cut",
+)
+INFERENCE_TENSOR = Problem(
+    "cut-graph", "fault", "INFERENCE TENSOR",
+    "{site} makes {tensor} in inference mode, and {use} then needs it for training, which autograd "
+    "refuses.",
+    Advice("01_a2c_no_grad", "Use `torch.no_grad()` for anything that is trained on later, or "
+           "clone the tensor."),
+    rank=Rank.STOPS_BACKWARD,
+)
+# fmt: on
 
 
-def starved_weights(run: Run) -> Iterator[Observation]:
+def starved_weights(run: Run) -> Iterator[Detection]:
     """Weights that should learn, and got no gradient from any pass."""
     for seen in run.training:
         backward = seen.backward
         trains_nothing = not trained_by(*backward.losses)
         if trains_nothing and _excused_as_a_gradient_for_an_input(backward):
             continue
-        form = kinds.LOSS_CUT_OFF if trains_nothing else kinds.WEIGHTS_CUT_OFF
+        problem = LOSS_CUT_OFF if trains_nothing else WEIGHTS_CUT_OFF
         starved = _expected_weights(run, backward, trains_nothing)
         while starved and (cut := _best_cut(seen, starved)):
             ran_with = cut.call.outermost.network.weights if cut.call else ()
             behind = starved.intersection(ran_with) or starved & weights_in(ancestors(cut))
-            yield observe_cut(form, seen, cut, frozenset(behind))
+            yield _detect_cut(problem, seen, cut, frozenset(behind))
             starved -= behind
             if trains_nothing and not any(weight.optimizers for weight in starved):
                 break  # with no optimizer to say what should learn, the rest may be targets
 
 
-def detached_prediction(run: Run) -> Iterator[Observation]:
+def detached_prediction(run: Run) -> Iterator[Detection]:
     for seen in run.training:
         for found in seen.regressions:
             if found.bootstraps and not any(value.attached for value in found.predictions):
                 weights = frozenset(weights_in(ancestors(*found.predictions)))
-                if cut := find_cut(seen, found.predictions[0], weights):
-                    yield observe_cut(kinds.PREDICTION_CUT_OFF, seen, cut, weights)
+                if cut := _find_cut(seen, found.predictions[0], weights):
+                    yield _detect_cut(PREDICTION_CUT_OFF, seen, cut, weights)
 
 
-def constant_term(run: Run) -> Iterator[Observation]:
+def constant_term(run: Run) -> Iterator[Detection]:
     """A term of the loss that trains nothing, while another term keeps the error away."""
     for seen in run.training:
         live = [term for term in seen.terms if term.attached]
@@ -60,11 +138,11 @@ def constant_term(run: Run) -> Iterator[Observation]:
             score = _log_probability_in(seen, term)
             if score is None and _excused_as_half_of_a_difference(term, behind_live):
                 continue
-            if cut := find_cut(seen, score or term, trained):
-                yield observe_cut(kinds.TERM_CUT_OFF, seen, cut, frozenset(), term=term.site)
+            if cut := _find_cut(seen, score or term, trained):
+                yield _detect_cut(TERM_CUT_OFF, seen, cut, frozenset(), term=term.site)
 
 
-def verdict_cut_off(run: Run) -> Iterator[Observation]:
+def verdict_cut_off(run: Run) -> Iterator[Detection]:
     """A term has a graph, but only into a critic: the policy's action is cut on its way there."""
     applied: dict[object, set[Weight]] = {}
     for seen in run.training:
@@ -75,13 +153,13 @@ def verdict_cut_off(run: Run) -> Iterator[Observation]:
             judges = trained_by(term)
             if judges & learners or not is_estimate(term) or _excused_as_waiting_for_a_step(judges):
                 continue
-            cut = find_cut(seen, term, learners)
+            cut = _find_cut(seen, term, learners)
             if cut and not is_draw(cut) and cut.passes_before > seen.backward.previous_index:
                 weights = frozenset(learners & weights_in(ancestors(cut)))
-                yield observe_cut(kinds.VERDICT_CUT_OFF, seen, cut, weights, term=outer_site(term))
+                yield _detect_cut(VERDICT_CUT_OFF, seen, cut, weights, term=outer_site(term))
 
 
-def all_frozen(run: Run) -> Iterator[Observation]:
+def all_frozen(run: Run) -> Iterator[Detection]:
     for seen in run.training:
         backward = seen.backward
         if backward.loss.attached or backward.error is None:
@@ -91,48 +169,38 @@ def all_frozen(run: Run) -> Iterator[Observation]:
         if (
             leaves
             and not leaves[0].attached
-            and not find_cut(seen, backward.loss, weights_in(behind))
+            and not _find_cut(seen, backward.loss, weights_in(behind))
         ):
             user = next(value for value in behind if leaves[0] in value.parents)
             weights = user.call.outermost.network.weights if user.call else weights_in(leaves[:1])
             frozen_at = next((weight.frozen_at for weight in weights if weight.frozen_at), None)
-            yield observe(
-                kinds.ALL_FROZEN,
-                advice.UNFREEZE,
+            yield ALL_FROZEN.at(
                 frozen_at or calling_site(user),
-                during=backward,
+                backward,
                 weights=frozenset(weights),
                 does="leaves" if frozen_at else "runs",
             )
 
 
-def flat_operation(run: Run) -> Iterator[Observation]:
+def flat_operation(run: Run) -> Iterator[Detection]:
     """Weights whose only way to a loss leads through `round`, `sign` or the like."""
     flat = [(s, v) for s in run.training for v in s.examples if v.is_a(Op.FLAT) and v in s.in_graph]
     losses = [seen.backward.loss for seen in run.training] if flat else []
     steered = weights_in(walk(losses, lambda v: () if v.is_a(Op.FLAT) else v.gradient_parents))
     for seen, value in flat:
         if blocked := trained_by(value) - steered:
-            yield observe(
-                kinds.FLAT_OPERATION,
-                advice.ROUND_ONLY_WHEN_ACTING,
-                value.site,
-                during=seen.backward,
-                at=value,
-                weights=blocked,
-                op=value.op.name,
+            yield FLAT_OPERATION.at(
+                value.site, seen.backward, value, weights=blocked, op=value.op.name
             )
 
 
-def inference_tensor(run: Run) -> Iterator[Observation]:
+def inference_tensor(run: Run) -> Iterator[Detection]:
     for failure in run.recording.failures:
         for value in failure.inference_inputs[:1]:
             made = next((v for v in ancestors(value) if v.switched_off_at), value)
-            yield observe(
-                kinds.INFERENCE_TENSOR,
-                advice.AVOID_INFERENCE_MODE,
+            yield INFERENCE_TENSOR.at(
                 made.switched_off_at or made.site,
-                at=value,
+                value=value,
                 tensor=words.name_value(value, "a tensor"),
                 use=failure.site,
             )
@@ -172,16 +240,16 @@ def _expected_weights(run: Run, backward: Backward, trains_nothing: bool) -> set
 
 def _best_cut(seen: Pass, starved: set[Weight]) -> Value | None:
     backward = seen.backward
-    if cut := find_cut(seen, backward.loss, starved):
+    if cut := _find_cut(seen, backward.loss, starved):
         return cut
-    by_integers = find_cut(seen, backward.loss, starved, integers=True)
+    by_integers = _find_cut(seen, backward.loss, starved, integers=True)
     is_recent = by_integers is not None and by_integers.passes_before == backward.index
     if by_integers and is_recent and not by_integers.is_float and not is_draw(by_integers):
         return by_integers
     # Arithmetic in Python or NumPy cannot be followed, but the way out of PyTorch was seen.
     if any(value.fingerprint is not None for value in seen.values):
         for escape in sorted(backward.escapes, key=lambda value: -value.serial):
-            cut = find_cut(seen, escape, starved)
+            cut = _find_cut(seen, escape, starved)
             if cut and not _excused_as_acting(cut):
                 return cut
     return by_integers if not trained_by(backward.loss) else None
@@ -214,3 +282,75 @@ def _log_probability_in(seen: Pass, term: Value) -> Value | None:
         g.log_probability for g in seen.policy_gradients if g.advantage and g.product in parts
     )
     return next(scores, None)
+
+
+def _find_cut(
+    seen: Pass, start: Value, weights: Collection[Weight], integers: bool = False
+) -> Value | None:
+    """The first value without a graph on the path from `weights` to `start` with fewest cuts."""
+    order = count()
+    queue: list[tuple[int, int, int, Value, Value | None]] = [(0, 0, 0, start, None)]
+    visited = set()
+    while queue:
+        cuts, length, _, value, cut = heapq.heappop(queue)
+        if value in visited:
+            continue
+        visited.add(value)
+        if value.weight in weights and cut is not None:
+            return cut
+        passes_gradient = value.attached and value.weight is None
+        for parent in value.parents if integers else operands(value):
+            if not parent.attached and _excused_as_a_constant(seen, parent, value):
+                continue
+            cuts_here = parent.attached and not passes_gradient
+            # A path that is cut twice would not be mended by removing one cut.
+            toll = cuts_here or value.is_a(Op.DETACH)
+            entry = cuts + toll, length + 1, next(order), parent, value if cuts_here else cut
+            heapq.heappush(queue, entry)
+    return None
+
+
+def _excused_as_a_constant(seen: Pass, parent: Value, child: Value) -> bool:
+    """A target, an advantage and an old log-probability are cut on purpose."""
+    return seen.is_meant_as_constant(parent, child)
+
+
+def _explain(cut: Value) -> tuple[Site, str, Advice]:
+    """The line to blame, what it does, and how to mend it."""
+    if is_draw(cut) and cut.is_float:
+        return cut.site, "draws a sample that has no graph", USE_RSAMPLE
+    if cut.is_a(Op.DETACH):
+        return cut.site, f"drops the graph with {_spelled(cut)}", REMOVE_DETACH
+    if cut.is_a(Op.ESCAPE):
+        what = "turns a tensor into plain numbers, which have no graph"
+        return cut.site, what, KEEP_THE_TENSOR
+    if cut.is_a(Op.REWRAP, Op.LEAF):
+        what = "copies the numbers into a new tensor with no graph"
+        return cut.site, what, DO_NOT_REWRAP
+    if not cut.is_float:
+        what = f"uses `{cut.op.name}`, which has no gradient"
+        return cut.site, what, USE_A_DIFFERENTIABLE_LOSS
+    if cut.checkpoint is not None:
+        what = "runs a reentrant checkpoint, which builds no graph if no input requires a gradient"
+        return cut.checkpoint, what, CHECKPOINT_WITHOUT_REENTRY
+    if cut.switched_off_at is None:
+        return cut.site, "runs while gradients are switched off", SWITCH_GRADIENTS_ON
+    ran_at = calling_site(cut)
+    what = f"switches gradients off for the forward pass at {ran_at}"
+    return cut.switched_off_at, what, SWITCH_GRADIENTS_ON
+
+
+def _spelled(cut: Value) -> str:
+    return "`.data`" if cut.op.name == "data" else "`.detach()`"
+
+
+def _detect_cut(
+    problem: Problem, seen: Pass, cut: Value, weights: frozenset[Weight], **details: object
+) -> Detection:
+    site, what, fix = _explain(cut)
+    if is_draw(cut) and cut.is_float:
+        problem, fix = replace(problem, kind="sampling"), advice_for_a_cut_draw(seen, cut)
+    if cut.is_a(Op.DETACH) and any(use.is_a(Op.ESCAPE) for use in seen.children.get(cut, ())):
+        fix = KEEP_THE_TENSOR  # without the cut, `.numpy()` would only raise
+    details |= {"what": what, "spelled": _spelled(cut)}
+    return problem.at(site, seen.backward, cut, advice=fix, weights=weights, **details)

@@ -1,4 +1,9 @@
-"""What a rule observes, and how the observations of all rules become one ordered list."""
+"""From a rule's result to a finding that the user reads.
+
+A rule's file declares each `Problem` that it can find, with its message and its `Advice`. The rule
+yields `problem.at(site, ...)`, which is a `Detection`. `root_causes` orders the detections of all
+rules, and `Detection.finding` fills in the message to give a `Finding`.
+"""
 
 import re
 from dataclasses import dataclass, replace
@@ -6,18 +11,24 @@ from typing import NamedTuple
 
 from autograd_clinic.diagnosis.facts.cells import split_cell_file
 from autograd_clinic.diagnosis.facts.graph import Backward, Value, Weight, Write
-from autograd_clinic.diagnosis.facts.marks import Mark
+from autograd_clinic.diagnosis.facts.marks import Mark, Style
 from autograd_clinic.diagnosis.facts.sites import Site
 from autograd_clinic.diagnosis.rules import words
-from autograd_clinic.diagnosis.rules.advice import Advice
-from autograd_clinic.diagnosis.rules.kinds import RESULTS, Form, Level
+from autograd_clinic.diagnosis.rules.kinds import Kind, Level, Rank
+
+
+class Advice(NamedTuple):
+    lesson: str  # the notebook that explains it, without `.ipynb`
+    text: str  # it can use the same `{fields}` as the problem's message
 
 
 class Quote(NamedTuple):
-    lead: str
-    where: str
+    """A line of code, as a report shows it."""
+
+    lead: str  # such as "Called from "
+    where: str  # the whole path, the line's number and its function
     source: str
-    in_a_sentence: str
+    in_a_sentence: str  # the short form of `where` that a message uses
 
 
 @dataclass(frozen=True)
@@ -45,49 +56,81 @@ class Finding:
         return self.quotes[0].source if self.quotes else ""
 
 
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """One way in which code can be wrong, and the words that report it."""
+
+    kind: Kind
+    level: Level
+    title: str  # of the red note in the marked graph
+    message: str  # `{site}` and `{weights}` are filled in, and the rule gives the other fields
+    advice: Advice | None = None  # None if the rule chooses it from the recording
+    rank: Rank = Rank.WRONG_NUMBERS
+    style: Style = "box"
+    follows_from: tuple[Kind, ...] = ()  # it is listed as a consequence of such a finding
+
+    def at(
+        self,
+        site: Site,
+        backward: Backward | None = None,
+        /,
+        value: Value | None = None,
+        *,
+        advice: Advice | None = None,
+        write: Write | None = None,
+        weights: frozenset[Weight] = frozenset(),
+        **details: object,
+    ) -> "Detection":
+        """Blame the line `site`. The picture shows the pass `backward`, with a mark on `value`."""
+        advice = advice or self.advice
+        assert advice is not None
+        mark = Mark(self.title.format(**details), backward, value, self.style, write)
+        return Detection(self, advice, site, details, (mark,), weights)
+
+
 @dataclass(frozen=True)
-class Observation:
+class Detection:
     """A rule's result: a finding that still has its links into the recording."""
 
-    form: Form
+    problem: Problem
     advice: Advice
     site: Site
     details: dict[str, object]
     marks: tuple[Mark, ...]  # one line can cut several networks off
     weights: frozenset[Weight]
-    consequences: tuple["Observation", ...] = ()
+    consequences: tuple["Detection", ...] = ()
 
     @property
     def backward(self) -> Backward | None:
         return self.marks[0].backward
 
-    def joined_with(self, other: "Observation") -> "Observation":
+    def joined_with(self, other: "Detection") -> "Detection":
         """The same line, seen again or at fault for further weights."""
         is_news = other.backward is self.backward and not other.weights <= self.weights
         marks = self.marks + other.marks if is_news else self.marks
         return replace(self, weights=self.weights | other.weights, marks=marks)
 
-    def with_names(self, names: tuple[str, ...]) -> "Observation":
+    def with_names(self, names: tuple[str, ...]) -> "Detection":
         """The several names of one network, for the drawing."""
         return replace(self, marks=tuple(replace(mark, names=names) for mark in self.marks))
 
-    def explains(self, other: "Observation") -> bool:
-        can_follow = self.form.rank < other.form.rank and any(
-            other.form.message == form.message for form in RESULTS.get(self.form.kind, ())
-        )
+    def explains(self, other: "Detection") -> bool:
+        """Return True if `other` is a consequence of this one, and about the same weights."""
+        cause, result = self.problem, other.problem
+        can_follow = cause.rank < result.rank and cause.kind in result.follows_from
         return can_follow and bool(other.weights) and other.weights <= self.weights
 
     def finding(self) -> Finding:
-        form, site = self.form, self.site
+        problem, site = self.problem, self.site
         details = {"site": site, "weights": words.name_weights(self.weights), **self.details}
-        message = form.message.format(**details)
+        message = problem.message.format(**details)
         own, others = site, [("Called from ", site.caller)]
         if site.in_library and site.caller:
             own, others = site.caller, [("In the library: ", site)]
         file, cell = split_cell_file(own.file)
         return Finding(
-            kind=form.kind,
-            level=form.level,
+            kind=problem.kind,
+            level=problem.level,
             file=file,
             line=own.line,
             message=message[0].upper() + message[1:] if site.cell else message,
@@ -102,33 +145,16 @@ class Observation:
         )
 
 
-def observe(
-    form: Form,
-    advice: Advice,
-    site: Site,
-    /,
-    *,
-    during: Backward | None = None,
-    at: Value | None = None,
-    write: Write | None = None,
-    weights: frozenset[Weight] = frozenset(),
-    **details: object,
-) -> Observation:
-    """`during`, `at` and `write` say what to draw, and `details` fill the form's message."""
-    mark = Mark(form.title.format(**details), during, at, form.style, write)
-    return Observation(form, advice, site, details, (mark,), weights)
-
-
-def fold(observations: list[Observation]) -> list[Observation]:
+def root_causes(detections: list[Detection]) -> list[Detection]:
     """Root causes first, each once, with what follows from it underneath."""
-    distinct: dict[object, Observation] = {}
-    for found in sorted(observations, key=lambda found: found.form.rank):
+    distinct: dict[object, Detection] = {}
+    for found in sorted(detections, key=lambda found: found.problem.rank):
         # A set-up line in a shared function makes another object for each caller.
-        is_set_up = found.form.kind == "not-optimized"
+        is_set_up = found.problem.kind == "not-optimized"
         title = re.sub(r"\d+", "", found.marks[0].title)  # sizes vary from batch to batch
-        key = found.form.kind, title, found.site if is_set_up else found.site.place
+        key = found.problem.kind, title, found.site if is_set_up else found.site.place
         distinct[key] = distinct.get(key, found).joined_with(found)
-    roots: list[Observation] = []
+    roots: list[Detection] = []
     for found in distinct.values():
         for index, root in enumerate(roots):
             if root.explains(found):

@@ -1,23 +1,57 @@
 """grad-buffer: a step uses a different sum of gradients from the one that was meant."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from autograd_clinic.diagnosis.facts.graph import Backward, Weight
 from autograd_clinic.diagnosis.facts.recording import Step
 from autograd_clinic.diagnosis.facts.walks import graph_of, weights_in
-from autograd_clinic.diagnosis.rules import advice, kinds, words
-from autograd_clinic.diagnosis.rules.findings import Observation, observe
+from autograd_clinic.diagnosis.rules import words
+from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
+from autograd_clinic.diagnosis.rules.kinds import Rank
 from autograd_clinic.diagnosis.rules.roles import Run
 
+# fmt: off
+CLEAR_FIRST = Advice(
+    "00_start_here",
+    "Move this line above the update's first `backward()`, outside any loop that adds up.",
+)
+CLEAR_BEFORE_THEIR_OWN = Advice(
+    "05_ppo_shared_encoder",
+    "Call `{optimizer}.zero_grad()` just before their own backward pass, at {own}.",
+)
+LIMIT_THE_BACKWARD = Advice(
+    "05_ppo_shared_encoder", "Pass `inputs=` to this `backward()`, with a list of {upstream} alone."
+)
+NEVER_CLEARED = Problem(
+    "grad-buffer", "fault", "GRADIENT NEVER CLEARED",
+    "{site} leaves a gradient on {weights} that nothing clears. `{optimizer}.step()` at {step} "
+    "applies it again in later updates.",
+    Advice("00_start_here", "Call `{optimizer}.zero_grad()` {when}."),
+    rank=Rank.BOOKKEEPING, follows_from=("missing-stop-gradient",),
+)
+ALWAYS_ERASED = Problem(
+    "grad-buffer", "fault", "CLEARED BEFORE THE STEP",
+    "{site} clears the gradient that {backward} gave {weights}, before `{optimizer}.step()` at "
+    "{step} can use it.",
+    CLEAR_FIRST, rank=Rank.BOOKKEEPING,
+)
+PARTLY_ERASED = replace(ALWAYS_ERASED, level="suspicion")
+LEFT_OVER = Problem(
+    "grad-buffer", "suspicion", "LEAVES A STRAY GRADIENT",
+    "{site} trains {upstream}, and on the way leaves a gradient on {weights}. `{optimizer}.step()` "
+    "at {step} applies it with their own.",
+    rank=Rank.BOOKKEEPING, follows_from=("missing-stop-gradient",),
+)
+# fmt: on
 
-def never_cleared(run: Run) -> Iterator[Observation]:
+
+def never_cleared(run: Run) -> Iterator[Detection]:
     for step in run.recording.steps:
         for old in step.used_before[:1]:
-            yield observe(
-                kinds.NEVER_CLEARED,
-                advice.CLEAR_EACH_UPDATE,
+            yield NEVER_CLEARED.at(
                 old.site,
-                during=old,
+                old,
                 weights=_given_by(old, step),
                 when=_when_to_clear(step),
                 optimizer=step.optimizer.name,
@@ -25,7 +59,7 @@ def never_cleared(run: Run) -> Iterator[Observation]:
             )
 
 
-def cleared_too_early(run: Run) -> Iterator[Observation]:
+def cleared_too_early(run: Run) -> Iterator[Detection]:
     for step in run.recording.steps:
         used = {backward for passes in step.used.values() for backward in passes}
         for backward, site in dict.fromkeys(e for erased in step.erased.values() for e in erased):
@@ -45,11 +79,9 @@ def cleared_too_early(run: Run) -> Iterator[Observation]:
                 other.key == backward.key and other.update == backward.update for other in used
             )
             if never_learns or backward in used or lost_a_microbatch:
-                yield observe(
-                    kinds.ALWAYS_ERASED if never_learns else kinds.PARTLY_ERASED,
-                    advice.CLEAR_FIRST,
+                yield (ALWAYS_ERASED if never_learns else PARTLY_ERASED).at(
                     site,
-                    during=backward,
+                    backward,
                     weights=weights,
                     backward=backward.site,
                     optimizer=step.optimizer.name,
@@ -57,7 +89,7 @@ def cleared_too_early(run: Run) -> Iterator[Observation]:
                 )
 
 
-def left_over(run: Run) -> Iterator[Observation]:
+def left_over(run: Run) -> Iterator[Detection]:
     """A critic is stepped on a gradient that only passed through it on the way to the actor."""
     for step in run.recording.steps:
         passes = list({b.key: b for used in step.used.values() for b in used}.values())
@@ -68,17 +100,12 @@ def left_over(run: Run) -> Iterator[Observation]:
             if upstream and own and not _excused_as_a_shared_trunk(upstream, own):
                 first = min(own, key=lambda backward: backward.index)
                 # Clearing helps only if their own gradient arrives after the stray one.
-                fix = (
-                    advice.CLEAR_BEFORE_THEIR_OWN
-                    if stray.index < first.index
-                    else advice.LIMIT_THE_BACKWARD
-                )
-                yield observe(
-                    kinds.LEFT_OVER,
-                    fix,
+                fix = CLEAR_BEFORE_THEIR_OWN if stray.index < first.index else LIMIT_THE_BACKWARD
+                yield LEFT_OVER.at(
                     stray.site,
+                    stray,
+                    advice=fix,
                     own=first.site,
-                    during=stray,
                     weights=weights,
                     upstream=words.name_weights(upstream),
                     optimizer=step.optimizer.name,

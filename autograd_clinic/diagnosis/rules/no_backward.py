@@ -3,9 +3,34 @@
 from collections.abc import Iterator
 
 from autograd_clinic.diagnosis.facts.graph import Optimizer
-from autograd_clinic.diagnosis.rules import advice, kinds, words
-from autograd_clinic.diagnosis.rules.findings import Observation, observe
+from autograd_clinic.diagnosis.rules import words
+from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
+from autograd_clinic.diagnosis.rules.kinds import NO_GRADIENT_KINDS, Rank
 from autograd_clinic.diagnosis.rules.roles import Run
+
+# fmt: off
+CALL_BACKWARD = Advice(
+    "00_start_here", "Call `backward()` on their loss, after `zero_grad()` and before this step."
+)
+NO_BACKWARD_AT_ALL = Problem(
+    "no-backward", "fault", "STEP WITH NO GRADIENT",
+    "{site} calls `{optimizer}.step()` again and again, but no backward pass runs. With no "
+    "gradient, {weights} never change.",
+    CALL_BACKWARD, rank=Rank.SYMPTOM,
+)
+STEP_WITHOUT_GRADIENT = Problem(
+    "no-backward", "suspicion", "STEP WITH NO GRADIENT",
+    "{site} calls `{optimizer}.step()`, but finds no gradient on {weights}, so they never change.",
+    CALL_BACKWARD, rank=Rank.SYMPTOM, follows_from=NO_GRADIENT_KINDS,
+)
+NOT_A_SCALAR = Problem(
+    "no-backward", "fault", "NOT ONE NUMBER",
+    "{site} asks for the gradient of {loss} (built at {built}), which has shape {shape}. A "
+    "backward pass can only start from one number.",
+    Advice("03_dqn_target_attached", "Reduce it to one number first, usually with `.mean()`."),
+    rank=Rank.STOPS_BACKWARD,
+)
+# fmt: on
 
 
 def steps_in_vain(run: Run, optimizer: Optimizer) -> bool:
@@ -14,7 +39,7 @@ def steps_in_vain(run: Run, optimizer: Optimizer) -> bool:
     return optimizer.steps >= 2 and bool(weights) and is_used and run.starved.issuperset(weights)
 
 
-def steps_without_gradients(run: Run) -> Iterator[Observation]:
+def steps_without_gradients(run: Run) -> Iterator[Detection]:
     # An optimizer that was given the wrong network is a not-optimized finding.
     if any(
         seen.backward.next_optimizer and not seen.backward.applied and run.orphans(seen)
@@ -23,25 +48,21 @@ def steps_without_gradients(run: Run) -> Iterator[Observation]:
         return
     for optimizer in run.recording.optimizers:
         if optimizer.stepped_at and steps_in_vain(run, optimizer):
-            yield observe(
-                kinds.STEP_WITHOUT_GRADIENT if run.passes else kinds.NO_BACKWARD_AT_ALL,
-                advice.CALL_BACKWARD,
+            yield (STEP_WITHOUT_GRADIENT if run.passes else NO_BACKWARD_AT_ALL).at(
                 optimizer.stepped_at,
                 weights=frozenset(run.starved.intersection(optimizer.weights)),
                 optimizer=optimizer.name,
             )
 
 
-def loss_is_no_scalar(run: Run) -> Iterator[Observation]:
+def loss_is_no_scalar(run: Run) -> Iterator[Detection]:
     for backward in run.recording.passes:
         if "only for scalar outputs" in (backward.error or ""):
             loss = backward.loss
-            yield observe(
-                kinds.NOT_A_SCALAR,
-                advice.REDUCE_THE_LOSS,
+            yield NOT_A_SCALAR.at(
                 backward.site,
-                during=backward,
-                at=loss,
+                backward,
+                loss,
                 loss=words.name_value(loss, "a loss"),
                 built=loss.site,
                 shape=words.shape(loss),

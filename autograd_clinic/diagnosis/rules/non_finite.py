@@ -6,40 +6,83 @@ from autograd_clinic.diagnosis.facts.graph import Backward, Value
 from autograd_clinic.diagnosis.facts.operations import Op
 from autograd_clinic.diagnosis.facts.recording import Recording
 from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.rules import advice, kinds, words
-from autograd_clinic.diagnosis.rules.findings import Observation, observe
+from autograd_clinic.diagnosis.rules import words
+from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
+from autograd_clinic.diagnosis.rules.kinds import Rank
 from autograd_clinic.diagnosis.rules.roles import Pass, Run
 
+# fmt: off
+SKIP_ONE_SAMPLE = Advice(
+    "10_nan_one_sample",
+    "The standard deviation of one sample is NaN: skip or merge such a batch. `nan_to_num` on the "
+    "loss does not cure it.",
+)
+USE_LOG_SOFTMAX = Advice(
+    "10_nan_one_sample",
+    "Use `log_softmax` or `log_prob`, or keep the argument above zero. `nan_to_num` on the loss "
+    "does not cure it.",
+)
+PAD_THE_ROOT = Advice(
+    "10_nan_one_sample",
+    "Keep what is under the root above zero, as with `.clamp(min=1e-8)`. `nan_to_num` on the loss "
+    "does not cure it.",
+)
+PAD_THE_DIVISOR = Advice(
+    "10_nan_one_sample",
+    "Keep the divisor away from zero, as with `+ 1e-8`. `nan_to_num` on the loss does not cure it.",
+)
+CLAMP_THE_EXPONENT = Advice(
+    "10_nan_one_sample",
+    "Clamp the exponent, as with `.clamp(max=20)`. `nan_to_num` on the loss does not cure it.",
+)
+MASK_WITH_A_NUMBER = Advice(
+    "10_nan_one_sample",
+    "Zero times infinity is NaN: mask with a large finite number, such as -1e8. `nan_to_num` on "
+    "the loss does not cure it.",
+)
+CHECK_THE_INPUTS = Advice(
+    "10_nan_one_sample",
+    "Keep this line's inputs finite, and within what it can take. `nan_to_num` on the loss does "
+    "not cure it.",
+)
+NON_FINITE = Problem(
+    "non-finite", "fault", "FIRST NON-FINITE VALUE",
+    "{site} {what}, and it reaches {reaches}.",
+    rank=Rank.WRONG_FORMULA, style="spread",
+)
+# fmt: on
+
+
 _ADVICE = {
-    Op.SPREAD: advice.SKIP_ONE_SAMPLE,
-    Op.LOG: advice.USE_LOG_SOFTMAX,
-    Op.ROOT: advice.PAD_THE_ROOT,
-    Op.DIVIDE: advice.PAD_THE_DIVISOR,
-    Op.EXP: advice.CLAMP_THE_EXPONENT,
-    Op.MULTIPLY: advice.MASK_WITH_A_NUMBER,
+    Op.SPREAD: SKIP_ONE_SAMPLE,
+    Op.LOG: USE_LOG_SOFTMAX,
+    Op.ROOT: PAD_THE_ROOT,
+    Op.DIVIDE: PAD_THE_DIVISOR,
+    Op.EXP: CLAMP_THE_EXPONENT,
+    Op.MULTIPLY: MASK_WITH_A_NUMBER,
 }
 
 
-def non_finite(run: Run) -> Iterator[Observation]:
+def non_finite(run: Run) -> Iterator[Detection]:
     """Only the first one counts: after it, everything is NaN."""
     recording = run.recording
     for seen in run.passes:
         backward = seen.backward
         if origin := backward.loss.non_finite_from:
-            yield _observe(origin.site, _makes(origin), "the loss", origin, backward)
+            yield _detect(origin.site, _makes(origin), "the loss", origin, backward)
             return
         if backward.non_finite_gradient and not _excused_as_loss_scaling(seen, recording):
             yield _in_gradient(seen)
             return
     for write in recording.non_finite_writes:
         if write.value is not None and (origin := write.value.non_finite_from):
-            yield _observe(origin.site, _makes(origin), "a weight", origin, None)
+            yield _detect(origin.site, _makes(origin), "a weight", origin, None)
         else:
-            yield _observe(write.site, "takes a step that is not finite", "a weight", None, None)
+            yield _detect(write.site, "takes a step that is not finite", "a weight", None, None)
         return
     for failure in recording.failures:
         if failure.nan_input is not None and (origin := failure.nan_input.non_finite_from):
-            yield _observe(origin.site, _makes(origin), str(failure.site), origin, None)
+            yield _detect(origin.site, _makes(origin), str(failure.site), origin, None)
             return
 
 
@@ -49,7 +92,7 @@ def _excused_as_loss_scaling(seen: Pass, recording: Recording) -> bool:
     return is_half and not recording.non_finite_writes
 
 
-def _in_gradient(seen: Pass) -> Observation:
+def _in_gradient(seen: Pass) -> Detection:
     backward = seen.backward
     if steep := backward.non_finite_gradient_from:
         origin = steep.non_finite_from or next(
@@ -57,16 +100,16 @@ def _in_gradient(seen: Pass) -> Observation:
         )
         if origin is None:
             what = f"computes `{steep.op.name}` at a point where its slope is not finite"
-            return _observe(steep.site, what, "a gradient", steep, backward)
+            return _detect(steep.site, what, "a gradient", steep, backward)
     else:
         # A NaN that `where` or `nan_to_num` hid from the loss still spoils the gradient.
         spoiled = [value for value in seen.values if value.non_finite_from]
         origin = max(spoiled, key=lambda v: v.is_nan).non_finite_from if spoiled else None
     if origin is None:
-        return _observe(
+        return _detect(
             backward.site, "overflows in the backward pass", "a gradient", None, backward
         )
-    return _observe(origin.site, _makes(origin), "a gradient", origin, backward)
+    return _detect(origin.site, _makes(origin), "a gradient", origin, backward)
 
 
 def _makes(origin: Value) -> str:
@@ -77,10 +120,8 @@ def _makes(origin: Value) -> str:
     return f"makes {number} in `{origin.op.name}`, from an input of shape {shape}"
 
 
-def _observe(
+def _detect(
     site: Site, what: str, reaches: str, origin: Value | None, backward: Backward | None
-) -> Observation:
-    fix = _ADVICE.get(origin.op.family if origin else Op.OTHER, advice.CHECK_THE_INPUTS)
-    return observe(
-        kinds.NON_FINITE, fix, site, during=backward, at=origin, what=what, reaches=reaches
-    )
+) -> Detection:
+    fix = _ADVICE.get(origin.op.family if origin else Op.OTHER, CHECK_THE_INPUTS)
+    return NON_FINITE.at(site, backward, origin, advice=fix, what=what, reaches=reaches)

@@ -5,33 +5,85 @@ from collections.abc import Iterator
 from autograd_clinic.diagnosis.facts.graph import Backward, Optimizer, Weight
 from autograd_clinic.diagnosis.facts.operations import Op
 from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.rules import advice, kinds, words
+from autograd_clinic.diagnosis.rules import words
 from autograd_clinic.diagnosis.rules.expressions import calling_site, trained_by
-from autograd_clinic.diagnosis.rules.findings import Observation, observe
+from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
+from autograd_clinic.diagnosis.rules.kinds import NO_GRADIENT_KINDS, Rank
 from autograd_clinic.diagnosis.rules.no_backward import steps_in_vain
 from autograd_clinic.diagnosis.rules.reuse import is_copy_of_weight, old_inputs
 from autograd_clinic.diagnosis.rules.roles import Pass, Run
 
+# fmt: off
+ADD_TO_THE_OPTIMIZER = Advice(
+    "12_optimizer_wrong_tensor",
+    "Give them to `{optimizer}` too. If they are meant to stay fixed, call `requires_grad_(False)` "
+    "on them.",
+)
+REGISTER_THE_LAYERS = Advice(
+    "12_optimizer_wrong_tensor",
+    "`{owner}.parameters()` leaves them out. Keep them in an `nn.ModuleList`.",
+)
+BUILD_THE_OPTIMIZER_LAST = Advice(
+    "12_optimizer_wrong_tensor",
+    "`{optimizer}` holds {idle} instead. Build it after every layer is in place, from the network "
+    "that the loss runs.",
+)
+CALL_STEP = Advice(
+    "12_optimizer_wrong_tensor", "Call the optimizer's `step()` after this backward pass."
+)
+STALE_COPY = Problem(
+    "not-optimized", "fault", "COPY THAT NEVER CHANGES",
+    "{site} {makes} {tensor}, a one-time copy of a weight. The optimizer moves the original, and "
+    "the loss goes on reading the copy, which never changes.",
+    Advice("12_optimizer_wrong_tensor", "Create the tensor on its final device and type, then "
+           "build its optimizer."),
+    rank=Rank.MISSING_GRADIENT, style="copy",
+)
+IN_NO_OPTIMIZER = Problem(
+    "not-optimized", "suspicion", "IN NO OPTIMIZER",
+    "{site} {builds} `{optimizer}` without {weights}. The backward pass at {backward} gives them a "
+    "gradient, but no optimizer holds them, so they never change.",
+    rank=Rank.BOOKKEEPING,
+)
+RUNS_THE_COPY = Problem(
+    "not-optimized", "suspicion", "RUNS THE COPY",
+    "{site} builds the loss with {copy}, which are copies that no optimizer holds. `{optimizer}` "
+    "holds {original}, which get no gradient, so nothing learns.",
+    Advice("12_optimizer_wrong_tensor", "Build the loss with {original} here, not the copy."),
+    rank=Rank.MISSING_GRADIENT,
+)
+NEVER_STEPPED = Problem(
+    "not-optimized", "suspicion", "NO STEP FOLLOWS",
+    "{site} gives {weights} a gradient again and again, but their optimizer never steps.",
+    CALL_STEP, rank=Rank.BOOKKEEPING,
+)
+NEVER_USED = Problem(
+    "not-optimized", "suspicion", "HOLDS UNUSED WEIGHTS",
+    "{site} {builds} `{optimizer}` with {weights}, but {why}, so they never change.",
+    Advice("12_optimizer_wrong_tensor", "If they should learn, use them in the loss that "
+           "`{optimizer}` steps on. If not, remove them."),
+    rank=Rank.SYMPTOM, follows_from=NO_GRADIENT_KINDS,
+)
+# fmt: on
 
-def stale_copy(run: Run) -> Iterator[Observation]:
+
+def stale_copy(run: Run) -> Iterator[Detection]:
     """The loss reads a copy that was made once, while the optimizer moves the original."""
     for seen in run.training:
         for value in old_inputs(seen.backward) if seen.backward.error is None else ():
             weights = trained_by(value)
             if is_copy_of_weight(value) and any(weight.applied for weight in weights):
-                yield observe(
-                    kinds.STALE_COPY,
-                    advice.CREATE_IT_IN_PLACE,
+                yield STALE_COPY.at(
                     value.site,
-                    during=seen.backward,
-                    at=value,
+                    seen.backward,
+                    value,
                     weights=weights,
                     makes="reads" if value.is_a(Op.UNSEEN) else "makes",
                     tensor=words.name_value(value, "a tensor"),
                 )
 
 
-def loss_runs_the_copy(run: Run) -> Iterator[Observation]:
+def loss_runs_the_copy(run: Run) -> Iterator[Detection]:
     """The gradient goes to a synced copy, and the optimizer holds the original."""
     for seen in run.training:
         copies = frozenset(
@@ -41,12 +93,10 @@ def loss_runs_the_copy(run: Run) -> Iterator[Observation]:
         users = (v for v in seen.graph if any(parent.weight in copies for parent in v.parents))
         if copies and optimizer and (value := next(users, None)):
             originals = frozenset().union(*(run.copies[weight] for weight in copies))
-            yield observe(
-                kinds.RUNS_THE_COPY,
-                advice.RUN_THE_TRAINED_NETWORK,
+            yield RUNS_THE_COPY.at(
                 calling_site(value),
-                during=seen.backward,
-                at=value,
+                seen.backward,
+                value,
                 weights=originals,
                 optimizer=optimizer.name,
                 copy=words.name_weights(copies),
@@ -54,7 +104,7 @@ def loss_runs_the_copy(run: Run) -> Iterator[Observation]:
             )
 
 
-def outside_every_optimizer(run: Run) -> Iterator[Observation]:
+def outside_every_optimizer(run: Run) -> Iterator[Detection]:
     """Each weight is named once, with the optimizer of its own loss if it has one."""
     idle = [o for o in run.recording.optimizers if any(weight.is_idle for weight in o.weights)]
     found = [
@@ -72,13 +122,12 @@ def outside_every_optimizer(run: Run) -> Iterator[Observation]:
         if idle and optimizer not in idle and not backward.applied:
             optimizer = idle[0]
         unused = [w for w in optimizer.weights if w.trainable and not w.gradients]
-        fix = advice.BUILD_THE_OPTIMIZER_LAST if unused else advice.ADD_TO_THE_OPTIMIZER
+        fix = BUILD_THE_OPTIMIZER_LAST if unused else ADD_TO_THE_OPTIMIZER
         owner = _hiding(seen, orphans)
-        yield observe(
-            kinds.IN_NO_OPTIMIZER,
-            advice.REGISTER_THE_LAYERS if owner else fix,
+        yield IN_NO_OPTIMIZER.at(
             _where(optimizer, backward),
-            during=backward,
+            backward,
+            advice=REGISTER_THE_LAYERS if owner else fix,
             weights=orphans,
             owner=owner,
             idle=words.name_weights(unused),
@@ -101,7 +150,7 @@ def _hiding(seen: Pass, orphans: frozenset[Weight]) -> str:
     return ""
 
 
-def never_stepped(run: Run) -> Iterator[Observation]:
+def never_stepped(run: Run) -> Iterator[Detection]:
     """Gradients are computed and cleared again and again, and no step ever uses any of them."""
     for optimizer in run.recording.optimizers:
         wasted = frozenset(
@@ -112,16 +161,10 @@ def never_stepped(run: Run) -> Iterator[Observation]:
         passes = [seen.backward for seen in run.training if seen.backward.reached & wasted]
         has_stepped = optimizer.steps or run.recording.steps_in_threads
         if passes and not has_stepped and not _excused_as_gradients_for_others(passes):
-            yield observe(
-                kinds.NEVER_STEPPED,
-                advice.CALL_STEP,
-                passes[0].site,
-                during=passes[0],
-                weights=wasted,
-            )
+            yield NEVER_STEPPED.at(passes[0].site, passes[0], weights=wasted)
 
 
-def never_used(run: Run) -> Iterator[Observation]:
+def never_used(run: Run) -> Iterator[Detection]:
     blamed = {found.site for found in outside_every_optimizer(run)}  # for the same mistake
     for optimizer in run.recording.optimizers:
         starved = run.starved.intersection(optimizer.weights)
@@ -133,11 +176,9 @@ def never_used(run: Run) -> Iterator[Observation]:
         if any(weight.read for weight in idle):
             why = "no loss that it steps on gives them a gradient"
         if _where(optimizer, backward) not in blamed:
-            yield observe(
-                kinds.NEVER_USED,
-                advice.USE_THESE_WEIGHTS,
+            yield NEVER_USED.at(
                 _where(optimizer, backward),
-                during=backward,
+                backward,
                 weights=idle,
                 builds=_verb(optimizer),
                 optimizer=optimizer.name,

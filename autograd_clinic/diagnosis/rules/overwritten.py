@@ -3,11 +3,37 @@
 from collections.abc import Iterator
 
 from autograd_clinic.diagnosis.facts.graph import Write
-from autograd_clinic.diagnosis.rules import advice, kinds, reuse, words
-from autograd_clinic.diagnosis.rules.advice import Advice
+from autograd_clinic.diagnosis.rules import reuse, words
 from autograd_clinic.diagnosis.rules.expressions import trained_by
-from autograd_clinic.diagnosis.rules.findings import Observation, observe
+from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
+from autograd_clinic.diagnosis.rules.kinds import Rank
+from autograd_clinic.diagnosis.rules.reuse import DETACH_WHAT_IS_SHARED
 from autograd_clinic.diagnosis.rules.roles import Pass, Run
+
+# fmt: off
+REBUILD_AFTER_THE_STEP = Advice(
+    "05_ppo_shared_encoder",
+    "Build {loss} after that step: run its whole forward pass there, starting at {start}.{clear}",
+)
+STEP_ONCE = Advice(
+    "05_ppo_shared_encoder",
+    "Add the losses up in the loop. After it, call `zero_grad()`, `backward()` and `step()` once.",
+)
+MAKE_A_NEW_TENSOR = Advice(
+    "05_ppo_shared_encoder",
+    "Make a new tensor instead: `x = x + y` for `x += y`, or clone it first.",
+)
+WRITE_AFTER_BACKWARD = Advice(
+    "05_ppo_shared_encoder", "Move this line below the backward pass at {backward}."
+)
+OVERWRITTEN = Problem(
+    "overwritten", "fault", "OVERWRITTEN",
+    "{site} {changes}. The backward pass at {backward} still needs the old numbers, because {loss} "
+    "(built at {built}) was computed from them.{silence}",
+    rank=Rank.STOPS_BACKWARD, style="write",
+)
+# fmt: on
+
 
 _SILENCE = (
     " A fused step or a write through `.data` skips PyTorch's check, so there is no error, only a "
@@ -15,7 +41,7 @@ _SILENCE = (
 )
 
 
-def overwritten(run: Run) -> Iterator[Observation]:
+def overwritten(run: Run) -> Iterator[Detection]:
     for seen in run.passes:
         backward = seen.backward
         # If the pass succeeded, the write got past the version counter.
@@ -29,12 +55,11 @@ def overwritten(run: Run) -> Iterator[Observation]:
             changes = f"writes in place to {what or f'a tensor saved at {value.site}'}"
             if write.optimizer is not None:
                 changes = f"calls `{write.optimizer.name}.step()`, which changes {what}"
-            yield observe(
-                kinds.OVERWRITTEN,
-                advice.STEP_ONCE if is_stale else _mend(seen, write),
+            yield OVERWRITTEN.at(
                 write.site,
-                during=backward,
-                at=value,
+                backward,
+                value,
+                advice=STEP_ONCE if is_stale else _mend(seen, write),
                 write=write,
                 weights=trained_by(*backward.losses),
                 changes=changes,
@@ -49,12 +74,12 @@ def overwritten(run: Run) -> Iterator[Observation]:
 
 def _mend(seen: Pass, write: Write) -> Advice:
     if write.weight is None:
-        return advice.MAKE_A_NEW_TENSOR
+        return MAKE_A_NEW_TENSOR
     if write.optimizer is None and not write.weight.applied:
-        return advice.WRITE_AFTER_BACKWARD
+        return WRITE_AFTER_BACKWARD
     shared = reuse.shared_with_another_loss(seen)
     changed = [v for v, _ in seen.backward.overwritten]
     is_all_shared = all(value.first_pass is not seen.backward for value in changed)
     if is_all_shared and reuse.needs_only_as_constants(seen, shared):
-        return advice.DETACH_WHAT_IS_SHARED
-    return advice.REBUILD_AFTER_THE_STEP
+        return DETACH_WHAT_IS_SHARED
+    return REBUILD_AFTER_THE_STEP

@@ -5,15 +5,27 @@ from collections.abc import Iterator
 from autograd_clinic.diagnosis.facts.graph import Backward, Value
 from autograd_clinic.diagnosis.facts.operations import Op
 from autograd_clinic.diagnosis.facts.walks import walk
-from autograd_clinic.diagnosis.rules import advice, kinds
 from autograd_clinic.diagnosis.rules.expressions import operands, outer_site, trained_by
-from autograd_clinic.diagnosis.rules.findings import Observation, observe
+from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
+from autograd_clinic.diagnosis.rules.kinds import Rank
 from autograd_clinic.diagnosis.rules.roles import Run, is_draw
+
+# fmt: off
+RATIO_OF_ONE = Problem(
+    "ppo-ratio", "suspicion", "RATIO IS ALWAYS 1",
+    "{site} takes the old probability from the current policy. The ratio at {ratio} is still "
+    "exactly 1 on the same samples after a step, so clipping never limits the update.",
+    Advice("09_ppo_freed_graph", "Store the old policy's numbers once, without a graph and before "
+           "the first epoch, and reuse them in every epoch."),
+    rank=Rank.BOOKKEEPING,
+)
+# fmt: on
+
 
 TOLERANCE = 1e-6
 
 
-def always_one(run: Run) -> Iterator[Observation]:
+def always_one(run: Run) -> Iterator[Detection]:
     by_index = {seen.backward.index: seen.backward for seen in run.training}
     for seen in run.training:
         backward = seen.backward
@@ -27,12 +39,10 @@ def always_one(run: Run) -> Iterator[Observation]:
             if not (is_one and is_recomputed) or _excused_as_a_new_rollout(backward, previous):
                 continue
             is_shared = outer_site(old).place == outer_site(ratio.new).place
-            yield observe(
-                kinds.RATIO_OF_ONE,
-                advice.STORE_OLD_PROBABILITIES,
+            yield RATIO_OF_ONE.at(
                 ratio.value.site if is_shared else outer_site(old),
-                during=backward,
-                at=ratio.value,
+                backward,
+                ratio.value,
                 weights=trained_by(ratio.value),
                 ratio=ratio.value.site,
             )

@@ -6,15 +6,21 @@ from autograd_clinic.diagnosis.facts.graph import Backward, Value
 from autograd_clinic.diagnosis.facts.operations import Op
 from autograd_clinic.diagnosis.facts.sites import Site
 from autograd_clinic.diagnosis.facts.walks import graph_of, walk, weights_in
-from autograd_clinic.diagnosis.rules import advice, words
-from autograd_clinic.diagnosis.rules.advice import Advice
+from autograd_clinic.diagnosis.rules import words
 from autograd_clinic.diagnosis.rules.expressions import (
     calling_site,
     examples,
     outer_site,
     trained_by,
 )
-from autograd_clinic.diagnosis.rules.roles import Pass, Run
+from autograd_clinic.diagnosis.rules.findings import Advice
+from autograd_clinic.diagnosis.rules.roles import Pass
+
+DETACH_WHAT_IS_SHARED = Advice(
+    "05_ppo_shared_encoder",
+    "This loss should not train anything through {shared}. Add `.detach()` where this loss reads "
+    "that, at {use}, and nowhere else.",
+)
 
 
 def outlived_its_update(value: Value, backward: Backward) -> bool:
@@ -58,27 +64,6 @@ def steps_too_often(seen: Pass) -> bool:
     )
 
 
-def for_the_same_loss(run: Run, seen: Pass, old: Value, made: Value) -> Advice:
-    """`old` is from before this loss's previous pass, and `made` is what it stores."""
-    behind = trained_by(old)
-    has_no_learner = run.recording.step_count and not any(w.optimizers or w.applied for w in behind)
-    if _is_a_carried_state(seen, old):
-        return advice.DETACH_WHAT_IS_STORED
-    if has_no_learner or old not in seen.meant_to_train:
-        if any(old in other.meant_to_train for other in run.passes if other is not seen):
-            return advice.DETACH_WHAT_IS_SHARED
-        is_stored = _is_stored(seen, made)
-        return advice.DETACH_WHAT_IS_STORED if is_stored else advice.DETACH_BEFORE_THE_LOOP
-    learners = {optimizer for weight in behind for optimizer in weight.optimizers}
-    is_picked_from = all(child.is_a(Op.SLICE) for child in _users(seen, [old]))
-    if old.is_a(Op.JOIN) and is_picked_from and len(learners) > 1:
-        return advice.KEEP_RESULTS_APART
-    if _takes_in_the_last_update(run, seen, made):
-        return advice.EMPTY_THE_LIST
-    is_stored = _is_stored(seen, made)
-    return advice.RECOMPUTE_WHAT_IS_STORED if is_stored else advice.RECOMPUTE_IN_THE_LOOP
-
-
 def shared_with_another_loss(seen: Pass) -> list[Value]:
     def is_shared(value: Value) -> bool:
         return value.weight is None and value.first_pass is not seen.backward
@@ -102,22 +87,11 @@ def needs_only_as_constants(seen: Pass, shared: list[Value]) -> bool:
     return bool(own_learners) and is_separate and have_had_their_step
 
 
-def for_another_loss(seen: Pass, shared: list[Value]) -> Advice:
-    """An earlier pass of another loss has freed `shared`."""
-    if needs_only_as_constants(seen, shared):
-        return advice.DETACH_WHAT_IS_SHARED
-    earlier = {value.first_pass for value in shared if value.first_pass}
-    # Without a step or a clearing between them, the two passes would have added up anyway.
-    if len(earlier) == 1 and not any(other.applied or other.was_erased for other in earlier):
-        return advice.ADD_THE_LOSSES
-    return advice.RECOMPUTE_FOR_THIS_LOSS
-
-
 def details(seen: Pass, shared: list[Value]) -> dict[str, object]:
     """The fields of the advice."""
     shared = list(examples(shared))
     names = (words.name_value(value, f"the result of {outer_site(value)}") for value in shared)
-    uses = (calling_site(user) for user in _users(seen, shared))
+    uses = (calling_site(user) for user in users_of(seen, shared))
     first = min((v for v in seen.graph if not v.weight), key=lambda value: value.serial)
     start = calling_site(first)
     clear = " Call its optimizer's `zero_grad()` just before its `backward()`."
@@ -138,34 +112,7 @@ def _stands_beside(site: Site, backward: Site) -> bool:
     )
 
 
-def _users(seen: Pass, shared: list[Value]) -> Iterator[Value]:
+def users_of(seen: Pass, shared: list[Value]) -> Iterator[Value]:
     older = set(graph_of(*shared))
     children = (child for value in shared for child in seen.children[value])
     return (child for child in children if child in seen.in_graph and child not in older)
-
-
-def _is_a_carried_state(seen: Pass, old: Value) -> bool:
-    """The network that made it runs on it again, so its weights learn without the old graph."""
-    later = seen.attached_uses(_users(seen, [old]))
-    fresh = [value for value in later if not outlived_its_update(value, seen.backward)]
-    return not trained_by(old).isdisjoint(weights_in(p for v in fresh for p in v.parents))
-
-
-def _made_alike(seen: Pass, made: Value) -> set[Value]:
-    return {value for value in seen.graph if value.site is made.site and value.op is made.op}
-
-
-def _is_stored(seen: Pass, made: Value) -> bool:
-    """Whether its line runs again and again, as acting does, rather than once above a loop."""
-    runs_again = any(value.first_pass is seen.backward for value in _made_alike(seen, made))
-    return runs_again and not seen.ratios
-
-
-def _takes_in_the_last_update(run: Run, seen: Pass, made: Value) -> bool:
-    earlier = next(
-        (p for p in run.passes if p.backward.index == seen.backward.previous_index), None
-    )
-    before = _made_alike(earlier, made) if earlier else set()
-    added = _made_alike(seen, made) - before
-    is_new = any(not outlived_its_update(value, seen.backward) for value in added)
-    return bool(before) and before <= seen.in_graph and is_new

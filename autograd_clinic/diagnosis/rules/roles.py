@@ -84,6 +84,29 @@ def is_draw(value: Value) -> bool:
     return value.via == "Distribution.sample" or (value.is_a(Op.RANDOM, Op.NOISE) and value.learned)
 
 
+def is_regression_loss(value: Value) -> bool:
+    """Return True for `mse_loss` and its relatives, and for a square or an absolute value."""
+    if not value.parents or value.via == LOG_PROB:  # a Gaussian's `log_prob` has a square in it
+        return False
+    is_a_product = value.is_a(Op.MULTIPLY) and len(value.parents) == 2
+    is_a_square = is_a_product and len(set(map(_unscaled, value.parents))) == 1
+    return is_a_square or value.is_a(Op.REGRESSION, Op.MAGNITUDE)
+
+
+def regression_errors(graph: list[Value]) -> list[Value]:
+    """Return each operation where a prediction meets its target, in the order that they ran."""
+    losses = list(filter(is_regression_loss, graph))
+    squared = [_unscaled(loss.parents[0]) for loss in losses if not loss.is_a(Op.REGRESSION)]
+    parts = walk(squared, lambda value: value.gradient_parents if value.is_a(*REARRANGING) else ())
+    errors = [value for value in parts if value.is_a(Op.SUBTRACT, Op.SUBTRACT_FROM)]
+    errors += [loss for loss in losses if loss.is_a(Op.REGRESSION)]
+    return sorted(errors, key=lambda value: value.serial)
+
+
+def _unscaled(value: Value) -> Value:
+    return value.parents[0] if value.is_a(Op.MULTIPLY) and len(value.parents) == 1 else value
+
+
 @dataclass(frozen=True)
 class Regression:
     """A squared, absolute or Huber error."""
@@ -305,15 +328,15 @@ def _weighs(found: PolicyGradient) -> bool:
 
 
 def _regression(error: Value) -> Regression | None:
-    if error.is_a(Op.REGRESSION) and len(error.parents) >= 2:
-        wholes = [Term(side, sign, 0, error, error) for side, sign in zip(error.parents, (1, -1))]
-    elif error.parents and (error.is_a(Op.MAGNITUDE) or _squares_itself(error)):
-        wholes = [Term(error.parents[0], user=error)]
-    else:
+    if not is_regression_loss(error):
         return None
+    if error.is_a(Op.REGRESSION):
+        wholes = [Term(side, sign, 0, error, error) for side, sign in zip(error.parents, (1, -1))]
+    else:
+        wholes = [Term(error.parents[0], user=error)]
     sides = [list(terms_of(whole)) for whole in wholes]
     terms = [term for side in sides for term in side]
-    if len(terms) < 2 or error.via == LOG_PROB:
+    if len(terms) < 2:
         return None
     estimates = [t for t in _one_per_motif(terms) if t.value and is_estimate(t.value)]
     constants = [term for term in terms if not term.attached]
@@ -344,10 +367,6 @@ def _one_per_motif(terms: list[Term]) -> Iterator[Term]:
     for sign in (1, -1):
         chosen = set(examples(t.value for t in terms if t.value and t.sign == sign))
         yield from (term for term in terms if term.sign == sign and term.value in chosen)
-
-
-def _squares_itself(value: Value) -> bool:
-    return value.is_a(Op.MULTIPLY) and len(value.parents) == 2 and len(set(value.parents)) == 1
 
 
 def _bootstraps(candidate: Term, prediction: Term, its_side: list[Term]) -> bool:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from autograd_clinic.diagnosis.facts.graph import Value
 from autograd_clinic.diagnosis.facts.operations import LAYERS, REARRANGING, SELECTING, Op
 from autograd_clinic.diagnosis.facts.walks import ancestors, nearest_ancestors, walk, weights_in
-from autograd_clinic.diagnosis.rules import advice, kinds
 from autograd_clinic.diagnosis.rules.expressions import examples, through, trained_by
-from autograd_clinic.diagnosis.rules.findings import Observation, observe
+from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
+from autograd_clinic.diagnosis.rules.kinds import Rank
 from autograd_clinic.diagnosis.rules.roles import (
     LOG_PROB,
     Draw,
@@ -17,26 +17,56 @@ from autograd_clinic.diagnosis.rules.roles import (
     is_log_probability,
 )
 
+# fmt: off
+USE_SAMPLE = Advice(
+    "11_sample_or_rsample", "Draw with `sample()`, or detach the action before `log_prob`."
+)
+DETACH_FOR_LOG_PROB = Advice(
+    "11_sample_or_rsample",
+    "Detach the action where it goes into `log_prob`. The rest of the loss needs it attached.",
+)
+USE_RSAMPLE = Advice(
+    "11_sample_or_rsample",
+    "Draw with `rsample()`, or for a discrete choice with `F.gumbel_softmax`.",
+)
+SPLIT_THE_DRAW = Advice(
+    "11_sample_or_rsample",
+    "Draw with `rsample()`, and detach the action only where it goes into `log_prob`.",
+)
+ATTACHED_DRAW = Problem(
+    "sampling", "suspicion", "DRAW NOT DETACHED",
+    "{site} draws an action that stays attached, and the loss weighs its log-probability by a "
+    "return. The path through the action cancels the path through the mean, so the mean gets no "
+    "gradient from it.",
+    rank=Rank.WRONG_FORMULA, style="leak",
+)
+DRAW_INTO_CRITIC = Problem(
+    "sampling", "suspicion", "CUT",
+    "{site} draws a sample that passes no gradient, and the loss feeds it to another network. That "
+    "network's verdict on the draw cannot reach {weights}.",
+    rank=Rank.WRONG_FORMULA, style="cut",
+)
+# fmt: on
 
-def rsample_in_score_function(run: Run) -> Iterator[Observation]:
+
+def rsample_in_score_function(run: Run) -> Iterator[Detection]:
     for seen in run.training:
         for draw in (
             f.value for f in seen.draws if f.passes_a_gradient and f.value in seen.in_graph
         ):
             if not _excused_as_pathwise(seen, draw) and _is_scored_by_a_return(seen, draw):
                 has_other_uses = seen.backward.loss in _uses_besides_log_prob(seen, draw)
-                yield observe(
-                    kinds.ATTACHED_DRAW,
-                    advice.DETACH_FOR_LOG_PROB if has_other_uses else advice.USE_SAMPLE,
+                yield ATTACHED_DRAW.at(
                     draw.site,
-                    during=seen.backward,
-                    at=draw,
+                    seen.backward,
+                    draw,
+                    advice=DETACH_FOR_LOG_PROB if has_other_uses else USE_SAMPLE,
                     weights=trained_by(draw),
                 )
                 break
 
 
-def sample_in_pathwise_loss(run: Run) -> Iterator[Observation]:
+def sample_in_pathwise_loss(run: Run) -> Iterator[Detection]:
     for seen in run.training:
         backward = seen.backward
         for found in seen.draws:
@@ -44,20 +74,19 @@ def sample_in_pathwise_loss(run: Run) -> Iterator[Observation]:
             if found.passes_a_gradient or draw.passes_before != backward.index:
                 continue
             if policy & backward.reached and _is_judged_by_a_critic(seen, found):
-                yield observe(
-                    kinds.DRAW_INTO_CRITIC,
-                    advice_for_a_cut_draw(seen, draw),
+                yield DRAW_INTO_CRITIC.at(
                     draw.site,
-                    during=backward,
-                    at=draw,
+                    backward,
+                    draw,
+                    advice=advice_for_a_cut_draw(seen, draw),
                     weights=policy,
                 )
                 break
 
 
-def advice_for_a_cut_draw(seen: Pass, draw: Value) -> advice.Advice:
+def advice_for_a_cut_draw(seen: Pass, draw: Value) -> Advice:
     """Plain `rsample` would only swap this fault for its mirror, if a return weighs the draw."""
-    return advice.SPLIT_THE_DRAW if _is_scored_by_a_return(seen, draw) else advice.USE_RSAMPLE
+    return SPLIT_THE_DRAW if _is_scored_by_a_return(seen, draw) else USE_RSAMPLE
 
 
 def _is_scored_by_a_return(seen: Pass, draw: Value) -> bool:

@@ -5,16 +5,36 @@ from collections.abc import Iterator
 from autograd_clinic.diagnosis.facts.graph import Value
 from autograd_clinic.diagnosis.facts.operations import REARRANGING, Op
 from autograd_clinic.diagnosis.facts.walks import ancestors, walk
-from autograd_clinic.diagnosis.rules import advice, kinds, words
+from autograd_clinic.diagnosis.rules import words
 from autograd_clinic.diagnosis.rules.expressions import operands, through
-from autograd_clinic.diagnosis.rules.findings import Observation, observe
+from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
+from autograd_clinic.diagnosis.rules.kinds import Rank
 from autograd_clinic.diagnosis.rules.roles import Pass, Run
+
+# fmt: off
+SOFTMAX_OVER_BATCH = Problem(
+    "softmax", "suspicion", "SOFTMAX OVER THE BATCH",
+    "{site} takes a softmax over dimension {dim} of shape {shape}. That normalises across the "
+    "samples of a batch, so no sample's probabilities add up to 1.",
+    Advice("01_a2c_no_grad", "Use `dim=-1`, which is right for one state and for a batch."),
+    rank=Rank.WRONG_FORMULA,
+)
+SECOND_SOFTMAX = Problem(
+    "softmax", "suspicion", "SECOND SOFTMAX",
+    "{site} treats its input as logits, but {first} has already made probabilities of it. A second "
+    "softmax keeps the policy close to uniform.",
+    Advice("01_a2c_no_grad", "Give it the numbers from before the first softmax, which are the "
+           "logits."),
+    rank=Rank.WRONG_FORMULA,
+)
+# fmt: on
+
 
 _TAKE_LOGITS = (Op.SOFTMAX, Op.LOG_SOFTMAX, Op.CROSS_ENTROPY, Op.RELAXED_DRAW)
 _CARRYING = (*REARRANGING, Op.DROPOUT)
 
 
-def over_the_batch(run: Run) -> Iterator[Observation]:
+def over_the_batch(run: Run) -> Iterator[Detection]:
     for seen in run.training:
         for value in seen.examples:
             rank = len(value.shape)
@@ -25,18 +45,12 @@ def over_the_batch(run: Run) -> Iterator[Observation]:
             if dim == rank - 1 or not _counts_samples(value, dim):
                 continue
             if not (_excused_as_one_score_each(value) or _excused_as_attention(seen, value)):
-                yield observe(
-                    kinds.SOFTMAX_OVER_BATCH,
-                    advice.USE_THE_LAST_DIMENSION,
-                    value.site,
-                    during=seen.backward,
-                    at=value,
-                    dim=dim,
-                    shape=words.shape(value),
+                yield SOFTMAX_OVER_BATCH.at(
+                    value.site, seen.backward, value, dim=dim, shape=words.shape(value)
                 )
 
 
-def applied_twice(run: Run) -> Iterator[Observation]:
+def applied_twice(run: Run) -> Iterator[Detection]:
     for seen in run.training:
         for value in seen.examples:
             normalises = value.is_a(Op.LOG_SUM_EXP) and value.via == "Distribution.__init__"
@@ -44,14 +58,7 @@ def applied_twice(run: Run) -> Iterator[Observation]:
                 continue
             inputs = through(value.parents[:1], *REARRANGING, Op.MASK)
             for first in [v for v in inputs if v.is_a(Op.SOFTMAX)][:1]:
-                yield observe(
-                    kinds.SECOND_SOFTMAX,
-                    advice.REMOVE_THE_FIRST_SOFTMAX,
-                    value.site,
-                    during=seen.backward,
-                    at=value,
-                    first=first.site,
-                )
+                yield SECOND_SOFTMAX.at(value.site, seen.backward, value, first=first.site)
 
 
 def _counts_samples(softmax: Value, dim: int) -> bool:

@@ -6,16 +6,80 @@ from autograd_clinic.diagnosis.facts.graph import Value
 from autograd_clinic.diagnosis.facts.operations import REARRANGING, Op
 from autograd_clinic.diagnosis.facts.recording import Pinned
 from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.facts.walks import graph_of
-from autograd_clinic.diagnosis.rules import advice, kinds, reuse, words
+from autograd_clinic.diagnosis.facts.walks import graph_of, weights_in
+from autograd_clinic.diagnosis.rules import reuse, words
 from autograd_clinic.diagnosis.rules.expressions import outer_site, trained_by
-from autograd_clinic.diagnosis.rules.findings import Observation, observe
-from autograd_clinic.diagnosis.rules.roles import Run
+from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
+from autograd_clinic.diagnosis.rules.kinds import Rank
+from autograd_clinic.diagnosis.rules.reuse import DETACH_WHAT_IS_SHARED
+from autograd_clinic.diagnosis.rules.roles import Pass, Run
+
+# fmt: off
+DETACH_WHAT_IS_STORED = Advice(
+    "04_lstm_state_in_replay",
+    "Detach it where it is stored, or carried over to the next update. `retain_graph=True` does "
+    "not mend this.",
+)
+DETACH_BEFORE_THE_LOOP = Advice(
+    "09_ppo_freed_graph",
+    "The loss needs it only as a constant, so detach it here. `retain_graph=True` does not mend "
+    "this.",
+)
+RECOMPUTE_IN_THE_LOOP = Advice(
+    "09_ppo_freed_graph",
+    "Compute it again for each backward pass, inside the loop. Do not detach it: the loss trains "
+    "{behind} through it.",
+)
+RECOMPUTE_WHAT_IS_STORED = Advice(
+    "04_lstm_state_in_replay",
+    "Keep the input instead of the result, and run the network on it in the update that uses it. "
+    "Do not detach it: the loss trains {behind} through it.",
+)
+RECOMPUTE_FOR_THIS_LOSS = Advice(
+    "05_ppo_shared_encoder",
+    "Give this loss a forward pass of its own: compute {shared} again, just before {use}.{clear}",
+)
+ADD_THE_LOSSES = Advice(
+    "05_ppo_shared_encoder",
+    "Add the two losses, and call `backward()` once on the sum, before any step.",
+)
+EMPTY_THE_LIST = Advice(
+    "04_lstm_state_in_replay",
+    "This loss takes in the last update's results again. Empty the list, or reset the sum, after "
+    "each update. For a replay, store the inputs instead, and run the network on each batch.",
+)
+KEEP_RESULTS_APART = Advice(
+    "05_ppo_shared_encoder",
+    "One tensor ties the graphs of several networks together. Give each network's results a tensor "
+    "or a list of their own.",
+)
+FREED_GRAPH = Problem(
+    "stale-graph", "fault", "STALE GRAPH",
+    "{site} makes {tensor} with its graph attached. An earlier backward pass at {earlier} freed "
+    "that graph, and the one at {backward} needs it again.",
+    rank=Rank.STOPS_BACKWARD, style="stale", follows_from=("missing-stop-gradient",),
+)
+OUTDATED_GRAPH = Problem(
+    "stale-graph", "fault", "STALE GRAPH",
+    "{site} makes {tensor} with its graph attached. A later update goes back through that graph at "
+    "{backward}, though the weights have changed since.",
+    rank=Rank.STOPS_BACKWARD, style="stale",
+)
+GROWING_GRAPH = Problem(
+    "stale-graph", "suspicion", "KEPT WITH ITS GRAPH",
+    "{site} makes tensors that are kept with their graphs. They now hold on to the graphs of "
+    "{updates} updates, and memory grows with each one.",
+    Advice("04_lstm_state_in_replay", "Where it is stored or added up, and only there, use "
+           "`.detach()` or `.item()`."),
+    rank=Rank.SYMPTOM, follows_from=("stale-graph",),
+)
+# fmt: on
+
 
 GROWING_UPDATES = 3
 
 
-def reused_graph(run: Run) -> Iterator[Observation]:
+def reused_graph(run: Run) -> Iterator[Detection]:
     for seen in run.passes:
         backward = seen.backward
         for old in () if reuse.steps_too_often(seen) else reuse.old_inputs(backward):
@@ -26,15 +90,14 @@ def reused_graph(run: Run) -> Iterator[Observation]:
             is_anothers = was_freed and not reuse.outlived_its_update(old, backward)
             if is_anothers:
                 shared = reuse.shared_with_another_loss(seen)
-                fix = reuse.for_another_loss(seen, shared)
+                fix = _advice_for_another_loss(seen, shared)
             else:
-                fix = reuse.for_the_same_loss(run, seen, old, value)
-            yield observe(
-                kinds.FREED_GRAPH if was_freed else kinds.OUTDATED_GRAPH,
-                fix,
+                fix = _advice_for_the_same_loss(run, seen, old, value)
+            yield (FREED_GRAPH if was_freed else OUTDATED_GRAPH).at(
                 _own_site(value, run),
-                during=backward,
-                at=value,
+                backward,
+                value,
+                advice=fix,
                 weights=trained_by(old),
                 write=next((write for _, write in backward.overwritten), None),
                 tensor=words.name_value(value, "a tensor"),
@@ -46,7 +109,7 @@ def reused_graph(run: Run) -> Iterator[Observation]:
                 break  # the advice covers all that the two losses share
 
 
-def growing_graph(run: Run) -> Iterator[Observation]:
+def growing_graph(run: Run) -> Iterator[Detection]:
     """Tensors from one line pin the graphs of ever more updates, and none is ever let go."""
     censuses, growing = run.recording.censuses, []
     for line, last in censuses[-1].items() if censuses else ():
@@ -57,11 +120,9 @@ def growing_graph(run: Run) -> Iterator[Observation]:
     # Lines further on in the same graph are consequences, so name only the first.
     for history in sorted(growing, key=lambda h: h[-1].newest.serial)[:1]:
         value = next((p.newest for p in reversed(history) if p.newest.kept), history[-1].newest)
-        yield observe(
-            kinds.GROWING_GRAPH,
-            advice.STORE_NUMBERS,
+        yield GROWING_GRAPH.at(
             _own_site(value, run),
-            at=value,
+            value=value,
             weights=trained_by(value),
             updates=history[-1].updates,
         )
@@ -93,3 +154,62 @@ def _own_site(value: Value, run: Run) -> Site:
     site = outer_site(value)
     is_shared = any(other.place == site.place and other is not site for other in run.sites)
     return site.caller if is_shared and site.caller else site
+
+
+def _advice_for_the_same_loss(run: Run, seen: Pass, old: Value, made: Value) -> Advice:
+    """`old` is from before this loss's previous pass, and `made` is what it stores."""
+    behind = trained_by(old)
+    has_no_learner = run.recording.step_count and not any(w.optimizers or w.applied for w in behind)
+    if _is_a_carried_state(seen, old):
+        return DETACH_WHAT_IS_STORED
+    if has_no_learner or old not in seen.meant_to_train:
+        if any(old in other.meant_to_train for other in run.passes if other is not seen):
+            return DETACH_WHAT_IS_SHARED
+        is_stored = _is_stored(seen, made)
+        return DETACH_WHAT_IS_STORED if is_stored else DETACH_BEFORE_THE_LOOP
+    learners = {optimizer for weight in behind for optimizer in weight.optimizers}
+    is_picked_from = all(child.is_a(Op.SLICE) for child in reuse.users_of(seen, [old]))
+    if old.is_a(Op.JOIN) and is_picked_from and len(learners) > 1:
+        return KEEP_RESULTS_APART
+    if _takes_in_the_last_update(run, seen, made):
+        return EMPTY_THE_LIST
+    is_stored = _is_stored(seen, made)
+    return RECOMPUTE_WHAT_IS_STORED if is_stored else RECOMPUTE_IN_THE_LOOP
+
+
+def _advice_for_another_loss(seen: Pass, shared: list[Value]) -> Advice:
+    """An earlier pass of another loss has freed `shared`."""
+    if reuse.needs_only_as_constants(seen, shared):
+        return DETACH_WHAT_IS_SHARED
+    earlier = {value.first_pass for value in shared if value.first_pass}
+    # Without a step or a clearing between them, the two passes would have added up anyway.
+    if len(earlier) == 1 and not any(other.applied or other.was_erased for other in earlier):
+        return ADD_THE_LOSSES
+    return RECOMPUTE_FOR_THIS_LOSS
+
+
+def _is_a_carried_state(seen: Pass, old: Value) -> bool:
+    """The network that made it runs on it again, so its weights learn without the old graph."""
+    later = seen.attached_uses(reuse.users_of(seen, [old]))
+    fresh = [value for value in later if not reuse.outlived_its_update(value, seen.backward)]
+    return not trained_by(old).isdisjoint(weights_in(p for v in fresh for p in v.parents))
+
+
+def _made_alike(seen: Pass, made: Value) -> set[Value]:
+    return {value for value in seen.graph if value.site is made.site and value.op is made.op}
+
+
+def _is_stored(seen: Pass, made: Value) -> bool:
+    """Whether its line runs again and again, as acting does, rather than once above a loop."""
+    runs_again = any(value.first_pass is seen.backward for value in _made_alike(seen, made))
+    return runs_again and not seen.ratios
+
+
+def _takes_in_the_last_update(run: Run, seen: Pass, made: Value) -> bool:
+    earlier = next(
+        (p for p in run.passes if p.backward.index == seen.backward.previous_index), None
+    )
+    before = _made_alike(earlier, made) if earlier else set()
+    added = _made_alike(seen, made) - before
+    is_new = any(not reuse.outlived_its_update(value, seen.backward) for value in added)
+    return bool(before) and before <= seen.in_graph and is_new

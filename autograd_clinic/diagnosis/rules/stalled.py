@@ -2,35 +2,46 @@
 
 from collections.abc import Iterator
 
-from autograd_clinic.diagnosis.rules import advice, kinds
-from autograd_clinic.diagnosis.rules.findings import Observation, observe
+from autograd_clinic.diagnosis.rules.findings import Detection, Problem
+from autograd_clinic.diagnosis.rules.kinds import Rank
+from autograd_clinic.diagnosis.rules.no_backward import CALL_BACKWARD
+from autograd_clinic.diagnosis.rules.not_optimized import CALL_STEP
 from autograd_clinic.diagnosis.rules.roles import Run
+
+# fmt: off
+STEPS_STOP = Problem(
+    "not-optimized", "suspicion", "NO STEP FOLLOWS ANY MORE",
+    "{site} trained {weights} at first. But the gradients of its last {count} backward passes were "
+    "cleared before any step used them, so learning has stopped.",
+    CALL_STEP, rank=Rank.BOOKKEEPING,
+)
+GRADIENTS_STOP = Problem(
+    "no-backward", "suspicion", "NO GRADIENT ANY MORE",
+    "{site} calls `{optimizer}.step()`, which trained {weights} at first. But the last {count} "
+    "steps found no gradient, so learning has stopped.",
+    CALL_BACKWARD, rank=Rank.SYMPTOM,
+)
+# fmt: on
+
 
 # Correct code skips a few updates in a row, as a gradient scaler does after an overflow.
 MIN_UPDATES = 10
 
 
-def learning_stopped(run: Run) -> Iterator[Observation]:
+def learning_stopped(run: Run) -> Iterator[Detection]:
     recording = run.recording
     if recording.steps_in_threads or recording.passes_in_threads:
         return
     for backward in recording.passes:
         if backward.applied and (count := recording.wasted_passes[backward.key]) >= MIN_UPDATES:
-            yield observe(
-                kinds.STEPS_STOP,
-                advice.CALL_STEP,
-                backward.site,
-                during=backward,
-                weights=frozenset(backward.applied),
-                count=count,
+            yield STEPS_STOP.at(
+                backward.site, backward, weights=frozenset(backward.applied), count=count
             )
             return
     for optimizer in recording.optimizers if recording.empty_steps >= MIN_UPDATES else ():
         trained = frozenset(w for w in optimizer.weights if w.applied and w.trainable)
         if trained and optimizer.stepped_at:
-            yield observe(
-                kinds.GRADIENTS_STOP,
-                advice.CALL_BACKWARD,
+            yield GRADIENTS_STOP.at(
                 optimizer.stepped_at,
                 weights=trained,
                 optimizer=optimizer.name,

@@ -5,55 +5,82 @@ from dataclasses import replace
 
 from autograd_clinic.diagnosis.facts.graph import Backward, Value, Weight
 from autograd_clinic.diagnosis.facts.walks import graph_of
-from autograd_clinic.diagnosis.rules import advice, kinds
 from autograd_clinic.diagnosis.rules.expressions import outer_site, trained_by
-from autograd_clinic.diagnosis.rules.findings import Observation, observe
+from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
+from autograd_clinic.diagnosis.rules.kinds import Rank
 from autograd_clinic.diagnosis.rules.roles import Run
 
+# fmt: off
+DETACH_THE_TARGET = Advice(
+    "03_dqn_target_attached",
+    "Compute the target under `torch.no_grad()`, and keep the prediction attached.",
+)
+ATTACHED_TARGET = Problem(
+    "missing-stop-gradient", "suspicion", "TARGET NOT DETACHED",
+    "{site} builds a target that is still attached, so the loss also sends a gradient through the "
+    "target into {weights}.",
+    DETACH_THE_TARGET, rank=Rank.WRONG_FORMULA, style="leak", follows_from=("stale-graph",),
+)
+WASTEFUL_TARGET = Problem(
+    "missing-stop-gradient", "suspicion", "TARGET NOT DETACHED",
+    "{site} builds a target that is still attached, so gradients pile up in {weights}. No step "
+    "uses them, so this changes no update: it only costs time and memory.",
+    DETACH_THE_TARGET, rank=Rank.WASTE, style="leak", follows_from=("stale-graph",),
+)
+ATTACHED_COPY = Problem(
+    "missing-stop-gradient", "suspicion", "TARGET NOT DETACHED",
+    "{site} runs a target network with its graph attached, so gradients pile up in {weights}. No "
+    "step uses them, so this changes no update: it only costs time and memory.",
+    Advice("03_dqn_target_attached", "Run the target network under `torch.no_grad()`."),
+    rank=Rank.WASTE, style="leak",
+)
+ATTACHED_ADVANTAGE = Problem(
+    "missing-stop-gradient", "suspicion", "ADVANTAGE NOT DETACHED",
+    "{site} builds an advantage that is still attached, so the policy loss at {product} also "
+    "trains {weights}.",
+    Advice("07_advantage_attached", "Detach the advantage where it multiplies the log-probability, "
+           "and only there."),
+    rank=Rank.WRONG_FORMULA, style="leak", follows_from=("stale-graph",),
+)
+# fmt: on
 
-def attached_target(run: Run) -> Iterator[Observation]:
+
+def attached_target(run: Run) -> Iterator[Detection]:
     for seen in run.training:
         for found in seen.regressions:
             if not any(prediction.attached for prediction in found.predictions):
                 continue  # cut-graph
             for term in found.bootstraps:
                 assert term.value is not None
-                if form := _if_harmful(kinds.ATTACHED_TARGET, run, seen.backward, term.value):
+                if problem := _if_harmful(ATTACHED_TARGET, run, seen.backward, term.value):
                     joined = term.joined_at or found.error
-                    if form is kinds.ATTACHED_TARGET and _changes_no_update(
+                    if problem is ATTACHED_TARGET and _changes_no_update(
                         run, seen.backward, term.value
                     ):
-                        form = kinds.WASTEFUL_TARGET
-                    yield observe(
-                        form,
-                        advice.DETACH_THE_TARGET,
-                        joined.site,
-                        during=seen.backward,
-                        at=joined,
-                        weights=trained_by(term.value),
+                        problem = WASTEFUL_TARGET
+                    yield problem.at(
+                        joined.site, seen.backward, joined, weights=trained_by(term.value)
                     )
 
 
-def attached_advantage(run: Run) -> Iterator[Observation]:
+def attached_advantage(run: Run) -> Iterator[Detection]:
     for seen in run.training:
         for found in seen.policy_gradients:
             is_trained = found.product in seen.in_graph and found.log_probability.attached
             for term in found.baselines[:1] if is_trained else ():
                 assert term.value is not None
-                if form := _if_harmful(kinds.ATTACHED_ADVANTAGE, run, seen.backward, term.value):
+                if problem := _if_harmful(ATTACHED_ADVANTAGE, run, seen.backward, term.value):
                     joined = term.joined_at or found.product
-                    yield observe(
-                        form,
-                        advice.DETACH_THE_ADVANTAGE,
+                    yield problem.at(
                         joined.site,
-                        during=seen.backward,
-                        at=joined,
+                        seen.backward,
+                        joined,
                         weights=trained_by(term.value),
                         product=found.product.site,
                     )
 
 
-def gradient_in_synced_copy(run: Run) -> Iterator[Observation]:
+def gradient_in_synced_copy(run: Run) -> Iterator[Detection]:
     """Whatever the loss looks like, a network that is only ever copied into needs no gradient."""
     copies = {weight for weight in run.copies if not weight.optimizers}
     for seen in run.training:
@@ -68,14 +95,7 @@ def gradient_in_synced_copy(run: Run) -> Iterator[Observation]:
                 and weights <= backward.reached
                 and _changes_no_update(run, backward, value)
             ):
-                yield observe(
-                    kinds.ATTACHED_COPY,
-                    advice.RUN_THE_COPY_WITHOUT_GRAPH,
-                    outer_site(value),
-                    during=backward,
-                    at=value,
-                    weights=weights,
-                )
+                yield ATTACHED_COPY.at(outer_site(value), backward, value, weights=weights)
                 break
 
 
@@ -88,17 +108,17 @@ def _changes_no_update(run: Run, backward: Backward, bootstrap: Value) -> bool:
     return not any(weight.optimizers for weight in weights)
 
 
-def _if_harmful(form: kinds.Form, run: Run, backward: Backward, value: Value) -> kinds.Form | None:
+def _if_harmful(problem: Problem, run: Run, backward: Backward, value: Value) -> Problem | None:
     behind = [v for v in graph_of(value) if not v.weight]
     for later in run.passes:
         crashed = later.backward.found_freed and later.backward.index > backward.index
         if crashed and later.backward.key != backward.key and not later.in_graph.isdisjoint(behind):
-            return replace(form, rank=kinds.Rank.ROOT)
+            return replace(problem, rank=Rank.ROOT)
     # A critic's input may come from the actor, whose own gradient says nothing of the critic.
     weights = trained_by(value)
     if call := next((v.output_of for v in behind if v.output_of), None):
         weights = weights.intersection(call.network.weights)
-    return None if _excused_as_cleared_before_use(run, backward, weights) else form
+    return None if _excused_as_cleared_before_use(run, backward, weights) else problem
 
 
 def _excused_as_cleared_before_use(run: Run, backward: Backward, own: frozenset[Weight]) -> bool:

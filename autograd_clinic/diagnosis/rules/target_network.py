@@ -4,12 +4,55 @@ from collections.abc import Iterator
 
 from autograd_clinic.diagnosis.facts.graph import Sync, Weight
 from autograd_clinic.diagnosis.facts.operations import Op, named
-from autograd_clinic.diagnosis.rules import advice, kinds, words
-from autograd_clinic.diagnosis.rules.findings import Observation, observe
+from autograd_clinic.diagnosis.rules import words
+from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
+from autograd_clinic.diagnosis.rules.kinds import Rank
 from autograd_clinic.diagnosis.rules.roles import Run
 
+# fmt: off
+DEEPCOPY_THE_TARGET = Advice(
+    "08_target_is_online",
+    "Make the target with `copy.deepcopy`. Assignment and `.to()` give the same object.",
+)
+SYNC_FROM_THE_TRAINED_NETWORK = Advice(
+    "08_target_is_online", "Read from the network that is trained, and write into the target."
+)
+SYNCED_WITH_ITSELF = Problem(
+    "target-network", "fault", "SYNCED WITH ITSELF",
+    "{site} copies {weights} onto themselves: the source and the destination are the same memory. "
+    "The target therefore moves with every step.",
+    DEEPCOPY_THE_TARGET, rank=Rank.MISSING_GRADIENT, style="alias",
+)
+ALIASED_TARGET = Problem(
+    "target-network", "fault", "NO COPY IS MADE",
+    "{site} gives {weights} a second name, and makes no copy. So {sync} copies them onto "
+    "themselves, and the target moves with every step.",
+    DEEPCOPY_THE_TARGET, rank=Rank.MISSING_GRADIENT, style="alias",
+)
+SHARED_MEMORY = Problem(
+    "target-network", "fault", "SHARES MEMORY",
+    "{site} points {weights} at the memory of weights that are trained, so they move with every "
+    "step.",
+    Advice("08_target_is_online", "Copy the numbers with `.data.copy_(...)`. Assigning to `.data` "
+           "shares the memory."),
+    rank=Rank.MISSING_GRADIENT,
+)
+COPY_LOADS_ITSELF = Problem(
+    "target-network", "fault", "SYNCED WITH ITSELF",
+    "{site} copies {weights} onto themselves. The targets come from {target}, which never follow "
+    "the network that is trained.",
+    SYNC_FROM_THE_TRAINED_NETWORK, rank=Rank.MISSING_GRADIENT,
+)
+SYNCED_BACKWARDS = Problem(
+    "target-network", "suspicion", "SYNCED THE WRONG WAY",
+    "{site} writes into {weights}, which are trained, from {target}, which give the targets. That "
+    "undoes what was learned, and the target never moves.",
+    SYNC_FROM_THE_TRAINED_NETWORK, rank=Rank.MISSING_GRADIENT,
+)
+# fmt: on
 
-def synced_with_itself(run: Run) -> Iterator[Observation]:
+
+def synced_with_itself(run: Run) -> Iterator[Detection]:
     during = run.training[0].backward if run.training else None
     follows = {s.weight for s in run.recording.syncs if s.sources and s.value.passes_before}
     targets = run.target_weights | run.bootstrap_weights
@@ -25,32 +68,22 @@ def synced_with_itself(run: Run) -> Iterator[Observation]:
         is_trained = any(weight.applied for weight in sync.same_memory)
         is_a_bystander = left_behind and sync.same_memory.isdisjoint(targets)
         if is_a_bystander if is_trained else sync.weight in left_behind:
-            yield observe(
-                kinds.COPY_LOADS_ITSELF,
-                advice.SYNC_FROM_THE_TRAINED_NETWORK,
-                site,
-                during=during,
-                weights=weights,
-                target=words.name_weights(left_behind),
+            yield COPY_LOADS_ITSELF.at(
+                site, during, weights=weights, target=words.name_weights(left_behind)
             )
         elif not is_trained:
             continue
         elif first.value.op is named("assign") and len(first.same_memory) > 1:
-            yield observe(
-                kinds.SHARED_MEMORY, advice.COPY_THE_NUMBERS, site, during=during, weights=weights
-            )
+            yield SHARED_MEMORY.at(site, during, weights=weights)
         else:
-            yield observe(
-                kinds.ALIASED_TARGET if first.aliased_at else kinds.SYNCED_WITH_ITSELF,
-                advice.DEEPCOPY_THE_TARGET,
-                first.aliased_at or site,
-                during=during,
-                weights=weights,
-                sync=site,
-            ).with_names(first.names)
+            yield (
+                (ALIASED_TARGET if first.aliased_at else SYNCED_WITH_ITSELF)
+                .at(first.aliased_at or site, during, weights=weights, sync=site)
+                .with_names(first.names)
+            )
 
 
-def synced_backwards(run: Run) -> Iterator[Observation]:
+def synced_backwards(run: Run) -> Iterator[Detection]:
     """The trained network is pulled towards a target that nothing ever moves."""
     wrong = [
         sync
@@ -62,11 +95,9 @@ def synced_backwards(run: Run) -> Iterator[Observation]:
     ]
     for site in dict.fromkeys(sync.value.site for sync in wrong):
         here = [sync for sync in wrong if sync.value.site is site]
-        yield observe(
-            kinds.SYNCED_BACKWARDS,
-            advice.SYNC_FROM_THE_TRAINED_NETWORK,
+        yield SYNCED_BACKWARDS.at(
             site,
-            during=run.training[0].backward,
+            run.training[0].backward,
             weights=frozenset(sync.weight for sync in here),
             target=words.name_weights(weight for sync in here for weight in sync.sources),
         )

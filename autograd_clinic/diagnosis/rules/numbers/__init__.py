@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from autograd_clinic.diagnosis.rules.findings import Observation
+from autograd_clinic.diagnosis.rules.findings import Detection
 from autograd_clinic.diagnosis.rules.numbers import (
     copies,
     credit,
@@ -28,7 +28,7 @@ from autograd_clinic.diagnosis.rules.numbers.study import Held, Study
 from autograd_clinic.diagnosis.rules.numbers.vitals import vital_signs
 from autograd_clinic.diagnosis.rules.roles import Run
 
-Rule = Callable[[Study], Iterable[Observation | Held]]
+Rule = Callable[[Study], Iterable[Detection | Held]]
 
 # Each of these takes for granted what the ones before it check, so the first finding ends them.
 ON_THE_ROWS: tuple[Rule, ...] = (
@@ -72,7 +72,7 @@ ON_ANY_CODE: tuple[Rule, ...] = (
 
 @dataclass
 class Checkup:
-    found: list[Observation] = field(default_factory=list)
+    found: list[Detection] = field(default_factory=list)
     failed: list[str] = field(default_factory=list)
     held: list[str] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)

@@ -8,9 +8,26 @@ import numpy as np
 from autograd_clinic.diagnosis.facts.graph import Look, Weight
 from autograd_clinic.diagnosis.facts.sites import Site
 from autograd_clinic.diagnosis.rules import words
-from autograd_clinic.diagnosis.rules.findings import Observation
-from autograd_clinic.diagnosis.rules.numbers import kinds
+from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
 from autograd_clinic.diagnosis.rules.numbers.study import Study
+
+# fmt: off
+COPY_ACTS = Problem(
+    "stale-copy", "suspicion", "ACTS, AND NEVER LEARNS",
+    "{site} acts with {weights}, which stayed the same through {count} updates of {trained}. So "
+    "nothing that is learned is ever played.",
+    Advice("19_stale_sampler", "Act with the trained network, or load its weights into the copy "
+           "after each update."),
+)
+COPY_GIVES_TARGETS = Problem(
+    "stale-copy", "suspicion", "TARGET NEVER SYNCED",
+    "{site} takes the next state's value from {weights}, which stayed the same through {count} "
+    "updates of {trained}. So values never reach further than one step.",
+    Advice("08_target_is_online", "Every so many updates, call "
+           "`target.load_state_dict(online.state_dict())`."),
+)
+# fmt: on
+
 
 FEWEST_UPDATES = 8
 
@@ -36,16 +53,14 @@ def _excused_as_synced_later(study: Study, used_at: Site) -> bool:
     return cannot_tell or bool(study.source.repeated_writes() - for_others)
 
 
-def copy_gives_targets(study: Study) -> Iterator[Observation]:
+def copy_gives_targets(study: Study) -> Iterator[Detection]:
     for found in study.bellmans:
         look, own = found.bootstrap.look, found.term[0].look
         if own and _never_follows(study, look.weight, own.weight, look.site):
-            yield _found(
-                study, kinds.COPY_GIVES_TARGETS, study.line_of(look), look.weight, own.weight
-            )
+            yield _found(study, COPY_GIVES_TARGETS, study.line_of(look), look.weight, own.weight)
 
 
-def copy_acts(study: Study) -> Iterator[Observation]:
+def copy_acts(study: Study) -> Iterator[Detection]:
     acting: dict[Weight, list[Look]] = defaultdict(list)
     for looks in study.matcher.acting.values() if study.numbers.env_steps else ():
         for look in looks:
@@ -57,10 +72,10 @@ def copy_acts(study: Study) -> Iterator[Observation]:
             was_copied = first.checksum == looks[0].checksum and trained not in acting
             is_in_use = looks[-1].update > looks[0].update
             if was_copied and is_in_use and _never_follows(study, copy, trained, looks[0].site):
-                yield _found(study, kinds.COPY_ACTS, study.line_of(looks[0]), copy, trained)
+                yield _found(study, COPY_ACTS, study.line_of(looks[0]), copy, trained)
 
 
-def copy_draws(study: Study) -> Iterator[Observation]:
+def copy_draws(study: Study) -> Iterator[Detection]:
     for *_, last in study.pairs:
         draw = last.draw
         copy, trained = draw.value.layer, last.score.value.layer
@@ -75,16 +90,16 @@ def copy_draws(study: Study) -> Iterator[Observation]:
                 "trained gives": list(np.exp(last.scored)),
             }
             site = study.line_of(draw.look) if draw.look else draw.site
-            yield _found(study, kinds.COPY_ACTS, site, copy, trained, table)
+            yield _found(study, COPY_ACTS, site, copy, trained, table)
 
 
 def _found(
     study: Study,
-    kind: kinds.Kind,
+    problem: Problem,
     site: Site,
     copy: Weight,
     trained: Weight,
     table: dict | None = None,
-) -> Observation:
+) -> Detection:
     name, count = words.name_weights(_whole(trained)), study.recording.update
-    return study.found(kind, site, None, table, _whole(copy), count=count, trained=name)
+    return study.found(problem, site, None, table, _whole(copy), count=count, trained=name)

@@ -11,14 +11,32 @@ from autograd_clinic.diagnosis.facts.graph import Array
 from autograd_clinic.diagnosis.facts.operations import Op
 from autograd_clinic.diagnosis.facts.sites import Site
 from autograd_clinic.diagnosis.facts.walks import ancestors, graph_of, walk
-from autograd_clinic.diagnosis.rules.findings import Observation
-from autograd_clinic.diagnosis.rules.numbers import kinds
+from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
 from autograd_clinic.diagnosis.rules.numbers.episode_ends import target_line
 from autograd_clinic.diagnosis.rules.numbers.fitting import mostly
 from autograd_clinic.diagnosis.rules.numbers.history import NONE, History
+from autograd_clinic.diagnosis.rules.numbers.observations import UNRELATED
 from autograd_clinic.diagnosis.rules.numbers.rows import Row, Term, numbers_of
 from autograd_clinic.diagnosis.rules.numbers.series import products_with
 from autograd_clinic.diagnosis.rules.numbers.study import Held, Study, some
+
+# fmt: off
+GREEDY_CREDITED = Problem(
+    "misaligned", "fault", "NOT THE ACTION TAKEN",
+    "{site} trains the {extreme} output of each state, whichever action was taken. It was another "
+    "action's in {count} of {total} rows.",
+    Advice("03_dqn_target_attached", "Pick the output of the action that was taken, as in "
+           "`q.gather(1, action[:, None])`."),
+)
+SHIFTED = Problem(
+    "misaligned", "fault", "ONE STEP OUT OF LINE",
+    "{site} pairs each observation with the {what} of the step {which} it. So {count} of {total} "
+    "rows have another than their own.",
+    Advice("15_shuffled_returns", "Keep each action and reward with the observation that the "
+           "action was chosen for."),
+)
+# fmt: on
+
 
 CREDIT = "the loss credits the action that was taken"
 FEWEST_ROWS = 24
@@ -51,7 +69,7 @@ class _Credit:
         )
         return self.is_own.mean() > 0.98 or is_renamed
 
-    def found(self, study: Study, kind: kinds.Kind, site: Site, **details: Any) -> Observation:
+    def found(self, study: Study, problem: Problem, site: Site, **details: Any) -> Detection:
         shown = some(~self.is_own & self.is_sure)
         table = {
             "observation": list(self.history.observations[self.history.state[self.first[shown]]]),
@@ -59,10 +77,10 @@ class _Credit:
             "credited": list(self.credited[shown]),
         }
         details |= {"count": (~self.is_own).sum(), "total": len(self.rows)}
-        return study.found(kind, site, self.rows[0], table, **details)
+        return study.found(problem, site, self.rows[0], table, **details)
 
 
-def wrong_action(study: Study) -> Iterator[Observation | Held]:
+def wrong_action(study: Study) -> Iterator[Detection | Held]:
     # A row whose next state never followed is imagined, and so is its action.
     real_steps = {
         found.term[0]: [
@@ -82,12 +100,12 @@ def wrong_action(study: Study) -> Iterator[Observation | Held]:
             continue
         elif extreme := _extreme(term[0]):
             if study.history.choices and (~credit.is_own & credit.is_sure).sum() >= 3:
-                yield credit.found(study, kinds.GREEDY_CREDITED, line, extreme=extreme)
+                yield credit.found(study, GREEDY_CREDITED, line, extreme=extreme)
         elif (credit.is_one_step & ~credit.is_own).sum() >= FEWEST_ROWS / 3:
             if shifted := _shifted(study, credit):
                 yield shifted
             elif _is_unrelated(study, credit):
-                yield credit.found(study, kinds.UNRELATED, line, what="actions")
+                yield credit.found(study, UNRELATED, line, what="actions")
 
 
 def _read(study: Study, term: Term, candidates: list[tuple[int, ...]]) -> _Credit | None:
@@ -115,7 +133,7 @@ def _neighbours(history: History, steps: Array) -> Iterator[tuple[str, Array, Ar
         yield which, others, (others != NONE) & (history.episode[others] == history.episode[steps])
 
 
-def _shifted(study: Study, credit: _Credit) -> Observation | None:
+def _shifted(study: Study, credit: _Credit) -> Detection | None:
     history, row = study.history, credit.rows[0]
     for which, others, inside in _neighbours(history, credit.first):
         is_theirs = _equal(history.action[others], credit.credited)[inside & credit.is_one_step]
@@ -123,7 +141,7 @@ def _shifted(study: Study, credit: _Credit) -> Observation | None:
             # If no row begins an episode, it is the observations that have slipped.
             has_starts = history.is_first[credit.first].any()
             site = _pick_line(row) if has_starts or row.look is None else study.line_of(row.look)
-            return credit.found(study, kinds.SHIFTED, site, what="action", which=which)
+            return credit.found(study, SHIFTED, site, what="action", which=which)
     return None
 
 
@@ -190,7 +208,7 @@ def _excused_as_other_actions(term: Term) -> bool:
     return not draws.isdisjoint(ancestors(*factors))
 
 
-def wrong_reward(study: Study) -> Iterator[Observation]:
+def wrong_reward(study: Study) -> Iterator[Detection]:
     history = study.history
     for found in study.bellmans:
         steps = np.array([row.step for row in found.term])
@@ -208,10 +226,8 @@ def wrong_reward(study: Study) -> Iterator[Observation]:
         details: dict[str, Any] = {"count": (~is_own).sum(), "total": len(rows)}
         for which, others, inside in _neighbours(history, steps):
             if np.isclose(used, history.reward[others], atol=1e-6)[inside].mean() > 0.98:
-                yield study.found(
-                    kinds.SHIFTED, site, near, table, what="reward", which=which, **details
-                )
+                yield study.found(SHIFTED, site, near, table, what="reward", which=which, **details)
                 return
         was_given = np.isin(used.astype(np.float32), history.reward.astype(np.float32))
         if mostly(was_given & ~is_own) and len(np.unique(used)) > len(used) / 2:
-            yield study.found(kinds.UNRELATED, site, near, table, what="rewards", **details)
+            yield study.found(UNRELATED, site, near, table, what="rewards", **details)

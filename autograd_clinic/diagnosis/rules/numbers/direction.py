@@ -9,8 +9,7 @@ from autograd_clinic.diagnosis.facts.graph import Array, Look, Value, Weight
 from autograd_clinic.diagnosis.facts.operations import LAYERS, REARRANGING, REDUCING, Op
 from autograd_clinic.diagnosis.facts.sites import Site
 from autograd_clinic.diagnosis.facts.walks import children_within, graph_of, walk
-from autograd_clinic.diagnosis.rules.findings import Observation
-from autograd_clinic.diagnosis.rules.numbers import kinds
+from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
 from autograd_clinic.diagnosis.rules.numbers.bellman import Bellman, arithmetic_behind, target_of
 from autograd_clinic.diagnosis.rules.numbers.episode_ends import target_line
 from autograd_clinic.diagnosis.rules.numbers.fitting import correlation, mostly
@@ -25,6 +24,39 @@ from autograd_clinic.diagnosis.rules.numbers.rows import (
 )
 from autograd_clinic.diagnosis.rules.numbers.study import Held, Study
 
+
+def _wrong_sign(evidence: str) -> Problem:
+    message = "{site} builds a loss that makes the policy worse. " + evidence
+    fix = "An optimizer makes the loss smaller, so it must be minus what should grow. Negate it."
+    return Problem("direction", "suspicion", "WRONG SIGN", message, Advice("20_method", fix))
+
+
+AGAINST_THE_ADVANTAGE = _wrong_sign(
+    "In {count} rows, an action that did better than the critic expected was made less likely, or "
+    "a worse one more likely."
+)
+AGAINST_THE_RETURN = _wrong_sign(
+    "In {count} batches, the more reward an action led to, the harder it was pushed down."
+)
+AGAINST_THE_CRITIC = _wrong_sign(
+    "In {count} batches, it moved every action towards a worse verdict from the critic."
+)
+# fmt: off
+WORST_ACTION = Problem(
+    "direction", "suspicion", "ACTS ON THE WORST ACTION",
+    "{site} acts on the action that the network thinks worst. {count} of {total} actions had the "
+    "{worst} value and {others} the {best}, while training makes the {best} the best.",
+    Advice("20_method", "Choose the action with `arg{right}`."),
+)
+WORST_IN_TARGET = Problem(
+    "direction", "suspicion", "TARGET OF THE WORST ACTION",
+    "{site} builds targets from the {worst} value of the next state, in {count} rows, while the "
+    "agent acts on the {best}.",
+    Advice("20_method", "Take the `{right}` over the next state's actions."),
+)
+# fmt: on
+
+
 SIGN = "the policy is pushed towards more reward"
 BEST = "the agent acts on the best action"
 FEWEST_ROWS = 20
@@ -33,7 +65,7 @@ _NAMES = {1: ("largest", "max"), -1: ("smallest", "min")}
 
 class Verdict(NamedTuple):
     sign: int  # 1 if the policy is pushed the right way
-    kind: kinds.Kind
+    problem: Problem
     cases: int
     table: dict[str, list]
 
@@ -63,7 +95,7 @@ def _critics(study: Study) -> list[tuple[Term, int]]:
     return [(term, sign) for term, sign in critics if sign]
 
 
-def policy_sign(study: Study) -> Iterator[Observation | Held]:
+def policy_sign(study: Study) -> Iterator[Detection | Held]:
     judges = (_against_the_critic, _against_returns, _against_totals)
     verdicts = [
         (term, verdict)
@@ -76,7 +108,7 @@ def policy_sign(study: Study) -> Iterator[Observation | Held]:
             yield Held(SIGN)
         elif (term[0].during, term[0].value.layer) not in pushed_up:  # as a ratio's old side is
             site = _sign_line(term[0].value, term[0].during.backward.loss)
-            yield study.found(verdict.kind, site, term[0], verdict.table, count=verdict.cases)
+            yield study.found(verdict.problem, site, term[0], verdict.table, count=verdict.cases)
 
 
 def _against_the_critic(study: Study, term: Term) -> Verdict | None:
@@ -96,7 +128,7 @@ def _against_the_critic(study: Study, term: Term) -> Verdict | None:
             if mostly(verdict * surprise * push > 0, FEWEST_ROWS):
                 table = {"advantage": list(surprise), "the action is made": _directions(push)}
                 count = int((verdict * surprise * push > 0).sum())
-                return Verdict(verdict, kinds.AGAINST_THE_ADVANTAGE, count, table)
+                return Verdict(verdict, AGAINST_THE_ADVANTAGE, count, table)
     return None
 
 
@@ -120,7 +152,7 @@ def _against_returns(study: Study, term: Term) -> Verdict | None:
                     "reward to come": list(to_come[shown]),
                     "push on the action": list(series.at(steps[shown])),
                 }
-                return Verdict(verdict, kinds.AGAINST_THE_RETURN, len(signs), table)
+                return Verdict(verdict, AGAINST_THE_RETURN, len(signs), table)
     return None
 
 
@@ -154,7 +186,7 @@ def _against_totals(study: Study, term: Term) -> Verdict | None:
         if mostly(np.array(signs) == verdict, 3):
             earned, pushes = map(list, zip(*shown))
             table = {"episode's reward": earned, "push on its actions": pushes}
-            return Verdict(verdict, kinds.AGAINST_THE_RETURN, len(signs), table)
+            return Verdict(verdict, AGAINST_THE_RETURN, len(signs), table)
     return None
 
 
@@ -192,7 +224,7 @@ def _sign_line(start: Value, loss: Value) -> Site:
     return last.site
 
 
-def critic_pushed_down(study: Study) -> Iterator[Observation | Held]:
+def critic_pushed_down(study: Study) -> Iterator[Detection | Held]:
     """An actor that learns through a critic, as in DDPG and SAC, must climb it."""
     signs: dict[Weight | None, int] = {term[0].value.layer: sign for term, sign in _critics(study)}
     votes = []
@@ -210,14 +242,14 @@ def critic_pushed_down(study: Study) -> Iterator[Observation | Held]:
     elif mostly(agreement < -0.9, 2):
         _, during, value = votes[0]
         yield study.found(
-            kinds.AGAINST_THE_CRITIC,
+            AGAINST_THE_CRITIC,
             _sign_line(value, during.backward.loss),
             during.backward,
             count=len(votes),
         )
 
 
-def worst_action(study: Study) -> Iterator[Observation | Held]:
+def worst_action(study: Study) -> Iterator[Detection | Held]:
     history = study.history
     for found in study.bellmans:
         table, sign = found.term[0].table, _orientation(study, found)
@@ -249,7 +281,7 @@ def worst_action(study: Study) -> Iterator[Observation | Held]:
         if lead < -4 and side != wrong:
             shown = {"values": list(sign * worth[on_worst]), "action taken": list(taken[on_worst])}
             yield study.found(
-                kinds.WORST_ACTION,
+                WORST_ACTION,
                 _choosing_line(study, acted[0][1]),
                 found.term[0],
                 shown,
@@ -269,7 +301,7 @@ def worst_action(study: Study) -> Iterator[Observation | Held]:
                 "target used": list(getattr(found.bootstrap.reading.numbers, wrong)(1)),
             }
             yield study.found(
-                kinds.WORST_IN_TARGET,
+                WORST_IN_TARGET,
                 lines[0] if lines else target_line(study, found.term, found.goes_on),
                 found.term[0],
                 shown,

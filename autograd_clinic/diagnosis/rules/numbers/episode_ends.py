@@ -1,20 +1,68 @@
 """episode-end: the code takes the end of an episode for something that it was not."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from autograd_clinic.diagnosis.facts.graph import Array
 from autograd_clinic.diagnosis.facts.operations import Op
 from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.rules.findings import Observation
-from autograd_clinic.diagnosis.rules.numbers import kinds
-from autograd_clinic.diagnosis.rules.numbers.bellman import Bellman, arithmetic_behind, target_of
+from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
+from autograd_clinic.diagnosis.rules.numbers.bellman import arithmetic_behind, target_of
 from autograd_clinic.diagnosis.rules.numbers.fitting import correlation, exact_fit, mostly
 from autograd_clinic.diagnosis.rules.numbers.history import NONE
+from autograd_clinic.diagnosis.rules.numbers.observations import RESET_AS_NEXT
 from autograd_clinic.diagnosis.rules.numbers.returns import first_use
 from autograd_clinic.diagnosis.rules.numbers.rows import Term, numbers_of
 from autograd_clinic.diagnosis.rules.numbers.study import Held, Study, some, span
+
+# fmt: off
+NO_RESET = Problem(
+    "episode-end", "fault", "NO RESET",
+    "{site} goes on stepping an episode that is over. {count} of {total} steps came after its end, "
+    "with no `reset` in between.",
+    Advice("14_terminal_mask", "Call `obs, _ = env.reset()` whenever `terminated or truncated`."),
+)
+NO_MASK = Problem(
+    "episode-end", "fault", "NO TERMINAL MASK",
+    "{site} adds a next state's value where there is no next state. {count} rows ended an episode; "
+    "their reward was {rewards}, and their targets were {targets}.",
+    Advice("14_terminal_mask", "Multiply the next state's value by `1 - terminated`."),
+)
+INVERTED_MASK = Problem(
+    "episode-end", "fault", "MASK THE WRONG WAY ROUND",
+    "{site} adds the next state's value only where the episode has ended. It did so in {count} "
+    "such rows, and in none of the {others} rows whose episode went on.",
+    Advice("14_terminal_mask", "Multiply the next state's value by `1 - terminated`, and check "
+           "that the stored flag is true at an episode's end."),
+)
+TIME_LIMIT = Problem(
+    "episode-end", "suspicion", "TIME LIMIT AS TERMINATION",
+    "{site} takes a time limit for the end of the task. {count} rows were only truncated, and "
+    "their targets ({targets}) leave out the next state's value, which the other rows have.",
+    Advice("14_terminal_mask", "Mask the next state's value with `terminated` alone, and keep "
+           "`terminated or truncated` for resetting. If the limit is part of the task, put the "
+           "time left in the observation."),
+)
+ENDS_NOT_STORED = Problem(
+    "episode-end", "fault", "LAST STEPS NEVER TRAINED ON",
+    "{site} never gets an episode's last step into a batch. {ends} episodes terminated, so about "
+    "{due} rows should have been last steps. None was, and the agent never learns of an end.",
+    Advice("03_dqn_target_attached", "Store each step before you check whether the episode is "
+           "over."),
+)
+RESET_STEPS_STORED = Problem(
+    "episode-end", "suspicion", "RESET STEPS TRAINED ON",
+    "{site} leads to {count} rows that are no real steps. After an episode's end, this environment "
+    "spends the next `step` on a reset: it ignores the action, and jumps to a new start.",
+    Advice("14_terminal_mask", "Remember `terminated | truncated`, and leave those copies' next "
+           "step out of the buffer or the loss. Or make the vector environment with "
+           "`AutoresetMode.SAME_STEP`."),
+)
+# fmt: on
+
 
 RESETS = "every episode that ends is reset"
 MASK = "targets stop at a termination"
@@ -23,7 +71,7 @@ STORED = "last steps are trained on"
 FEWEST_STEPS_PAST_THE_END, FEWEST_ROWS_DUE = 8, 16
 
 
-def no_reset(study: Study) -> Iterator[Observation | Held]:
+def no_reset(study: Study) -> Iterator[Detection | Held]:
     history = study.history
     # An environment that starts again by itself stops saying that it is over.
     is_last_episode = ~np.isin(
@@ -58,12 +106,7 @@ def no_reset(study: Study) -> Iterator[Observation | Held]:
             "over": ["yes" if over else "no" for over in history.ended[steps[:8]]],
         }
         yield study.found(
-            kinds.NO_RESET,
-            history.call(start).site,
-            None,
-            table,
-            count=is_dead.sum(),
-            total=len(history),
+            NO_RESET, history.call(start).site, None, table, count=is_dead.sum(), total=len(history)
         )
     elif history.ended.any() and not is_dead.any():
         yield Held(RESETS)
@@ -80,79 +123,74 @@ def target_line(study: Study, term: Term, flags: Array) -> Site:
     return study.source.discounting_line() or row.error.site
 
 
-def masks(study: Study) -> Iterator[Observation | Held]:
+@dataclass
+class _Targets:
+    """A critic's targets, and for each row whether it adds the next state's value."""
+
+    term: Term
+    site: Site
+    columns: dict[str, Array]  # for the finding's table; "reward" and "target" among them
+    is_end: Array
+    is_limit: Array
+    goes_on: Array
+    stops: Array
+    states: list | None = None  # rows with the same state are shown once
+
+    def table(self, rows: list[int]) -> dict[str, list]:
+        return {
+            name: ["not used" if np.isnan(number) else number for number in column[rows]]
+            for name, column in self.columns.items()
+        }
+
+    def found(self, study: Study, problem: Problem, flags: Array) -> Detection:
+        rewards, targets = (span(self.columns[name][flags]) for name in ("reward", "target"))
+        details: dict[str, Any] = {"count": flags.sum(), "rewards": rewards, "targets": targets}
+        table = self.table(some(flags, self.states))
+        return study.found(problem, self.site, self.term[0], table, **details)
+
+    def judge_time_limits(self, study: Study) -> Iterator[Detection | Held]:
+        if mostly(self.goes_on[self.is_limit]):
+            yield Held(LIMIT)
+        elif mostly(self.stops[self.is_limit]) and not _excused_as_a_known_horizon(
+            study, self.term
+        ):
+            yield self.found(study, TIME_LIMIT, self.is_limit)
+
+
+def masks(study: Study) -> Iterator[Detection | Held]:
+    """Check that one-step and n-step targets stop at a termination, and only there."""
     history = study.history
     for found in study.bellmans:
-        term, targets = found.term, numbers_of(found.term)
-        ends, limits, over = (
-            history.agreed(c, found.steps)
-            for c in (history.terminated, history.truncated, history.ended)
+        term, targets, is_known = found.term, numbers_of(found.term), np.isfinite(found.plain)
+        ends, limits, over, rewards = (
+            history.agreed(column, found.steps)
+            for column in (history.terminated, history.truncated, history.ended, history.reward)
         )
-        rewards = history.agreed(history.reward, found.steps)
         rewards = np.where(np.isnan(rewards), found.rewards, rewards)
-        is_end, goes_on, stops = (ends == 1) & np.isfinite(found.plain), found.goes_on, found.stops
-        site = target_line(study, term, goes_on)
+        is_end, is_limit = (ends == 1) & is_known, (limits == 1) & is_known
+        columns = {"reward": rewards, "next value": found.bootstrap.numbers, "target": targets}
+        site, states = target_line(study, term, found.goes_on), [row.state for row in term]
+        rows = _Targets(term, site, columns, is_end, is_limit, found.goes_on, found.stops, states)
         # A penalty for ending changes the reward of these rows, but not the slope.
         own = exact_fit(targets[is_end], found.bootstrap.numbers[is_end], found.rewards[is_end])
         has_the_slope = own is not None and abs(own.slopes[0] - found.discount) < 1e-2
         if found.only_at_ends:
-            is_ongoing = (over == 0) & np.isfinite(found.plain)
-            if mostly(stops[is_ongoing], 8):
-                shown = [
-                    *some(is_end, targets)[:2],
-                    *some(is_ongoing, [row.state for row in term])[:2],
-                ]
-                table = _table(found, rewards, shown) | {
-                    "ended": ["yes" if is_end[i] else "no" for i in shown]
-                }
+            is_ongoing = (over == 0) & is_known
+            if mostly(found.stops[is_ongoing], 8):
+                shown = [*some(is_end, targets)[:2], *some(is_ongoing, states)[:2]]
+                table = rows.table(shown) | {"ended": ["yes" if is_end[i] else "no" for i in shown]}
                 yield study.found(
-                    kinds.INVERTED_MASK,
-                    site,
-                    term[0],
-                    table,
-                    count=is_end.sum(),
-                    others=is_ongoing.sum(),
+                    INVERTED_MASK, site, term[0], table, count=is_end.sum(), others=is_ongoing.sum()
                 )
-            continue
-        if has_the_slope or mostly(goes_on[is_end], 2):
-            table = _table(found, rewards, some(is_end, [row.state for row in term]))
-            yield study.found(
-                kinds.NO_MASK,
-                site,
-                term[0],
-                table,
-                count=is_end.sum(),
-                rewards=span(rewards[is_end]),
-                targets=span(targets[is_end]),
-            )
-            continue
-        if is_end.any() and not goes_on[is_end].any():
-            yield Held(MASK)
-        is_limit = (limits == 1) & np.isfinite(found.plain)
-        if mostly(goes_on[is_limit]):
-            yield Held(LIMIT)
-        elif mostly(stops[is_limit]) and not _excused_as_a_known_horizon(study, term):
-            table = _table(found, rewards, some(is_limit, [row.state for row in term]))
-            yield study.found(
-                kinds.TIME_LIMIT,
-                site,
-                term[0],
-                table,
-                count=is_limit.sum(),
-                targets=span(targets[is_limit]),
-            )
+        elif has_the_slope or mostly(found.goes_on[is_end], 2):
+            yield rows.found(study, NO_MASK, is_end)
+        else:
+            if is_end.any() and not found.goes_on[is_end].any():
+                yield Held(MASK)
+            yield from rows.judge_time_limits(study)
 
 
-def _table(found: Bellman, rewards: Array, rows: list[int]) -> dict[str, list]:
-    later = ["not used" if np.isnan(number) else number for number in found.bootstrap.numbers[rows]]
-    return {
-        "reward": list(rewards[rows]),
-        "next value": later,
-        "target": list(numbers_of(found.term)[rows]),
-    }
-
-
-def masks_in_returns(study: Study) -> Iterator[Observation | Held]:
+def masks_in_returns(study: Study) -> Iterator[Detection | Held]:
     """The same for lambda-returns. Plain Monte Carlo returns have no bootstrap to leave out."""
     history = study.history
     for rollouts in study.series:
@@ -180,36 +218,17 @@ def masks_in_returns(study: Study) -> Iterator[Observation | Held]:
         steps, term = numbers.astype(int), rollouts[0][0].rows
         is_end, is_limit = history.terminated[steps], history.truncated[steps]
         site = study.source.discounting_line() or first_use(rollouts[0][0])
-        tables = [
-            {"reward": list(history.reward[steps[flags]]), "target": list(targets[flags])}
-            for flags in (is_end, is_limit)
-        ]
+        columns = {"reward": history.reward[steps], "target": targets}
+        rows = _Targets(term, site, columns, is_end, is_limit, goes_on, stops)
         if mostly(goes_on[is_end], 2):
-            yield study.found(
-                kinds.NO_MASK,
-                site,
-                term[0],
-                tables[0],
-                count=is_end.sum(),
-                rewards=span(history.reward[steps[is_end]]),
-                targets=span(targets[is_end]),
-            )
+            yield rows.found(study, NO_MASK, is_end)
             continue
         if mostly(stops[is_end]):
             yield Held(MASK)
         if mostly(is_restart[is_limit]):
-            yield study.found(kinds.RESET_AS_NEXT, site, term[0], tables[1], count=is_limit.sum())
-        elif mostly(goes_on[is_limit]):
-            yield Held(LIMIT)
-        elif mostly(stops[is_limit]) and not _excused_as_a_known_horizon(study, term):
-            yield study.found(
-                kinds.TIME_LIMIT,
-                site,
-                term[0],
-                tables[1],
-                count=is_limit.sum(),
-                targets=span(targets[is_limit]),
-            )
+            yield rows.found(study, RESET_AS_NEXT, is_limit)
+        else:
+            yield from rows.judge_time_limits(study)
 
 
 def _excused_as_a_known_horizon(study: Study, term: Term) -> bool:
@@ -222,7 +241,7 @@ def _excused_as_a_known_horizon(study: Study, term: Term) -> bool:
     return any(abs(correlation(column, elapsed)) > 0.9999 for column in inputs.T)
 
 
-def last_steps_not_stored(study: Study) -> Iterator[Observation | Held]:
+def last_steps_not_stored(study: Study) -> Iterator[Detection | Held]:
     history = study.history
     for found in study.bellmans:
         if not mostly(found.leads_there[found.goes_on]):
@@ -246,16 +265,11 @@ def last_steps_not_stored(study: Study) -> Iterator[Observation | Held]:
             step = history.call(int(is_end.argmax())).site
             site = study.source.store_after(step) or step
             yield study.found(
-                kinds.ENDS_NOT_STORED,
-                site,
-                found.term[0],
-                table,
-                due=round(due.sum()),
-                ends=is_end.sum(),
+                ENDS_NOT_STORED, site, found.term[0], table, due=round(due.sum()), ends=is_end.sum()
             )
 
 
-def reset_steps_stored(study: Study) -> Iterator[Observation]:
+def reset_steps_stored(study: Study) -> Iterator[Detection]:
     history = study.history
     for term in (*study.critics, *study.policies):
         is_fake = history.agreed(history.only_resets, [row.steps for row in term]) == 1
@@ -268,7 +282,7 @@ def reset_steps_stored(study: Study) -> Iterator[Observation]:
             }
             step = history.call(steps[0]).site
             yield study.found(
-                kinds.RESET_STEPS_STORED,
+                RESET_STEPS_STORED,
                 study.source.store_after(step) or step,
                 term[0],
                 table,

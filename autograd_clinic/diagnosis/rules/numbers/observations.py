@@ -9,19 +9,71 @@ import numpy as np
 from autograd_clinic.diagnosis.facts.graph import Array, Look
 from autograd_clinic.diagnosis.facts.numbers import is_a_digest
 from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.rules.findings import Observation
-from autograd_clinic.diagnosis.rules.numbers import kinds
+from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
 from autograd_clinic.diagnosis.rules.numbers.bellman import comes_later
 from autograd_clinic.diagnosis.rules.numbers.fitting import mostly
 from autograd_clinic.diagnosis.rules.numbers.history import NONE, distinct
 from autograd_clinic.diagnosis.rules.numbers.study import Held, Study, some
+
+# fmt: off
+NEVER_ADVANCED = Problem(
+    "observation", "fault", "OLD OBSERVATION",
+    "{site} gives the network an old observation. In {count} steps the environment showed a new "
+    "one, and the network got {which}.",
+    Advice("16_observation_destroyed", "After each `step`, make the network's input again from the "
+           "observation that it returned."),
+)
+RESET_IGNORED = Problem(
+    "observation", "fault", "NEW START IGNORED",
+    "{site} begins a new episode, but its observation is not used. In {count} episodes, the first "
+    "step was taken for the last observation of the episode before.",
+    Advice("16_observation_destroyed", "Keep what it returns, as in `obs, _ = env.reset()`, and "
+           "make the network's input from that."),
+)
+DESTROYED = Problem(
+    "observation", "fault", "CAST TO WHOLE NUMBERS",
+    "{site} gives the network observations that have been cast to whole numbers. The environment "
+    "showed {shown} different ones, and only {left} came through.",
+    Advice("16_observation_destroyed", "Keep them as `float32` all the way, in any buffer too. A "
+           "cast to bytes suits only pixels."),
+)
+ALIASED = Problem(
+    "observation", "fault", "OBSERVATIONS OVERWRITTEN",
+    "{site} trains on observations that changed after they were stored. In {count} of {total} rows "
+    "it got the newest observation or an episode's last.{reuse}",
+    Advice("16_observation_destroyed", "Store a copy, as in `obs.copy()`. `torch.from_numpy` and "
+           "`torch.as_tensor` make none."),
+)
+SAME_STATE = Problem(
+    "observation", "fault", "NEXT STATE IS THE STATE",
+    "{site} computes the next state's value from the row's own observation. The two are the same "
+    "in {count} of {total} rows, although the environment moved on.{reuse}",
+    Advice("16_observation_destroyed", "Store the step before `obs = next_obs`, with a copy of "
+           "each, and bootstrap from `next_obs`."),
+)
+RESET_AS_NEXT = Problem(
+    "observation", "suspicion", "NEXT STATE IS A NEW START",
+    "{site} computes the next state's value from the start of the next episode, in {count} rows "
+    "that hit a time limit. The environment had already reset itself.",
+    Advice("14_terminal_mask", "For those rows use the last observation: `info[\"final_obs\"]`, or "
+           "in Stable-Baselines3 `info[\"terminal_observation\"]`. With a single environment, "
+           "store the step before `reset`."),
+)
+UNRELATED = Problem(
+    "misaligned", "suspicion", "COLUMNS OUT OF LINE",
+    "{site} pairs observations with {what} that are not theirs, in {count} of {total} rows.",
+    Advice("15_shuffled_returns", "Store the action that was sent to the environment. Index, "
+           "shuffle and reshape every column of a batch in the same way."),
+)
+# fmt: on
+
 
 FEWEST_STEPS = 16
 SEES = "the network acts on the newest observation"
 NEXT = "targets use each row's own next observation"
 
 
-def cast_to_whole_numbers(study: Study) -> Iterator[Observation]:
+def cast_to_whole_numbers(study: Study) -> Iterator[Detection]:
     lines: dict[object, list[Look]] = defaultdict(list)
     acting = list(_acting_lines(study))
     acted_on = {line.look.weight: distinct(line.rows)[0] for line in acting}
@@ -51,7 +103,7 @@ def cast_to_whole_numbers(study: Study) -> Iterator[Observation]:
                 }
                 site, weights = look.cast_at or study.line_of(look), frozenset([look.weight])
                 yield study.found(
-                    kinds.DESTROYED, site, None, table, weights, shown=len(shown), left=left
+                    DESTROYED, site, None, table, weights, shown=len(shown), left=left
                 )
                 return
 
@@ -106,19 +158,17 @@ def _acting_lines(study: Study) -> Iterator[_Acting]:
         )
 
 
-def old_observation(study: Study) -> Iterator[Observation | Held]:
+def old_observation(study: Study) -> Iterator[Detection | Held]:
     history, lines = study.history, list(_acting_lines(study))
 
     def keeps_up(line: _Acting, among: Array) -> bool:
         return mostly((line.states == history.state[line.steps])[among[line.steps]])
 
-    def found(
-        kind: kinds.Kind, site: Site, line: _Acting, flags: Array, **more: str
-    ) -> Observation:
+    def found(problem: Problem, site: Site, line: _Acting, flags: Array, **more: str) -> Detection:
         shown = history.observations[history.state[line.steps[some(flags)]]]
         table = {"observation": list(shown), "network got": list(line.rows[some(flags)])}
         weights = frozenset([line.look.weight])
-        return study.found(kind, site, None, table, weights, count=flags.sum(), **more)
+        return study.found(problem, site, None, table, weights, count=flags.sum(), **more)
 
     before, last = history.state[history.previous], history.next_state[history.previous]
     has_moved = (history.state != history.state[history.episode]) & ~history.only_resets
@@ -133,15 +183,15 @@ def old_observation(study: Study) -> Iterator[Observation | Held]:
         if len(repeats) >= FEWEST_STEPS and repeats.all() and _is_an_observation(line):
             if line.decides or not is_fresh:
                 which = "the same input as at the episode's start"
-                yield found(kinds.NEVER_ADVANCED, site, line, has_moved[steps], which=which)
+                yield found(NEVER_ADVANCED, site, line, has_moved[steps], which=which)
                 return
         elif not is_fresh and mostly((line.states == before[steps])[has_changed], FEWEST_STEPS):
-            yield found(kinds.NEVER_ADVANCED, site, line, has_changed, which="the one before it")
+            yield found(NEVER_ADVANCED, site, line, has_changed, which="the one before it")
             return
         elif not sees_starts and mostly((line.states == last[steps])[is_new[steps]], 3):
             site = history.call(steps[is_new[steps]][-1]).reset_at or site
             if line.decides or len(lines) == 1:
-                yield found(kinds.RESET_IGNORED, site, line, is_new[steps])
+                yield found(RESET_IGNORED, site, line, is_new[steps])
                 return
     if is_fresh:
         yield Held(SEES)
@@ -160,7 +210,7 @@ def _is_an_observation(line: _Acting) -> bool:
     return has_fractions or mostly(line.states != NONE)
 
 
-def last_observation_as_first(study: Study) -> Iterator[Observation]:
+def last_observation_as_first(study: Study) -> Iterator[Detection]:
     """While it explores, an agent may never ask the network, but its batches show the same."""
     history = study.history
     starts = np.flatnonzero(history.is_first & (history.previous != NONE))
@@ -183,11 +233,11 @@ def last_observation_as_first(study: Study) -> Iterator[Observation]:
                 "its row holds": list(history.observations[finals[first]]),
             }
             yield study.found(
-                kinds.RESET_IGNORED, site, term[0], table, count=np.isin(finals, states).sum()
+                RESET_IGNORED, site, term[0], table, count=np.isin(finals, states).sum()
             )
 
 
-def overwritten_after_storing(study: Study) -> Iterator[Observation]:
+def overwritten_after_storing(study: Study) -> Iterator[Detection]:
     history = study.history
     is_last = np.zeros(len(history.observations), bool)
     is_last[history.next_state[(history.successor == NONE) & (history.next_state != NONE)]] = True
@@ -223,7 +273,7 @@ def overwritten_after_storing(study: Study) -> Iterator[Observation]:
             }
             site = study.source.store_after(history.calls[0].site) or study.line_of(look)
             yield study.found(
-                kinds.ALIASED,
+                ALIASED,
                 site,
                 rows[0],
                 table,
@@ -240,7 +290,7 @@ def _reuse(study: Study) -> str:
     return f" The environment at {calls[0].site} returns the same array each time." * reuses
 
 
-def wrong_next_observation(study: Study) -> Iterator[Observation | Held]:
+def wrong_next_observation(study: Study) -> Iterator[Detection | Held]:
     history = study.history
     for found in study.bellmans:
         term, used = found.term, found.bootstrap.states
@@ -263,12 +313,12 @@ def wrong_next_observation(study: Study) -> Iterator[Observation | Held]:
         is_restart = is_cut & is_odd & (used == history.state[history.following[steps]])
         if mostly(is_same[is_known], FEWEST_STEPS) and is_odd.sum() > is_known.sum() / 4:
             yield study.found(
-                kinds.SAME_STATE, site, term[0], table_of(is_odd), reuse=_reuse(study), **counts
+                SAME_STATE, site, term[0], table_of(is_odd), reuse=_reuse(study), **counts
             )
         elif mostly(is_restart[is_cut]):
             site = study.source.store_after(history.calls[0].site) or site
             yield study.found(
-                kinds.RESET_AS_NEXT, site, term[0], table_of(is_restart), count=is_restart.sum()
+                RESET_AS_NEXT, site, term[0], table_of(is_restart), count=is_restart.sum()
             )
         elif mostly(found.leads_there[is_known], FEWEST_STEPS):
             yield Held(NEXT)
@@ -278,7 +328,7 @@ def wrong_next_observation(study: Study) -> Iterator[Observation | Held]:
             if is_foreign.sum() >= max(FEWEST_STEPS, len(sure) / 2):
                 what = "next observations"
                 yield study.found(
-                    kinds.UNRELATED,
+                    UNRELATED,
                     site,
                     term[0],
                     table_of(is_odd),

@@ -16,18 +16,84 @@ from autograd_clinic.diagnosis.facts.walks import (
     walk,
 )
 from autograd_clinic.diagnosis.rules.expressions import examples, trained_by
-from autograd_clinic.diagnosis.rules.findings import Observation
-from autograd_clinic.diagnosis.rules.numbers import kinds
+from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
 from autograd_clinic.diagnosis.rules.numbers.pairing import Pairs
 from autograd_clinic.diagnosis.rules.numbers.rows import by_pass, numbers_of
 from autograd_clinic.diagnosis.rules.numbers.study import Held, Study, span, written
+
+
+def _other_probability(cause: str, fix: str) -> Problem:
+    message = (
+        "{site} scores actions with other probabilities than {draw} drew them with, before any "
+        "step has changed the policy. {count} of {total} differ, by a factor of up to {factor}."
+    )
+    title, advice = "NOT THE POLICY THAT PLAYED", Advice("19_stale_sampler", fix)
+    return Problem("rollout-mismatch", "suspicion", title, f"{message} {cause}".strip(), advice)
+
+
+ACTION_CHANGED = _other_probability(
+    "The actions were changed after the draw, as by clipping.",
+    "Store and score the action as it was drawn. Clip or scale only the environment's copy.",
+)
+DROPOUT_IS_ON = _other_probability(
+    "Dropout is on at {where}.",
+    "Switch dropout off on both sides, with `model.eval()` or a rate of 0.",
+)
+ONE_SIDED = _other_probability(
+    "Only the {side} has what looks like a {step}, at {where}.",
+    "Apply the same {step} when drawing and when scoring.",
+)
+TWO_NETWORKS = _other_probability(
+    "Two networks with different weights are at work.",
+    "Load the trained network's weights into the one that draws, before each rollout.",
+)
+OTHER_TOKENS = _other_probability(
+    "",
+    "Score each token with the logits of the position before it, and give the model the same "
+    "prompt, padding and mask as when it drew.",
+)
+OTHER_DISTRIBUTION = _other_probability(
+    "",
+    "Give the network the same mode and recurrent state on both sides, and make the distribution "
+    "from its output in the same way.",
+)
+# fmt: off
+FIRST_RATIO = Problem(
+    "rollout-mismatch", "suspicion", "FIRST RATIO IS NOT 1",
+    "{site} gives ratios of {ratios} before any step has changed the policy. Many are exactly 1, "
+    "as all should be, but {count} of {total} are not.",
+    Advice("19_stale_sampler", "Store each action as it was drawn, with the log-probability of "
+           "that very action. Clip only a copy."),
+)
+SAMPLER_NOT_SYNCED = Problem(
+    "rollout-mismatch", "suspicion", "SYNC BRINGS OTHER WEIGHTS",
+    "{site} loads weights that are not the trained ones. Just after it, {count} of {total} actions "
+    "drawn at {draw} had other probabilities than {score} gave, by a factor of up to {factor}.",
+    Advice("19_stale_sampler", "Load the weights that are trained, adapters included. "
+           "`state_dict()` shares their memory, so load it before anything changes them back."),
+)
+RATIO_OF_ITSELF = Problem(
+    "missing-stop-gradient", "fault", "GRADIENTS CANCEL",
+    "{site} subtracts a log-probability from itself, with both sides attached. Their gradients "
+    "cancel exactly, so this term trains nothing.",
+    Advice("18_grpo_loss_and_kl", "Detach the old log-probability, as in `logp - logp.detach()`."),
+)
+LOG_RATIO_AS_PENALTY = Problem(
+    "sampling", "suspicion", "PENALTY WITH NO PULL",
+    "{site} puts a plain log-ratio of sampled actions into the loss. Its value estimates the KL "
+    "divergence, but the reference drops out of its gradient, which is zero on average.",
+    Advice("18_grpo_loss_and_kl", "With `d = ref_logp - logp`, use `ratio * (d.exp() - d - 1)`, or "
+           "`d.square() / 2`. Or detach the log-ratio, and subtract it from the reward."),
+)
+# fmt: on
+
 
 PLAYED = "actions are scored with the probability that they were drawn with"
 # Tokens are paired by their neighbours, which now and then match by chance.
 SHARE_OF_ACTIONS, SHARE_OF_TOKENS = 0.02, 0.1
 
 
-def other_probability(study: Study) -> Iterator[Observation | Held]:
+def other_probability(study: Study) -> Iterator[Detection | Held]:
     for passes in study.pairs:
         # A copy may lag on purpose, but not at the start, nor just after it was loaded.
         judged = [
@@ -59,12 +125,12 @@ def other_probability(study: Study) -> Iterator[Observation | Held]:
             "draw": first.draw.site,
             "factor": written(np.exp(min(gaps.max(), 80))),
         }
-        kind, more = _cause(study, first)
+        problem, more = _cause(study, first)
         # If the two agreed at first, or differ in nothing but their weights, the load is at fault.
-        is_in_the_weights = judged[0] is not first or kind is kinds.TWO_NETWORKS
+        is_in_the_weights = judged[0] is not first or problem is TWO_NETWORKS
         if is_in_the_weights and not first.is_one_network and (load := _load_before(study, first)):
             yield study.found(
-                kinds.SAMPLER_NOT_SYNCED,
+                SAMPLER_NOT_SYNCED,
                 load.site,
                 first.rows[0],
                 table,
@@ -73,7 +139,7 @@ def other_probability(study: Study) -> Iterator[Observation | Held]:
                 **details,
             )
         else:
-            yield study.found(kind, first.score.site, first.rows[0], table, **details | more)
+            yield study.found(problem, first.score.site, first.rows[0], table, **details | more)
 
 
 def _load_before(study: Study, pairs: Pairs) -> Value | None:
@@ -105,21 +171,21 @@ def _excused_by_importance_weights(pairs: Pairs) -> bool:
     return False
 
 
-def _cause(study: Study, pairs: Pairs) -> tuple[kinds.Kind, dict[str, Any]]:
+def _cause(study: Study, pairs: Pairs) -> tuple[Problem, dict[str, Any]]:
     """What one side did, and the other did not."""
     taken = np.array([row.action for row in pairs.rows])
     if not np.allclose(taken, [draw.actions[index] for draw, index in pairs.sources], atol=1e-4):
-        return kinds.ACTION_CHANGED, {}
+        return ACTION_CHANGED, {}
     example = next((d for d in study.numbers.draws if d.site is pairs.draw.site), pairs.draw)
     drawing, scoring = _steps_of(example), _steps_of(pairs.score)
     if dropout := drawing.get("dropout") or scoring.get("dropout"):
-        return kinds.DROPOUT_IS_ON, {"where": dropout.site}
+        return DROPOUT_IS_ON, {"where": dropout.site}
     for step in sorted(drawing.keys() ^ scoring.keys()):
         side, steps = ("draw", drawing) if step in drawing else ("score", scoring)
-        return kinds.ONE_SIDED, {"side": side, "step": step, "where": steps[step].site}
+        return ONE_SIDED, {"side": side, "step": step, "where": steps[step].site}
     if not pairs.is_one_network:
-        return kinds.TWO_NETWORKS, {}
-    return kinds.OTHER_DISTRIBUTION if pairs.has_states else kinds.OTHER_TOKENS, {}
+        return TWO_NETWORKS, {}
+    return OTHER_DISTRIBUTION if pairs.has_states else OTHER_TOKENS, {}
 
 
 def _steps_of(side: Actions) -> dict[str, Value]:
@@ -140,7 +206,7 @@ def _steps_of(side: Actions) -> dict[str, Value]:
     return steps
 
 
-def ratio_of_itself(study: Study) -> Iterator[Observation]:
+def ratio_of_itself(study: Study) -> Iterator[Detection]:
     # An old side that is kept for later epochs is a stale graph, which has its own rule.
     if any(seen.backward.error for seen in study.run.training):
         return
@@ -149,10 +215,10 @@ def ratio_of_itself(study: Study) -> Iterator[Observation]:
             is_one = ratio.value.bounds == (1.0, 1.0)
             if is_one and ratio.old.attached and trained_by(ratio.old) == trained_by(ratio.new):
                 site, weights = ratio.quotient.site, trained_by(ratio.new)
-                yield study.found(kinds.RATIO_OF_ITSELF, site, seen.backward, weights=weights)
+                yield study.found(RATIO_OF_ITSELF, site, seen.backward, weights=weights)
 
 
-def first_ratio_partly_off(study: Study) -> Iterator[Observation]:
+def first_ratio_partly_off(study: Study) -> Iterator[Detection]:
     """With draws made outside PyTorch, the code's own old probabilities still tell."""
     first = study.run.training[0] if study.run.training and not study.pairs else None
     for ratio in first.ratios if first and not first.backward.update else ():
@@ -164,7 +230,7 @@ def first_ratio_partly_off(study: Study) -> Iterator[Observation]:
         if is_one.mean() > 0.2 and is_off.sum() >= 4 and (is_one | is_off).mean() > 0.8:
             table = {"row": list(np.flatnonzero(is_off)), "ratio": list(ratios[is_off])}
             yield study.found(
-                kinds.FIRST_RATIO,
+                FIRST_RATIO,
                 ratio.value.site,
                 first.backward,
                 table,
@@ -174,7 +240,7 @@ def first_ratio_partly_off(study: Study) -> Iterator[Observation]:
             )
 
 
-def log_ratio_as_penalty(study: Study) -> Iterator[Observation]:
+def log_ratio_as_penalty(study: Study) -> Iterator[Detection]:
     for term in study.scored:
         during = term[0].during
         weighs_by_reward = np.ptp(numbers_of(by_pass(term)[0])) > 0
@@ -194,7 +260,7 @@ def log_ratio_as_penalty(study: Study) -> Iterator[Observation]:
                 _is_linear(use) or use is difference or use is quotient for use in uses[1:]
             )
             if is_a_score and is_linear and gradient.any() and (sign * gradient >= 0).all():
-                yield study.found(kinds.LOG_RATIO_AS_PENALTY, difference.site, term[0])
+                yield study.found(LOG_RATIO_AS_PENALTY, difference.site, term[0])
 
 
 def _is_linear(value: Value) -> bool:

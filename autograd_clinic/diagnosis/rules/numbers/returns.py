@@ -11,13 +11,43 @@ from autograd_clinic.diagnosis.facts.graph import Array
 from autograd_clinic.diagnosis.facts.operations import Op
 from autograd_clinic.diagnosis.facts.sites import Site
 from autograd_clinic.diagnosis.facts.walks import ancestors
-from autograd_clinic.diagnosis.rules.findings import Observation
-from autograd_clinic.diagnosis.rules.numbers import kinds
+from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
 from autograd_clinic.diagnosis.rules.numbers.bellman import arithmetic_behind, target_of
 from autograd_clinic.diagnosis.rules.numbers.fitting import mostly
 from autograd_clinic.diagnosis.rules.numbers.history import NONE
 from autograd_clinic.diagnosis.rules.numbers.series import Recursion, Series, products_with
 from autograd_clinic.diagnosis.rules.numbers.study import Held, Study, some, written
+
+# fmt: off
+BACKWARDS_RETURNS = Problem(
+    "returns", "suspicion", "RETURNS IN REVERSE",
+    "{site} leads to returns in the wrong order. In {count} batches they are those of a discount "
+    "of {discount}, with time running the wrong way.{or_sign}",
+    Advice("15_shuffled_returns", "Add the rewards up from the last step to the first, then put "
+           "the results back in the order of the steps, as with `returns.insert(0, total)`."),
+)
+WRONG_NEIGHBOURS = Problem(
+    "returns", "fault", "STEPS OUT OF ORDER",
+    "{site} adds up returns over steps that do not follow each other. Each takes in {carry} times "
+    "the next row's, and in {count} of {total} rows that is not the next step of its episode.",
+    Advice("15_shuffled_returns", "Compute returns for each environment by itself, in the order of "
+           "time. Shuffle afterwards."),
+)
+LEAKING_RETURNS = Problem(
+    "returns", "suspicion", "RETURNS CROSS EPISODES",
+    "{site} lets returns run on across the end of an episode. {count} last steps each took in "
+    "{carry} times the number of the next episode's first step.",
+    Advice("15_shuffled_returns", "Multiply what is carried over by `1 - ended`, where `ended` is "
+           "`terminated or truncated` of the same step."),
+)
+MEAN_FOR_SUM = Problem(
+    "returns", "suspicion", "MEAN FOR A SUM",
+    "{site} weighs {choices} values by probabilities that add up to 1, and then takes their mean. "
+    "So the target gets the next state's value divided by {choices}.",
+    Advice("20_method", "Use `.sum(-1)`: the probabilities already make it an average."),
+)
+# fmt: on
+
 
 ORDER = "returns are added up in the order of time"
 APART = "returns stay inside their episode"
@@ -68,7 +98,7 @@ def _recursion_in_the_graph(series: Series) -> Site | None:
     )
 
 
-def reversed_in_time(study: Study) -> Iterator[Observation | Held]:
+def reversed_in_time(study: Study) -> Iterator[Detection | Held]:
     for rollouts in study.series:
         forwards = [
             reward_sign(series, recursion) if recursion else None for series, recursion in rollouts
@@ -104,9 +134,9 @@ def reversed_in_time(study: Study) -> Iterator[Observation | Held]:
         }
         or_sign = " A loss with the wrong sign would give the same numbers." * bool(may_be_the_sign)
         yield study.found(
-            kinds.BACKWARDS_RETURNS,
+            BACKWARDS_RETURNS,
             site,
-            series.rows[0],
+            series.rows[0].during.backward,
             table,
             count=len(found),
             discount=written(recursion.carry),
@@ -132,7 +162,7 @@ def _in_reverse(series: Series) -> Recursion | None:
     return recursion if recursion and recursion.slope(1) > 0 else None
 
 
-def wrong_neighbours(study: Study) -> Iterator[Observation]:
+def wrong_neighbours(study: Study) -> Iterator[Detection]:
     history = study.history
     for rollouts in study.series:
         for series, recursion in rollouts[:MOST_TRIED]:
@@ -157,9 +187,9 @@ def wrong_neighbours(study: Study) -> Iterator[Observation]:
                         "takes in the return of": _places(series, neighbours[some(is_foreign)]),
                     }
                     yield study.found(
-                        kinds.WRONG_NEIGHBOURS,
+                        WRONG_NEIGHBOURS,
                         site,
-                        series.rows[0],
+                        series.rows[0].during.backward,
                         table,
                         carry=written(found.carry),
                         count=is_foreign.sum(),
@@ -174,7 +204,7 @@ def _places(series: Series, steps: Array) -> list[str]:
     return [f"episode {e}, step {t}" for e, t in zip(episodes, history.elapsed[steps] + 1)]
 
 
-def across_episodes(study: Study) -> Iterator[Observation | Held]:
+def across_episodes(study: Study) -> Iterator[Detection | Held]:
     history = study.history
     verdicts = []
     for rollouts in study.series:
@@ -203,9 +233,9 @@ def across_episodes(study: Study) -> Iterator[Observation | Held]:
                 "next episode's first": list(later[leaks]),
             }
             yield study.found(
-                kinds.LEAKING_RETURNS,
+                LEAKING_RETURNS,
                 site,
-                series.rows[0],
+                series.rows[0].during.backward,
                 shown,
                 count=leaks.sum(),
                 carry=written(recursion.carry),
@@ -239,7 +269,7 @@ def _at_ends(series: Series, recursion: Recursion) -> Array:
     return np.column_stack([steps, series.numbers, later, leaks])[is_telling]
 
 
-def mean_for_an_expectation(study: Study) -> Iterator[Observation]:
+def mean_for_an_expectation(study: Study) -> Iterator[Detection]:
     for term in study.predictions:
         row = term[0]
         target = row.error and target_of(row.error, row.value)
@@ -266,4 +296,6 @@ def mean_for_an_expectation(study: Study) -> Iterator[Observation]:
                         "expected value": list(means * choices),
                         "this line gives": list(means),
                     }
-                    yield study.found(kinds.MEAN_FOR_SUM, mean.site, row, shown, choices=choices)
+                    yield study.found(
+                        MEAN_FOR_SUM, mean.site, row.during.backward, shown, choices=choices
+                    )

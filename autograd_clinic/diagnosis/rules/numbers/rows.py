@@ -12,7 +12,7 @@ from autograd_clinic.diagnosis.facts.operations import REARRANGING, SELECTING, O
 from autograd_clinic.diagnosis.facts.walks import graph_of, walk
 from autograd_clinic.diagnosis.rules.numbers.history import NONE
 from autograd_clinic.diagnosis.rules.numbers.matching import Matcher
-from autograd_clinic.diagnosis.rules.roles import LOG_PROB
+from autograd_clinic.diagnosis.rules.roles import regression_errors
 
 MOST_ROWS_PER_PASS = 4096
 _RESHAPING = (Op.VIEW, Op.COPY)
@@ -43,7 +43,7 @@ Term = list[Row]  # of one line of a loss, over all its passes
 def predictions(passes: list[Examined]) -> list[Term]:
     terms: dict[object, Term] = defaultdict(list)
     for during in passes:
-        for error in _errors(graph_of(*during.backward.losses)):
+        for error in regression_errors(graph_of(*during.backward.losses)):
             sides = _sides(error)
             if sides and (gradient := during.gradients.get(sides[0])) is not None:
                 rows = list(_predicted(during, error, *sides, gradient.ravel()))
@@ -146,24 +146,6 @@ def _reshaped(value: Value) -> Value:
     return value
 
 
-def _errors(graph: list[Value]) -> list[Value]:
-    """The loss functions, and the differences that are squared."""
-    squared = [
-        _unscaled(value.parents[0])
-        for value in graph
-        if value.parents and value.via != LOG_PROB and (value.is_a(Op.MAGNITUDE) or _squares(value))
-    ]
-    parts = walk(squared, lambda value: value.gradient_parents if value.is_a(*REARRANGING) else ())
-    errors = [value for value in parts if value.is_a(Op.SUBTRACT, Op.SUBTRACT_FROM)]
-    errors += [value for value in graph if value.is_a(Op.REGRESSION)]
-    return sorted(errors, key=lambda value: value.serial)
-
-
-def _squares(value: Value) -> bool:
-    is_a_product = value.is_a(Op.MULTIPLY) and len(value.parents) == 2
-    return is_a_product and len(set(map(_unscaled, value.parents))) == 1
-
-
 def _sides(error: Value) -> tuple[Value, Array] | None:
     """The prediction, and the numbers of its target."""
     sides = error.parents[:2]
@@ -177,10 +159,6 @@ def _sides(error: Value) -> tuple[Value, Array] | None:
     if target is None or np.broadcast(target, predicted).size != predicted.size:
         return None
     return attached[0], np.broadcast_arrays(target, predicted)[0].ravel()
-
-
-def _unscaled(value: Value) -> Value:
-    return value.parents[0] if value.is_a(Op.MULTIPLY) and len(value.parents) == 1 else value
 
 
 def _predicted(

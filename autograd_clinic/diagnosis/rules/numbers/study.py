@@ -7,10 +7,8 @@ import numpy as np
 
 from autograd_clinic.diagnosis.facts.graph import Array, Backward, Look, Value, Weight
 from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.rules.advice import Advice
 from autograd_clinic.diagnosis.rules.expressions import calling_site
-from autograd_clinic.diagnosis.rules.findings import Observation, observe
-from autograd_clinic.diagnosis.rules.kinds import Form
+from autograd_clinic.diagnosis.rules.findings import Detection, Problem
 from autograd_clinic.diagnosis.rules.numbers import rows
 from autograd_clinic.diagnosis.rules.numbers.bellman import Bellman, explain
 from autograd_clinic.diagnosis.rules.numbers.history import NONE, History
@@ -95,13 +93,13 @@ class Study:
 
     def found(
         self,
-        kind: tuple[Form, Advice],
+        problem: Problem,
         site: Site,
         near: Row | Backward | None,
         table: dict[str, list] | None = None,
         weights: frozenset[Weight] = frozenset(),
         **details: object,
-    ) -> Observation:
+    ) -> Detection:
         """A finding, on the drawing of a judged pass of the same loss, with a few rows as proof."""
         backward = near.during.backward if isinstance(near, Row) else near
         passes = sorted(
@@ -111,19 +109,12 @@ class Study:
             (seen, value) for seen in passes for value in seen.values[:2000] if _is_on(value, site)
         )
         seen, value = next(marked, (passes[0] if passes else None, None))
-        if value is None and seen and kind[0].kind == "returns":  # no network is at fault
-            value = seen.backward.loss
-        elif value is None and isinstance(near, Row) and near.look and not weights:
-            weights = frozenset([near.look.weight])
-        observed = observe(
-            *kind,
-            site,
-            during=seen.backward if seen else None,
-            at=value,
-            write=None,
-            weights=weights,
-            **details,
-        )
+        if value is None and not weights:  # the line is not in the graph
+            if isinstance(near, Row) and near.look:
+                weights = frozenset([near.look.weight])
+            elif isinstance(near, Backward) and seen:
+                value = seen.backward.loss
+        observed = problem.at(site, seen and seen.backward, value, weights=weights, **details)
         columns = [
             [name, *map(written, cells[:ROWS_SHOWN])] for name, cells in (table or {}).items()
         ]
