@@ -41,7 +41,7 @@ def navigation() -> list[dict[str, Any]]:
     sections: list[dict[str, Any]] = []
     for stage, entries in groupby(CATALOGUE, lambda entry: entry.stage):
         links = [
-            {f"{e.number}. " * bool(stage) + e.title.replace("`", ""): page_name(e.name)}
+            {(f"{e.number}. " if stage else "") + e.title.replace("`", ""): page_name(e.name)}
             for e in entries
         ]
         sections += [{stage: links}] if stage else links

@@ -11,6 +11,7 @@ from pathlib import Path
 from autograd_clinic.commands import CommandError
 from autograd_clinic.commands.terminal import say, tell
 from autograd_clinic.course import copies
+from autograd_clinic.diagnosis.facts.text import counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,8 +33,8 @@ def run(options: argparse.Namespace) -> int:
     except OSError as error:
         raise CommandError(f"cannot write to {folder}: {error.strerror or error}") from None
     say(
-        f"Wrote {_count(len(written & notebooks.keys()), 'notebook')} and "
-        f"{_count(len(written & examples.keys()), 'example file')} to {folder}. "
+        f"Wrote {counted(len(written & notebooks.keys()), 'notebook')} and "
+        f"{counted(len(written & examples.keys()), 'example file')} to {folder}. "
         f"Already there: {same}."
     )
     if student and not options.student:
@@ -87,10 +88,6 @@ def _create(path: Path, content: bytes) -> None:
     except BaseException:
         path.unlink()  # half a notebook would pass for the learner's own work next time
         raise
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def _warn(message: str) -> None:

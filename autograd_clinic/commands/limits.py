@@ -4,6 +4,7 @@ import argparse
 import math
 
 from autograd_clinic.commands import CommandError
+from autograd_clinic.diagnosis.facts.text import counted
 
 DEFAULT_STEPS, DEFAULT_SECONDS, WARM_UP_SECONDS = 200, 30.0, 180.0
 # More than any gradient accumulation, so this is training whose steps cannot be seen.
@@ -38,7 +39,7 @@ def check_shared_arguments(options: argparse.Namespace) -> None:
 
 def reason_to_stop(limit: int | None, steps: int, passes_since_step: int) -> str:
     if limit is not None and steps >= limit:
-        return f"Stopped the script after {limit} optimizer step{'s' * (limit != 1)}."
+        return f"Stopped the script after {counted(limit, 'optimizer step')}."
     if limit is not None and passes_since_step >= MOST_PASSES_WITHOUT_A_STEP:
         return f"Stopped the script after {passes_since_step} backward passes with no step."
     return ""

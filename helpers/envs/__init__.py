@@ -22,5 +22,8 @@ __all__ = [
     "Tips",
 ]
 
-register(Assignment, CartPole, CueRecall, GridWorld, LaneDriving, Pendulum, Tips)
-probes.register()
+for _task in (Assignment, CartPole, CueRecall, GridWorld, LaneDriving, Pendulum, Tips):
+    register(_task.__name__, _task)
+for _probe in probes.PROBES:
+    register(_probe.__name__, _probe)
+    register(f"{_probe.__name__}Continuous", _probe, continuous=True)

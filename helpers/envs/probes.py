@@ -52,7 +52,7 @@ class Probe(gymnasium.Env):
         return np.array(self.state, np.float32), reward, terminated, False, {}
 
 
-class Constant(Probe):
+class ProbeConstant(Probe):
     """One step that always earns 2."""
 
     def transition(self, action: float) -> tuple[State, float, bool]:
@@ -62,7 +62,7 @@ class Constant(Probe):
         return [Answer(HIGH, VALUE)]
 
 
-class Observation(Probe):
+class ProbeObservation(Probe):
     """One step that earns -2 or 2, as the observation shows."""
 
     starts = (LOW, HIGH)
@@ -74,7 +74,7 @@ class Observation(Probe):
         return [Answer(LOW, -VALUE), Answer(HIGH, VALUE)]
 
 
-class Discount(Probe):
+class ProbeDiscount(Probe):
     """Two steps. The second earns -2 or 2, and the first observation already shows which."""
 
     starts = (LOW[::-1], HIGH[::-1])
@@ -89,7 +89,7 @@ class Discount(Probe):
         return [*firsts, Answer(LOW, -VALUE), Answer(HIGH, VALUE)]
 
 
-class TimeLimit(Probe):
+class ProbeTimeLimit(Probe):
     """It never terminates, and each step earns 0.5. `gymnasium.make` truncates it after three."""
 
     time_limit, reward = 3, 0.5
@@ -103,7 +103,7 @@ class TimeLimit(Probe):
         return [Answer(HIGH, self.reward / (1 - gamma))]
 
 
-class Action(Probe):
+class ProbeAction(Probe):
     """One step that earns 1 for the best action, less the squared distance from it."""
 
     def best(self, state: State) -> float:
@@ -116,25 +116,10 @@ class Action(Probe):
         return [Answer(state, action=self.best(state)) for state in self.starts]
 
 
-class Policy(Action):
+class ProbePolicy(ProbeAction):
     """The same, but the best action depends on the observation."""
 
     starts = (LOW, HIGH)
 
 
-def register() -> None:
-    for probe in (Constant, Observation, Discount, TimeLimit, Action, Policy):
-        for suffix in ("", "Continuous"):
-            gymnasium.register(
-                f"AutogradClinic/Probe{probe.__name__}{suffix}-v0",
-                f"{__name__}:make",
-                max_episode_steps=probe.time_limit,
-                kwargs={"name": probe.__name__, "continuous": bool(suffix)},
-            )
-
-
-def make(name: str, continuous: bool, render_mode: None = None) -> Probe:
-    if render_mode is not None:
-        # On a TypeError, Stable-Baselines3 asks again without a render mode.
-        raise TypeError(f"a probe does not render; got render_mode={render_mode!r}")
-    return globals()[name](continuous)
+PROBES = (ProbeConstant, ProbeObservation, ProbeDiscount, ProbeTimeLimit, ProbeAction, ProbePolicy)

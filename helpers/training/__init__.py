@@ -15,6 +15,9 @@ from helpers.training.rollout import (
 )
 from helpers.training.runs import Goal, Snapshot, median_peak, seeds
 
+# The diagnosis names a network after the reader's variable, and not after an argument of ours.
+__clinic_skip_names__ = True
+
 __all__ = [
     "Goal",
     "Replay",

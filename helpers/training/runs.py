@@ -14,6 +14,10 @@ from torch.distributions import Distribution, Normal
 
 Agent = SimpleNamespace  # or a module, or any object with its networks as attributes
 
+Update = Callable[[Agent, Any], object]  # it learns from a batch
+Case = Callable[[], tuple[Agent, Any]]  # it makes an agent, and a batch or an environment
+POINTS_PER_CURVE = 50
+
 
 @dataclass
 class Snapshot:
@@ -37,6 +41,17 @@ class Run:
     iterations: list[int] = field(default_factory=list)
     curves: dict[str, list[float]] = field(default_factory=dict)
     length: int = 0  # in iterations, once it has finished
+
+    @torch.no_grad()
+    def add_point(self, snapshot: Snapshot) -> bool:
+        """Extend the curves if a point is due at this iteration, and return whether one was."""
+        done, spacing = snapshot.iteration + 1, max(1, snapshot.iterations // POINTS_PER_CURVE)
+        if done % spacing and 1 < done < snapshot.iterations:
+            return False
+        self.iterations.append(done)
+        for label, measure in snapshot.measures.items():
+            self.curves.setdefault(label, []).append(float(measure()))
+        return True
 
 
 @dataclass(frozen=True)
@@ -71,17 +86,30 @@ class Goal:
 
 
 Trainer = Callable[[int], Iterator[Snapshot]]
-POINTS_PER_CURVE = 50
 
 
 def seeds(count: int = 3) -> list[int]:
-    """`count` consecutive training seeds, starting at `CLINIC_SEED`."""
-    text = os.environ.get("CLINIC_SEED", "").strip() or "0"
+    """Return `count` consecutive seeds from `CLINIC_SEED` on, but at most `CLINIC_MAX_SEEDS`."""
+    first, most = _integer("CLINIC_SEED", 0), _integer("CLINIC_MAX_SEEDS", count)
+    if most < 1:
+        raise ValueError(f"CLINIC_MAX_SEEDS must be at least 1, not {most}")
+    return [(first + offset) % 2**32 for offset in range(min(count, most))]
+
+
+def _integer(variable: str, default: int) -> int:
+    text = os.environ.get(variable, "").strip()
     try:
-        first = int(text)
+        return int(text or default)
     except ValueError:
-        raise ValueError(f"CLINIC_SEED must be an integer, such as 7, not {text!r}") from None
-    return [(first + offset) % 2**32 for offset in range(count)]
+        raise ValueError(f"{variable} must be an integer, such as 7, not {text!r}") from None
+
+
+@contextmanager
+def own_random_state(seed: int) -> Iterator[None]:
+    """Seed the CPU's generator for the block, and then put its state back."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
 
 
 @contextmanager
@@ -110,17 +138,8 @@ def run_seed(
     run = None
     for snapshot in trainer(seed):
         run = run or Run(seed, snapshot.agent, length=snapshot.iterations)
-        done = snapshot.iteration + 1
-        if (
-            done % max(1, snapshot.iterations // POINTS_PER_CURVE)
-            and 1 < done < snapshot.iterations
-        ):
-            continue
-        run.iterations.append(done)
-        with torch.no_grad():
-            for label, measure in snapshot.measures.items():
-                run.curves.setdefault(label, []).append(float(measure()))
-        on_progress(run)
+        if run.add_point(snapshot):
+            on_progress(run)
     if run is None:
         raise ValueError("training yielded no Snapshot: it needs at least one iteration")
     with torch.no_grad():

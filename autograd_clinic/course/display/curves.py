@@ -139,9 +139,9 @@ def _draw_levels(panel: Any, levels: Mapping[str, float]) -> None:
     for level in levels.values():
         panel.axhline(level, color=GREY, lw=0.8, ls=":")
     low, high = panel.get_ylim()
-    is_linear, height = panel.get_yscale() == "linear", -np.inf
+    gap, height = 0.07 * (high - low) if panel.get_yscale() == "linear" else 0, -np.inf
     for name, level in sorted(levels.items(), key=lambda item: item[1]):
-        height = max(level, height + 0.07 * (high - low) * is_linear)  # close labels would overlap
+        height = max(level, height + gap)  # close labels would overlap
         place = panel.get_yaxis_transform()
         text = f"{name} {rounded(level)}"
         panel.text(1.01, height, text, transform=place, va="center", fontsize=9, color=GREY)

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 
 import graphviz
@@ -12,11 +12,7 @@ from PIL import Image, ImageDraw
 
 from autograd_clinic.course.display.canvas import INK, font
 from autograd_clinic.diagnosis import PIXELS_PER_POINT, Picture, run_dot, watch
-from helpers.envs import Batch
-from helpers.training.runs import Agent
-
-Update = Callable[[Agent, Batch], object]
-Case = Callable[[], tuple[Agent, Batch]]
+from helpers.training.runs import Case, Update
 
 
 def graphs_as_png() -> None:

@@ -4,16 +4,16 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import product
 from typing import Any, TypeVar
 
-import torch
 from IPython.display import display
 
 from autograd_clinic.course.display.curves import Levels, figure_of_runs, plot_runs
 from autograd_clinic.course.display.figures import rounded, to_picture
 from autograd_clinic.course.display.switches import Page, Setting, slider
 from autograd_clinic.diagnosis import Picture
-from helpers.training.runs import Agent, Goal, Run, Snapshot, Trainer, run_seed
+from helpers.training.runs import Agent, Goal, Run, Trainer, own_random_state, run_seed, unvalidated
 from helpers.training.runs import seeds as default_seeds
 
 Results = dict[str, list[Run]]
@@ -68,7 +68,7 @@ def sweep(
     """Train one seed for each value of a setting, and put the plots on a slider, on one scale."""
     variants = {value: trainers_for(value) for value in values}
     trainers = {(v, label): trainer for v in variants for label, trainer in variants[v].items()}
-    runs = _train_behind_a_line(trainers, score, default_seeds(1))
+    runs = train_all(trainers, score, default_seeds(1))
     trained = {v: {label: runs[v, label] for label in variants[v]} for v in variants}
     figures = {
         value: figure_of_runs(results, goal, None, None, curve_levels, log_scale, height=3.2)
@@ -82,10 +82,17 @@ def sweep(
 
 
 def train_all(
-    trainers: Mapping[str, Trainer], score: Score, seeds: Sequence[int] | None = None
-) -> Results:
-    """Train and score every trainer on the same seeds, behind a line that says how far it is."""
-    return _train_behind_a_line(trainers, score, default_seeds() if seeds is None else seeds)
+    trainers: Mapping[Name, Trainer], score: Score, seeds: Sequence[int] | None = None
+) -> dict[Name, list[Run]]:
+    """Train and score every trainer on the same seeds, and show only a line of progress."""
+    seeds = default_seeds() if seeds is None else seeds
+    with _progress_line() as show:
+
+        def report(so_far: dict[Name, list[Run]]) -> None:
+            done = sum(run.iterations[-1] / run.length for runs in so_far.values() for run in runs)
+            show(done / (len(trainers) * len(seeds)))
+
+        return _train(trainers, score, seeds, report)
 
 
 def failures_of(
@@ -94,19 +101,15 @@ def failures_of(
     columns: Sequence[str],
     seeds: Sequence[int],
 ) -> dict[str, dict[str, list[bool]]]:
-    """What `plot_matrix` draws: `fails(row, column, seed)` for each row, column and seed."""
-
-    def trainer_for(row: str) -> Trainer:
-        def trainer(seed: int) -> Iterator[Snapshot]:
-            failed = Agent()
-            for i, column in enumerate(columns):
-                setattr(failed, column, fails(row, column, seed))
-                yield Snapshot(failed, i, len(columns), {})
-
-        return trainer
-
-    runs = train_all({row: trainer_for(row) for row in rows}, lambda failed: 0.0, seeds)
-    return {r: {c: [getattr(run.agent, c) for run in runs[r]] for c in columns} for r in rows}
+    """Call `fails(row, column, seed)` on each combination, and return what `plot_matrix` draws."""
+    results: dict[str, dict[str, list[bool]]] = {r: {c: [] for c in columns} for r in rows}
+    with _progress_line() as show, unvalidated():
+        for done, (seed, row) in enumerate(product(seeds, rows)):
+            show(done / (len(seeds) * len(rows)))
+            with own_random_state(seed):
+                for column in columns:
+                    results[row][column].append(fails(row, column, seed))
+    return results
 
 
 def train_yours(verdict: object, trainer: Trainer, score: Score, goal: Goal) -> Picture | None:
@@ -126,18 +129,6 @@ def train_yours(verdict: object, trainer: Trainer, score: Score, goal: Goal) -> 
     return picture
 
 
-def _train_behind_a_line(
-    trainers: Mapping[Name, Trainer], score: Score, seeds: Sequence[int]
-) -> dict[Name, list[Run]]:
-    with _status() as say:
-
-        def report(so_far: dict[Name, list[Run]]) -> None:
-            done = sum(run.iterations[-1] / run.length for runs in so_far.values() for run in runs)
-            say(f"Training: {done / (len(trainers) * len(seeds)):.0%}")
-
-        return _train(trainers, score, seeds, report)
-
-
 def _train(
     trainers: Mapping[Name, Trainer],
     score: Score,
@@ -154,22 +145,17 @@ def _train(
     for seed in seeds:  # seed by seed, so that the contrast shows early
         for name, trainer in trainers.items():
             # A run must not depend on the runs before it, or change the next cell's random numbers.
-            with torch.random.fork_rng(devices=[]):
-                torch.default_generator.manual_seed(seed)
+            with own_random_state(seed):
                 finished[name].append(run_seed(trainer, score, seed, partial(report, name)))
     return finished
 
 
 @contextmanager
-def _status() -> Iterator[Callable[[str], None]]:
-    """A line of text that is empty again afterwards, whatever happens."""
+def _progress_line() -> Iterator[Callable[[float], None]]:
+    """Give a function that shows the fraction done. The line is emptied afterwards."""
     output = display({"text/plain": ""}, raw=True, display_id=True)
-
-    def say(text: str) -> None:
-        if output:
-            output.update({"text/plain": text}, raw=True)
-
+    update = output.update if output else lambda *_, **__: None  # there is none outside IPython
     try:
-        yield say
+        yield lambda done: update({"text/plain": f"Training: {done:.0%}"}, raw=True)
     finally:
-        say("")
+        update({"text/plain": ""}, raw=True)

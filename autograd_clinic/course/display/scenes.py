@@ -39,6 +39,16 @@ class Scene:
     in_turn: bool = False  # an episode is one step, so the copies play one after another
 
 
+def _starting_in(task: type[BatchedEnv], states: list) -> Callable[[Device], BatchedEnv]:
+    def start(device: Device) -> BatchedEnv:
+        env = task(len(states), device)
+        env.state = torch.tensor(states, device=device)
+        env.obs = env.observe(env.state)
+        return env
+
+    return start
+
+
 def _cart(canvas: Canvas, episodes: list[Batch], colour: str) -> None:
     (steps,) = episodes
     position, _, angle, _ = steps.next_obs[-1].tolist()
@@ -62,13 +72,6 @@ def _cart_outcome(episodes: list[Batch]) -> str:
     return f"{'left the track' if is_off else 'tipped over'} after {len(steps)} steps"
 
 
-def _hanging(device: Device) -> BatchedEnv:
-    env = Pendulum(1, device)
-    env.state = torch.tensor([[math.pi, 0.0]], device=device)
-    env.obs = env.observe(env.state)
-    return env
-
-
 def _pendulum(canvas: Canvas, episodes: list[Batch], colour: str) -> None:
     tips = [(160 - 66 * sin, 112 - 66 * cos) for cos, sin, _ in episodes[0].next_obs.tolist()]
     canvas.disc((160, 46), 13, GREEN)
@@ -78,13 +81,6 @@ def _pendulum(canvas: Canvas, episodes: list[Batch], colour: str) -> None:
     canvas.line([(160, 112), tips[-1]], colour, 7)
     canvas.disc(tips[-1], 9, colour)
     canvas.disc((160, 112), 5, INK)
-
-
-def _every_start(device: Device) -> BatchedEnv:
-    env = GridWorld(CELLS.count("."), device)
-    env.state = env.starts.unsqueeze(1)
-    env.obs = env.observe(env.state)
-    return env
 
 
 def _maze(canvas: Canvas, episodes: list[Batch], colour: str) -> None:
@@ -165,13 +161,6 @@ def _sites(canvas: Canvas, episodes: list[Batch], colour: str) -> None:
         canvas.text(place, facility, bold=True)
 
 
-def _every_guest(device: Device) -> BatchedEnv:
-    env = Tips(GUESTS, device)
-    env.state = torch.arange(GUESTS, device=device).unsqueeze(1)
-    env.obs = env.observe(env.state)
-    return env
-
-
 def _guests(canvas: Canvas, episodes: list[Batch], colour: str) -> None:
     """A bar for each guest's bill, with the tip on top of it."""
     for steps in episodes:
@@ -202,14 +191,16 @@ SCENES: dict[type[BatchedEnv], Scene] = {
         20, (0, 0, 0, 0, 0, 0),
     ),
     Pendulum: Scene(
-        _hanging, _pendulum, lambda episodes: f"return {episodes[0].reward.sum():.0f}",
+        _starting_in(Pendulum, [[math.pi, 0.0]]), _pendulum,
+        lambda episodes: f"return {episodes[0].reward.sum():.0f}",
         ("the cosine and sine of the angle, and the spin",
          "turns a motor, with a torque from -2 to 2: too weak to lift the pendulum in one go",
          "about 0 a step when upright and -10 when hanging, for 200 steps"),
         50, (2,) * 3,
     ),
     GridWorld: Scene(
-        _every_start, _maze, _maze_outcome,
+        _starting_in(GridWorld, [[cell] for cell, kind in enumerate(CELLS) if kind == "."]),
+        _maze, _maze_outcome,
         ("which of the 25 cells it is in; it starts in a random one",
          "steps up, right, down or left",
          "1 for reaching the goal, which ends the episode, and 0 for any other step"),
@@ -231,7 +222,7 @@ SCENES: dict[type[BatchedEnv], Scene] = {
         400, (0,) * 9,
     ),
     Tips: Scene(
-        _every_guest, _guests, _guests_outcome,
+        _starting_in(Tips, [[guest] for guest in range(GUESTS)]), _guests, _guests_outcome,
         ("which of twelve guests has come in",
          "serves one of the dishes A to D, which ends the episode",
          "the guest's bill, from 0 to 20 whatever the dish, and a tip of 1 for their favourite"),

@@ -4,15 +4,14 @@ Every result is in the output itself, so these need no kernel, and a saved noteb
 Where scripts are stripped, as in a notebook that is not yet trusted, they are a list of folds.
 """
 
-import base64
 import html
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from autograd_clinic.course.display.graphs import Case, Update
 from autograd_clinic.course.display.variants import effect_and_graph
 from autograd_clinic.diagnosis import Picture
+from helpers.training.runs import Case, Update
 
 Setting = TypeVar("Setting")
 
@@ -71,7 +70,7 @@ def switch_between(variants: Mapping[str, Update], case: Case) -> Page:
         words.append(f"{name}. {_words(graph)}")
     buttons = "".join(
         f'<label style="margin-right:1.5em"><input type="radio" name="choice" value="{i}"'
-        f"{' checked' * (i == 0)}> {html.escape(name)}</label> "
+        f"{'' if i else ' checked'}> {html.escape(name)}</label> "
         for i, name in enumerate(variants)
     )
     return _switch(buttons, folds, words)
@@ -79,7 +78,7 @@ def switch_between(variants: Mapping[str, Update], case: Case) -> Page:
 
 def _switch(controls: str, folds: Mapping[str, str], words: list[str]) -> Page:
     body = "".join(
-        f"<details{' open' * (i == 0)}><summary>{html.escape(label)}</summary>{markup}</details>"
+        f"<details{'' if i else ' open'}><summary>{html.escape(label)}</summary>{markup}</details>"
         for i, (label, markup) in enumerate(folds.items())
     )
     return Page(
@@ -94,9 +93,6 @@ def _words(result: Any) -> str:
 
 
 def _markup(result: Any) -> str:
-    if not isinstance(result, Picture):
-        return f"<pre>{html.escape(str(result))}</pre>"
-    return (
-        f'<img src="data:image/png;base64,{base64.b64encode(result.png).decode()}" '
-        f'width="{result.width}" alt="{html.escape(result.description)}">'
-    )
+    if isinstance(result, Picture):
+        return result.as_html()
+    return f"<pre>{html.escape(str(result))}</pre>"

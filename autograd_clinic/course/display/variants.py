@@ -4,15 +4,16 @@ import math
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from autograd_clinic.course.display.figures import new_figure, to_picture
-from autograd_clinic.course.display.graphs import Case, Update, marked_graph
+from autograd_clinic.course.display.graphs import marked_graph
 from autograd_clinic.course.messages import short_form
 from autograd_clinic.diagnosis import Picture
-from helpers.training.runs import flat, weights_by_part
+from helpers.training.runs import Case, Update, flat, weights_by_part
 
 # Adam would magnify rounding error into a step, but it is no gradient to speak of.
 ROUNDING = 1e-6
@@ -123,12 +124,7 @@ def gradient_table(
             is_right = effect.matches(reference)
             cell(row, len(parts), 1, "✓ yes" if is_right else "✗ no", RIGHT if is_right else WRONG)
             lines[-1] += " (correct)" if is_right else " (wrong)"
-    middles = [column + 0.5 for column in range(len(headings))]
-    axes.set_xticks(middles, headings, weight="bold", parse_math=False)
-    axes.set_yticks(range(len(rows)), [name for name, _ in rows], parse_math=False)
-    axes.set(xlim=(0, len(headings)), ylim=(len(rows) - 0.5, -0.5))
-    axes.tick_params(length=0, labeltop=True, labelbottom=False, labelsize=11)
-    axes.spines[:].set_visible(False)
+    _label_table(axes, [name for name, _ in rows], headings, labelsize=11)
     return to_picture(figure, "\n".join(lines))
 
 
@@ -144,14 +140,17 @@ def plot_matrix(failures: Mapping[str, Mapping[str, Sequence[bool]]]) -> Picture
             text = f"fails {sum(runs)} of {len(runs)}" if any(runs) else "passes"
             axes.barh(row, 1, left=column, height=1, color=colour, edgecolor="white", lw=2)
             axes.text(column + 0.5, row, text, ha="center", va="center")
-    axes.set_xticks(
-        [x + 0.5 for x in range(len(columns))], columns, weight="bold", parse_math=False
-    )
-    axes.set_yticks(range(len(failures)), list(failures), parse_math=False)
-    axes.set(xlim=(0, len(columns)), ylim=(len(failures) - 0.5, -0.5))
-    axes.tick_params(length=0, labeltop=True, labelbottom=False)
-    axes.spines[:].set_visible(False)
+    _label_table(axes, list(failures), columns)
     return to_picture(figure, f"Which of {', '.join(columns)} fail for: {'; '.join(failures)}.")
+
+
+def _label_table(axes: Any, rows: list[str], columns: list[str], **options: Any) -> None:
+    middles = [column + 0.5 for column in range(len(columns))]
+    axes.set_xticks(middles, columns, weight="bold", parse_math=False)
+    axes.set_yticks(range(len(rows)), rows, parse_math=False)
+    axes.set(xlim=(0, len(columns)), ylim=(len(rows) - 0.5, -0.5))
+    axes.tick_params(length=0, labeltop=True, labelbottom=False, **options)
+    axes.spines[:].set_visible(False)
 
 
 def _entry(effect: Effect, part: str, reference: Effect | None) -> tuple[str, str]:

@@ -1,7 +1,9 @@
 """The checks for "Your turn"."""
 
 from collections.abc import Callable
+from functools import cache
 
+from autograd_clinic.course.catalogue import LESSONS
 from autograd_clinic.course.exercises import (
     clinic,
     data,
@@ -16,6 +18,8 @@ from autograd_clinic.course.exercises.checking import Exercise
 from autograd_clinic.course.exercises.outcome import seeded
 from autograd_clinic.course.exercises.value_based import mystery_loss
 from autograd_clinic.course.exercises.verdict import Verdict
+from autograd_clinic.course.loader import load_lesson
+from autograd_clinic.diagnosis import notebooks_folder
 from helpers.envs import Batch
 from helpers.training.runs import Agent
 
@@ -62,7 +66,13 @@ def case(exercise: str) -> tuple[Agent, Batch]:
     return seeded(_find(exercise).case)
 
 
+@cache
 def _find(name: str) -> Exercise | own_checks.OwnCheck:
-    if name not in _EXERCISES:
+    """Return the exercise's check. By default, that compares with the lesson's own `update`."""
+    if name in _EXERCISES:
+        return _EXERCISES[name]
+    files = {entry.number: entry.file_name for entry in LESSONS}
+    if name not in files:
         raise ValueError(f"there is no exercise {name!r}; there are {', '.join(_EXERCISES)}")
-    return _EXERCISES[name]
+    lesson = load_lesson(notebooks_folder() / files[name])
+    return Exercise(lesson.tiny_case, lambda agent, batch, _: lesson.update(agent, batch))

@@ -1,18 +1,18 @@
 """A patient's chart: its curves beside a healthy agent's, or the traceback that it ends in."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
-from itertools import dropwhile
-from traceback import extract_tb
 
 import torch
 
 from autograd_clinic.course.display.curves import plot_runs
 from autograd_clinic.course.display.errors import print_traceback
-from autograd_clinic.course.exercises import wards
 from autograd_clinic.course.exercises.clinic import ADMISSIONS
+from autograd_clinic.course.exercises.verdict import calls_from
+from autograd_clinic.course.exercises.wards import Ward
 from autograd_clinic.diagnosis import Picture
-from helpers.training.runs import POINTS_PER_CURVE, Run, seeds, unvalidated
+from helpers.envs import Batch
+from helpers.training.runs import Run, Snapshot, own_random_state, seeds, unvalidated
 
 _on_arrival: dict[tuple[str, int], Run | None] = {}  # None for a patient that crashed
 
@@ -26,9 +26,7 @@ def chart(patient: str, update: Callable[..., object]) -> Picture | None:
         run = train(patient, update, seed)
     except Exception as error:
         _on_arrival.setdefault((patient, seed), None)
-        file = getattr(getattr(update, "__code__", None), "co_filename", "")
-        calls = extract_tb(error.__traceback__)
-        print_traceback(error, dropwhile(lambda call: call.filename != file, calls))
+        print_traceback(error, calls_from(update, error))
         return None
     first = _on_arrival.setdefault((patient, seed), run)
     runs = {"a healthy agent": healthy(patient, seed), "on arrival": first}
@@ -43,23 +41,25 @@ def healthy(patient: str, seed: int) -> Run:
 
 @unvalidated()
 def train(patient: str, update: Callable[..., object], seed: int) -> Run:
-    admission = ADMISSIONS[patient]
-    with torch.random.fork_rng(devices=[]), torch.enable_grad():
-        torch.default_generator.manual_seed(seed)
-        ward = admission.ward(seed)
+    spec = ADMISSIONS[patient]
+    with own_random_state(seed), torch.enable_grad():
+        ward = spec.ward(seed)
         run = Run(seed, ward.agent, length=ward.iterations)
-
-        def note(i: int) -> None:
-            if (i + 1) % (ward.iterations // POINTS_PER_CURVE) == 0:
-                run.iterations.append(i + 1)
-                for label, measure in ward.measures.items():
-                    run.curves.setdefault(label, []).append(float(measure()))
-
-        if admission.has_the_loop:
-            update(ward.agent, wards.rounds(ward, note))
+        if spec.has_the_loop:
+            update(ward.agent, _batches(ward, run))
         else:
-            for batch in wards.rounds(ward, note):
+            for batch in _batches(ward, run):
                 update(ward.agent, batch)
     if not run.curves:
         raise ValueError("the patient returned before it had gone through `rounds`")
     return run
+
+
+def _batches(ward: Ward, run: Run) -> Iterator[Batch]:
+    """Yield each batch, and measure after it. A patient's own autocast must not reach this code."""
+    for i in range(ward.iterations):
+        with torch.autocast("cpu", enabled=False):
+            batch = ward.next_batch(i)
+        yield batch
+        with torch.autocast("cpu", enabled=False):
+            run.add_point(Snapshot(ward.agent, i, ward.iterations, dict(ward.measures)))

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import smooth_l1_loss
 
-from autograd_clinic.course.exercises.outcome import ROUNDING, Case, Outcome, Update, outcome_of
+from autograd_clinic.course.exercises.outcome import ROUNDING, Outcome, outcome_of
 from autograd_clinic.course.exercises.verdict import LOOK_FIRST, Verdict, raised
 from helpers.envs import Batch
-from helpers.training.runs import Agent
+from helpers.training.runs import Agent, Case, Update
 
 REPLACED = "`agent.{}` was replaced. Change its numbers in place, and keep the tensors."
 LEFT_FROZEN = "The step is right, but `agent.{}` stays frozen, so its own step would fail."
@@ -44,6 +44,9 @@ class Style:
         optimizer.step()
 
 
+PLAIN = Style(frozenset(), epochs=1)
+
+
 @dataclass(frozen=True)
 class Exercise:
     """The flags within one group of `choices` or of `mistakes` exclude each other."""
@@ -56,7 +59,7 @@ class Exercise:
     refresh: Update | None = None
     trained_elsewhere: str = ""  # a part that another step trains, so it must not be left frozen
     last_demand: Callable[[Update], str] = lambda update: ""  # what gradients cannot show
-    is_in_the_clinic: bool = False  # where a verdict says only which network is wrong
+    names_mistakes: bool = True  # if not, a verdict says only which network is wrong
 
     def check(self, update: Update, is_first: bool = False) -> Verdict:
         try:
@@ -76,7 +79,7 @@ class Exercise:
             return Verdict(True, "Your update moves the weights as it should.")
         if is_first:
             return Verdict(False, f"Your update runs, but does not do what is asked. {LOOK_FIRST}")
-        explain = self._wrong_parts if self.is_in_the_clinic else self._explain
+        explain = self._explain if self.names_mistakes else self._wrong_parts
         return Verdict(False, explain(outcome))
 
     @property

@@ -9,7 +9,6 @@ from torch.distributions import Normal
 
 from autograd_clinic.course.exercises import language_models, wards
 from autograd_clinic.course.exercises.cases import (
-    GAMMA,
     Patient,
     actor_critic,
     as_just_played,
@@ -19,23 +18,16 @@ from autograd_clinic.course.exercises.cases import (
     sgd,
     transitions,
 )
-from autograd_clinic.course.exercises.checking import LOSSES, Exercise, Style
+from autograd_clinic.course.exercises.checking import LOSSES, PLAIN, Exercise, Style
 from autograd_clinic.course.exercises.data import rollout_case
 from autograd_clinic.course.exercises.outcome import seeded
 from autograd_clinic.course.exercises.own_checks import Check, OwnCheck
 from autograd_clinic.course.exercises.policy_gradient import SCALINGS, a2c
+from autograd_clinic.course.exercises.value_based import dqn
 from helpers.envs import Batch, CartPole, Pendulum
 from helpers.models import MLP, GaussianActor, TwinCritic
 from helpers.training.rollout import lambda_returns
 from helpers.training.runs import Agent, flat, weights_by_part
-
-PLAIN = Style(frozenset(), epochs=1)
-
-
-def _dqn(agent: Agent, batch: Batch, style: Style) -> None:
-    then = agent.target(batch.next_obs).amax(1).detach() * ~batch.terminated
-    error = picked(agent.online(batch.obs), batch.action) - batch.reward - GAMMA * then
-    style.descend(agent.optimizer, online=style.regression(error))
 
 
 def _ppo_case() -> tuple[Agent, Batch]:
@@ -119,11 +111,11 @@ def _admit(ward: Callable[[int], wards.Ward], check: Exercise, epochs: int = 1) 
     def healthy(agent: Agent, batch: Batch) -> None:
         check.reference(agent, batch, replace(PLAIN, epochs=epochs))
 
-    return Admission(replace(check, is_in_the_clinic=True), ward, healthy)
+    return Admission(replace(check, names_mistakes=False), ward, healthy)
 
 
 _A2C = _admit(wards.actor_critic, Exercise(actor_critic, a2c, (LOSSES, SCALINGS)))
-_DQN = _admit(wards.dqn, Exercise(online_and_target, _dqn, (LOSSES,)))
+_DQN = _admit(wards.dqn, Exercise(online_and_target, dqn, (LOSSES,)))
 _LOOP = OwnCheck(
     _try_loop,
     _loop_case,

@@ -6,11 +6,11 @@ from itertools import product
 import torch
 from torch import Tensor
 
-from autograd_clinic.course.exercises.cases import Patient, picked, sgd, transitions
+from autograd_clinic.course.exercises.cases import Patient, sgd, transitions
 from autograd_clinic.course.exercises.checking import LOSSES, Exercise, Style
 from autograd_clinic.course.exercises.outcome import seeded
 from autograd_clinic.course.exercises.own_checks import Check, OwnCheck
-from autograd_clinic.course.exercises.value_based import MASKS, masked_target
+from autograd_clinic.course.exercises.value_based import MASKS, dqn
 from helpers.envs import Batch, CartPole
 from helpers.models import MLP
 from helpers.training.rollout import collect, sampling
@@ -29,12 +29,7 @@ def _ends_case() -> tuple[Agent, Batch]:
 
 
 def _ends(agent: Agent, batch: Batch, style: Style) -> None:
-    with torch.no_grad():
-        chooser = agent.online if "double" in style else agent.target
-        then = picked(agent.target(batch.next_obs), chooser(batch.next_obs).argmax(1))
-    target = masked_target(batch, then, style, GAMMA**batch.steps)
-    error = picked(agent.online(batch.obs), batch.action) - target
-    style.descend(agent.optimizer, online=style.regression(error))
+    dqn(agent, batch, style, discount=GAMMA**batch.steps)
 
 
 ENDS = Exercise(

@@ -8,10 +8,10 @@ from torch import Tensor, nn
 
 from autograd_clinic.course.exercises.cases import Patient, picked, sgd
 from autograd_clinic.course.exercises.checking import Exercise, Style
-from autograd_clinic.course.exercises.outcome import Update, seeded
+from autograd_clinic.course.exercises.outcome import seeded
 from helpers.envs import Batch
 from helpers.language import DIGITS, LanguageModel, Model, ReverseDigits, add_adapters, generate
-from helpers.training.runs import Agent
+from helpers.training.runs import Agent, Update
 
 GROUP = 8
 
@@ -33,7 +33,7 @@ def adapted_model() -> LanguageModel:
 
 
 def log_probs(logits: Tensor, tokens: Tensor, style: Style) -> Tensor:
-    start = DIGITS + ("unshifted" in style) - ("shifted twice" in style)
+    start = DIGITS + (1 if "unshifted" in style else -1 if "shifted twice" in style else 0)
     return picked(logits[:, start : start + DIGITS].log_softmax(-1), tokens[:, -DIGITS:])
 
 
@@ -56,7 +56,8 @@ def _still_checkpoints(update: Update) -> str:
         calls: list[None] = []
         agent.block.register_forward_pre_hook(lambda *_: calls.append(None))
         update(agent, batch)
-    return "The gradients are right, but the block is no longer checkpointed." * (len(calls) < 2)
+    ran_twice = len(calls) >= 2  # a checkpoint runs its block again in the backward pass
+    return "" if ran_twice else "The gradients are right, but the block is no longer checkpointed."
 
 
 CHECKPOINT = Exercise(
@@ -84,9 +85,9 @@ def _with_a_penalty(agent: Agent, batch: Batch, style: Style) -> None:
     log_prob = log_probs(agent.model(batch.tokens), batch.tokens, style)
     gap = log_probs(agent.reference(batch.tokens), batch.tokens, style) - log_prob
     kl = gap.exp() - gap - 1 if "k3" in style else gap.square() / 2
-    kl = kl + log_prob * ("ratio times k1" in style)
+    kl = kl + log_prob if "ratio times k1" in style else kl
     kl = -gap if "log-ratio" in style else kl.detach() if "constant" in style else kl
-    gain = log_prob * batch.advantage * ("cancels" not in style)
+    gain = 0 * log_prob if "cancels" in style else log_prob * batch.advantage
     style.descend(agent.optimizer, model=(agent.beta * kl - gain).mean())
 
 

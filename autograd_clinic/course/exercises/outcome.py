@@ -1,6 +1,5 @@
 """What an update does to a small agent's weights."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -9,11 +8,7 @@ import torch
 from torch import Tensor
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-from helpers.envs import Batch
-from helpers.training.runs import Agent, flat, weights_by_part
-
-Case = Callable[[], tuple[Agent, Any]]  # with a batch, or with an environment to play
-Update = Callable[[Agent, Batch], object]
+from helpers.training.runs import Agent, Case, Update, flat, weights_by_part
 
 # Several, so that a gradient which is never cleared shows, and looks like no other mistake.
 UPDATES = 3
@@ -72,7 +67,8 @@ def outcome_of(update: Update, case: Case, refresh: Update | None = None) -> Out
         outcome.with_gradient.add(part)
 
     def before_a_step(optimizer: torch.optim.Optimizer, *_: Any) -> None:
-        outcome.steps += turn == 0
+        if turn == 0:
+            outcome.steps += 1
         outcome.has_own_optimizer |= not any(optimizer is part for part in given)
         held = {weight for group in optimizer.param_groups for weight in group["params"]}
         for part, weights in parts.items():

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from autograd_clinic.course.exercises.cases import actor_critic, picked
-from autograd_clinic.course.exercises.outcome import Case, seeded
+from autograd_clinic.course.exercises.outcome import seeded
 from autograd_clinic.course.exercises.verdict import LOOK_FIRST, Verdict, raised
 from helpers.envs import Batch
-from helpers.training.runs import Agent
+from helpers.training.runs import Agent, Case
 
 Check = Callable[..., Any]
 OLD_GRADIENT = "the value loss, and an actor with a `.grad` left from an earlier update"
@@ -109,7 +109,8 @@ def _network_where(fault: str) -> tuple[nn.Module, Callable[[], None]]:
     network, other = (nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 1)) for _ in "ab")
     held = other if "copy" in fault else network[2] if "lacks" in fault else network
     optimizer, obs = torch.optim.SGD(held.parameters(), lr=0.1), torch.randn(8, 3)
-    obs[:, 0] *= "always 0" not in fault
+    if "always 0" in fault:
+        obs[:, 0] = 0
     network[0].requires_grad_("frozen" not in fault)
 
     def take_step() -> None:

@@ -1,5 +1,7 @@
 """The exercises on TD learning and DQN."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor, nn
 
@@ -69,15 +71,24 @@ TD = Exercise(
 )
 
 
-def _double_dqn(agent: Agent, batch: Batch, style: Style) -> None:
+def dqn(agent: Agent, batch: Batch, style: Style, discount: Tensor | float = GAMMA) -> None:
+    """The DQN update, with any of the mistakes that the exercises know."""
     with torch.set_grad_enabled("attached" in style):
-        chooser = agent.target if "not double" in style or "swapped" in style else agent.online
-        judge = agent.online if "online values" in style or "swapped" in style else agent.target
+        chooser = agent.online if "double" in style else agent.target
+        judge = agent.online if "online values" in style else agent.target
         then = picked(judge(batch.next_obs), chooser(batch.next_obs).argmax(1))
     q = agent.online(batch.obs)
     now = q.amax(1) if "no gather" in style else picked(q, batch.action)
     now = now.unsqueeze(1) if "column" in style else now
-    style.descend(agent.optimizer, online=style.regression(now - masked_target(batch, then, style)))
+    target = masked_target(batch, then, style, discount)
+    style.descend(agent.optimizer, online=style.regression(now - target))
+
+
+def _double_dqn(agent: Agent, batch: Batch, style: Style) -> None:
+    flags = (
+        {"online values"} if "swapped" in style else set() if "not double" in style else {"double"}
+    )
+    dqn(agent, batch, replace(style, flags=style.flags | flags))
 
 
 DOUBLE_DQN = Exercise(
@@ -176,11 +187,7 @@ def _soft_update_case() -> tuple[Agent, Batch]:
 def _soft_update(agent: Agent, batch: Batch, style: Style) -> None:
     if "average first" in style:
         _average(agent, style)
-    with torch.no_grad():
-        chooser = agent.online if "double" in style else agent.target
-        then = picked(agent.target(batch.next_obs), chooser(batch.next_obs).argmax(1))
-    error = picked(agent.online(batch.obs), batch.action) - batch.reward - batch.discount * then
-    style.descend(agent.optimizer, online=style.regression(error))
+    dqn(agent, batch, style)
     if "average first" not in style:
         _average(agent, style)
 

@@ -1,8 +1,9 @@
 """What a check says."""
 
 from dataclasses import dataclass
+from itertools import dropwhile
 from pathlib import Path
-from traceback import extract_tb
+from traceback import FrameSummary, extract_tb
 
 from autograd_clinic.course.messages import short_form
 from autograd_clinic.diagnosis import cell_name
@@ -32,12 +33,17 @@ def raised(error: Exception, function: object) -> str:
     short = short_form(error)
     text = f"... {short} ..." if short else (str(error).splitlines() or [""])[0]
     sentence = f"raised {_code(f'{type(error).__name__}: {text}')}"
+    if not (calls := calls_from(function, error)):
+        return f"{sentence}."
+    last = next(call for call in reversed(calls) if call.filename == calls[0].filename)
+    place = f"{cell_name(last.filename) or Path(last.filename).name}, line {last.lineno}"
+    return f"{sentence} at {place}: {_code(last.line)}." if last.line else f"{sentence} at {place}."
+
+
+def calls_from(function: object, error: Exception) -> list[FrameSummary]:
+    """Return the error's traceback, from the cell or file of the learner's `function` on."""
     file = getattr(getattr(function, "__code__", None), "co_filename", "")
-    for frame in reversed(extract_tb(error.__traceback__)):
-        if frame.filename == file:
-            place = f"{cell_name(file) or Path(file).name}, line {frame.lineno}"
-            return f"{sentence} at {place}{f': {_code(frame.line)}' if frame.line else ''}."
-    return f"{sentence}."
+    return list(dropwhile(lambda call: call.filename != file, extract_tb(error.__traceback__)))
 
 
 def _code(text: str) -> str:

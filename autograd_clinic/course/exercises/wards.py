@@ -1,8 +1,8 @@
 """Where the clinic's patients train. A ward plays, and the patient does the learning."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from copy import deepcopy
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,6 +10,7 @@ from torch.distributions import Categorical, Normal
 from torch.nn.functional import mse_loss
 
 from autograd_clinic.course.exercises.cases import Patient, standardised
+from autograd_clinic.course.exercises.checking import PLAIN
 from autograd_clinic.course.exercises.language_models import adapted_model, groups
 from helpers import training
 from helpers.envs import Batch, CartPole, LaneDriving, Pendulum
@@ -72,7 +73,7 @@ def ppo(seed: int) -> Ward:
         error = batch.returns - critic(batch.obs)[:, 0].detach()
         batch.log_prob, batch.advantage = log_prob(), standardised(error)
         for _ in range(3):
-            _descend(critic_optimizer, mse_loss(critic(batch.obs)[:, 0], batch.returns))
+            PLAIN.descend(critic_optimizer, critic=mse_loss(critic(batch.obs)[:, 0], batch.returns))
         return batch
 
     def change() -> Tensor:
@@ -116,7 +117,7 @@ def sac(seed: int) -> Ward:
         with torch.no_grad():
             later = target(batch.next_obs, act(batch.next_obs)).amin(0)
             goal = 0.3 * batch.reward - 0.1 * action[:, 0].square() + 0.97 * later
-        _descend(critic_optimizer, (critic(batch.obs, action) - goal).square().mean())
+        PLAIN.descend(critic_optimizer, critic=(critic(batch.obs, action) - goal).square().mean())
         training.soft_update(target, critic, 0.1)
         return batch
 
@@ -151,19 +152,3 @@ def with_a_reference(seed: int) -> Ward:
 
     agent = Patient(model=model, reference=reference, beta=0.4, optimizer=optimizer)
     return _language(agent, 200, **{"KL from the reference": distance})
-
-
-def rounds(ward: Ward, note: Callable[[int], None]) -> Iterator[Batch]:
-    """The patient's own code runs between these, perhaps under autocast, which is not for them."""
-    for i in range(ward.iterations):
-        with torch.autocast("cpu", enabled=False):
-            batch = ward.next_batch(i)
-        yield batch
-        with torch.autocast("cpu", enabled=False), torch.no_grad():
-            note(i)
-
-
-def _descend(optimizer: Any, loss: Tensor) -> None:
-    optimizer.zero_grad()
-    loss.backward()
-    optimizer.step()

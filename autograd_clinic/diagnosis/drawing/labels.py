@@ -106,4 +106,4 @@ def evidence(rows: tuple[tuple[str, ...], ...], ink: str, heading: str) -> list[
         )
         for number, texts in enumerate(rows)
     ]
-    return [cell(table(lines, padding=3, look={"bgcolor": "white"}))] * bool(rows)
+    return [cell(table(lines, padding=3, look={"bgcolor": "white"}))] if rows else []

@@ -159,8 +159,8 @@ def twins_in(before: Diagram, after: Diagram) -> dict[Box, Box]:
         lambda box: (name(box), text(box)),
         lambda box: (name(box), assigned(box.site)),
         lambda box: (name(box), bool(box.weights or box.is_data)),
-        lambda box: ("network" * bool(box.network), assigned(box.site)),
-        lambda box: (name(box), box.site.function * box.site.source.startswith("return ")),
+        lambda box: (box.network is not None, assigned(box.site)),
+        lambda box: (name(box), box.site.source.startswith("return "), box.site.function),
     ]
     twins: dict[Box, Box] = {}
     ends = ends_of(before) | ends_of(after)

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from autograd_clinic.diagnosis.drawing.focus import Counterpart
 from autograd_clinic.diagnosis.drawing.inks import GREEN, INK
 from autograd_clinic.diagnosis.drawing.labels import row
-from autograd_clinic.diagnosis.drawing.naming import listing, name_of
+from autograd_clinic.diagnosis.drawing.naming import name_of
 from autograd_clinic.diagnosis.drawing.notes import describe_data, draw_shapes
 from autograd_clinic.diagnosis.drawing.pen import NUMBERS, Pen
 from autograd_clinic.diagnosis.drawing.sketch import END
 from autograd_clinic.diagnosis.facts.marks import Style
+from autograd_clinic.diagnosis.facts.text import listing
 
 
 def cut(pen: Pen) -> None:
@@ -91,7 +92,7 @@ def alias(pen: Pen) -> None:
     boxes = {box.network: box for box in pen.targets() if box.network}
     weights = [weight for network in boxes for weight in network.weights]
     if len(boxes) > 1 and len(set(weights)) == len(weights):
-        names = listing(sorted(map(name_of, boxes.values())))
+        names = listing(sorted(map(name_of, boxes.values())), 3)
         count = "TWO" if len(boxes) == 2 else len(boxes)
         pen.note(f"{count} NETWORKS", f"{names} each have their own weights")
         pen.point_at(boxes.values())

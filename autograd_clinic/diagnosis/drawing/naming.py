@@ -1,7 +1,6 @@
 """What to call things in a picture."""
 
 import re
-from collections.abc import Iterable
 from itertools import takewhile
 
 from autograd_clinic.diagnosis.drawing.boxes import Box
@@ -48,13 +47,6 @@ def _name_at_birth(box: Box) -> str:
 def ending(name: str) -> str:
     """One run's `agent.net` is another's `net`."""
     return name.rpartition(".")[2]
-
-
-def listing(names: Iterable[str]) -> str:
-    items = list(dict.fromkeys(filter(None, names)))
-    if len(items) > 3:
-        items[2:] = [f"{len(items) - 2} more"]
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def shape_of(value: Value) -> str:

@@ -12,7 +12,6 @@ from autograd_clinic.diagnosis.drawing.labels import row
 from autograd_clinic.diagnosis.drawing.naming import (
     assigned,
     ending,
-    listing,
     name_of,
     name_of_value,
     shape_of,
@@ -24,6 +23,7 @@ from autograd_clinic.diagnosis.facts.graph import Backward, Value, Write
 from autograd_clinic.diagnosis.facts.marks import Style
 from autograd_clinic.diagnosis.facts.operations import Op
 from autograd_clinic.diagnosis.facts.sites import Site
+from autograd_clinic.diagnosis.facts.text import listing
 from autograd_clinic.diagnosis.facts.walks import graph_of, weights_in
 
 BACKWARDS = "red arrow that points up: the way that a harmful gradient takes"
@@ -36,7 +36,7 @@ def plain(pen: Pen) -> None:
 
 def cut(pen: Pen) -> None:
     cause = what_cuts(pen.mark.value) if pen.mark.value else ""
-    pen.note(pen.mark.title + f" by {cause}" * bool(cause))
+    pen.note(f"{pen.mark.title} by {cause}" if cause else pen.mark.title)
     pen.interpose(style="dashed")
 
 
@@ -44,10 +44,10 @@ def leak(pen: Pen) -> None:
     behind = pen.behind(pen.mark.value) if pen.mark.value else []
     flowing = {end for end, arrow in pen.exits().items() if arrow.flows}
     ends = [box for box in pen.diagram.boxes if pen.sketch.ids[box] in flowing]
-    source = listing(assigned(box.site) for box in ends if not box.weights)
-    networks = listing(name_of(box) for box in behind if box.weights & pen.mark.weights)
-    words = "the gradient" + f" of {source}" * bool(source) + f" flows into {networks}"
-    pen.note(pen.mark.title, words * bool(networks))
+    source = listing((assigned(box.site) for box in ends if not box.weights), 3)
+    networks = listing((name_of(box) for box in behind if box.weights & pen.mark.weights), 3)
+    gradient = f"the gradient of {source}" if source else "the gradient"
+    pen.note(pen.mark.title, f"{gradient} flows into {networks}" if networks else "")
     pen.interpose(dir="back")
     for arrow in pen.arrows_among(behind, behind):
         if arrow.flows:
@@ -186,7 +186,8 @@ def describe_data(pen: Pen) -> None:
         if box.is_data:
             value = box.values[0]
             is_alone = value.is_float and value.shape[:1] == (1,)
-            pen.sketch.say(box, "1 sample: " * is_alone + f"shape {shape_of(value)}")
+            shape = f"shape {shape_of(value)}"
+            pen.sketch.say(box, f"1 sample: {shape}" if is_alone else shape)
 
 
 def copy(pen: Pen) -> None:
@@ -196,7 +197,9 @@ def copy(pen: Pen) -> None:
     pen.note(pen.mark.title, "the loss reads the copy")
     name = ending(name_of_value(value))
     pen.sketch.drop_its_age(pen.box)
-    pen.sketch.node(pen.box).rows[:0] = pen.sketch.title(f"{name}: " * bool(name) + "the copy", RED)
+    pen.sketch.node(pen.box).rows[:0] = pen.sketch.title(
+        f"{name}: the copy" if name else "the copy", RED
+    )
     if value in backward.copies:
         pen.sketch.say(pen.box, f"is still {backward.copies[value]:.3g}", RED, bold=True)
     for box in pen.behind(value):

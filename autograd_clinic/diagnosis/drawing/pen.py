@@ -13,6 +13,7 @@ from autograd_clinic.diagnosis.facts.graph import Value
 from autograd_clinic.diagnosis.facts.marks import Mark
 from autograd_clinic.diagnosis.facts.operations import Op
 from autograd_clinic.diagnosis.facts.sites import Site
+from autograd_clinic.diagnosis.facts.text import counted
 from autograd_clinic.diagnosis.facts.walks import graph_of, walk
 
 MOST_TARGETS = 4
@@ -119,9 +120,10 @@ class Pen:
                 lines = [font(line, INK, face=labels.MONO, size=10) for line in code]
             else:
                 lines = [font(what, INK)]
-            lines += [font(effect, colour, bold=True)] * bool(effect)
+            if effect:
+                lines.append(font(effect, colour, bold=True))
             for index, line in enumerate(lines):
-                badge = cell(font(number * (index == 0), INK, bold=True), width=24)
+                badge = cell(font("" if index else number, INK, bold=True), width=24)
                 rows.append(badge + cell(line, align="left"))
         return [cell(labels.table(rows, padding=0))]
 
@@ -137,5 +139,5 @@ class Pen:
             look = {"color": INK, "arrowhead": "empty", "penwidth": "1"}
             sketch.arrows[f"optimizer{index}", sketch.ids[box]] = Arrow(True, look, "moves")
             if len(box.weights) == 1 and box.weight and box.weight.number is not None:
-                steps = f"{optimizer.steps} step" + "s" * (optimizer.steps != 1)
+                steps = counted(optimizer.steps, "step")
                 sketch.say(box, f"is {box.weight.number:.3g} after {steps}", BLUE, True)

@@ -5,6 +5,7 @@ only writes a graph's source.
 """
 
 import base64
+import html
 import io
 import os
 import struct
@@ -54,6 +55,10 @@ class Picture:
                 f"Will not write a picture over {path}. Choose a name that ends in .png."
             )
         path.write_bytes(self.png)
+
+    def as_html(self) -> str:
+        source = f"data:image/png;base64,{base64.b64encode(self.png).decode()}"
+        return f'<img src="{source}" width="{self.width}" alt="{html.escape(self.description)}">'
 
     def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, str], dict[str, Any]]:
         data = {"image/png": base64.b64encode(self.png).decode(), "text/plain": self.description}

@@ -17,9 +17,10 @@ from autograd_clinic.diagnosis.drawing.inks import (
     YELLOW,
 )
 from autograd_clinic.diagnosis.drawing.labels import MONO, cell, font, row
-from autograd_clinic.diagnosis.drawing.naming import ending, listing, name_of, was_seen_made
+from autograd_clinic.diagnosis.drawing.naming import ending, name_of, was_seen_made
 from autograd_clinic.diagnosis.facts.graph import Backward, Value
 from autograd_clinic.diagnosis.facts.sites import Site
+from autograd_clinic.diagnosis.facts.text import listing
 
 CHARACTERS_PER_LINE = 36
 END, EARLIER_END = "backward", "earlier_backward"
@@ -99,7 +100,7 @@ class Sketch:
         node.rows = [line for line in node.rows if line not in self._age(box)]
 
     def prose(self, text: str, colour: str, bold: bool = False) -> list[str]:
-        return labels.prose(text, colour, self.width + 2 * (not bold), bold)
+        return labels.prose(text, colour, self.width if bold else self.width + 2, bold)
 
     def title(self, text: str, colour: str = INK) -> list[str]:
         return [row(line, colour, True, size=12) for line in labels.wrapped(text, self.width)]
@@ -130,11 +131,11 @@ class Sketch:
             return self.title(name_of(box))
         if box.stores:
             stored = sorted(box.stores, key=lambda value: value.serial)
-            names = listing(value.name for value in stored)
+            names = listing((value.name for value in stored), 3)
             return [*self.title(f"stored: {names}" if names else "stored"), *self._line(box)]
         rows = []
         if not _is_a_line(box):
-            times = f" ({len(box.calls)} calls)" * (len(box.calls) > 1 and not box.is_merged)
+            times = f" ({len(box.calls)} calls)" if len(box.calls) > 1 and not box.is_merged else ""
             rows += self.title(name_of(box) + times)
         if self.quotes_its_line(box):
             rows += self._line(box)
@@ -156,10 +157,10 @@ class Sketch:
         else:
             rows = self.code(site, most=3 if self.half and mark is None else 4)
         is_at_fault = mark is not None and not isinstance(mark, Counterpart)
-        small = [labels.place(site)] * (is_at_fault or not self.half)
+        small = [labels.place(site)] if is_at_fault or not self.half else []
         if site.function and site.source.startswith("return "):
             small.append(f"in {ending(site.function)}()")
-        return rows + [row(" ".join(small), GREY, size=9)] * bool(small)
+        return [*rows, row(" ".join(small), GREY, size=9)] if small else rows
 
     def _site(self, box: Box) -> Site:
         """A buffer's own `stack` says less than the line that filled the buffer."""
@@ -180,14 +181,15 @@ class Sketch:
             return rows + self.prose("each call holds on to the one before", BLUE)
         if box.chain_in_graph == 1:
             return rows + self.prose("the gradient goes back through 1 call only", BLUE, True)
-        count = "all " * (box.chain_in_graph == len(box.calls)) + str(box.chain_in_graph)
-        words = f"the gradient goes back in time, through {count} calls"
+        count = box.chain_in_graph
+        how_many = f"all {count}" if count == len(box.calls) else count
+        words = f"the gradient goes back in time, through {how_many} calls"
         return [*rows, row("◄" + "─" * 16, BLUE), *self.prose(words, BLUE, True)]
 
     def _state(self, box: Box) -> list[str]:
         rows = []
         if box.weights and box.starved == box.weights:
-            elsewhere = " this way" * (not self._fed.isdisjoint(box.weights))
+            elsewhere = "" if self._fed.isdisjoint(box.weights) else " this way"
             rows += self.prose(f"gets no gradient{elsewhere}", INK)
         elif box.starved:
             rows += self.prose(
@@ -199,7 +201,7 @@ class Sketch:
         return rows
 
     def _age(self, box: Box) -> list[str]:
-        where = f" in {ending(box.site.function)}()" * bool(box.site.function)
+        where = f" in {ending(box.site.function)}()" if box.site.function else ""
         return self.prose(f"computed earlier{where}, and kept", INK) if box.is_earlier else []
 
 

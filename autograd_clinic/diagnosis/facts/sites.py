@@ -37,13 +37,16 @@ class Site:
     def in_full(self) -> str:
         notebook, place = split_cell_file(self.file)
         where = f"{self.file}:{self.line}"
-        if self.cell:  # a kernel's file name for a cell is a hash
-            where = f"{notebook}, " * (place is not None) + f"{self.cell}, line {self.line}"
-        return where + f", in {self.function}()" * bool(self.function)
+        if place is not None and self.cell:
+            where = f"{notebook}, {self.cell}, line {self.line}"
+        elif self.cell:  # a kernel's file name for a cell is a hash
+            where = f"{self.cell}, line {self.line}"
+        return f"{where}, in {self.function}()" if self.function else where
 
     def __str__(self) -> str:
         if self.cell:
-            return f"{self.cell} line {self.line}" + f" in {self.function}()" * bool(self.function)
+            where = f"{self.cell} line {self.line}"
+            return f"{where} in {self.function}()" if self.function else where
         if self.in_library:
             path = re.split(r"-packages[\\/]", self.file)[-1]
         else:

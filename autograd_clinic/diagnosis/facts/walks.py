@@ -1,6 +1,5 @@
 """Walks over recorded values. All are loops, because a graph can be deeper than Python's stack."""
 
-import itertools
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
@@ -9,11 +8,15 @@ from autograd_clinic.diagnosis.facts.graph import Value, Weight
 Item = TypeVar("Item")
 
 
-def walk(starts: Iterable[Item], onward: Callable[[Item], Iterable[Item]]) -> list[Item]:
-    """Every value that `onward` leads to, nearest first, the starts included."""
+def walk(
+    starts: Iterable[Item], onward: Callable[[Item], Iterable[Item]], most: int | None = None
+) -> list[Item]:
+    """Search breadth first from `starts`, and return all that is found, or about `most` items."""
     found = list(dict.fromkeys(starts))
     seen = set(found)
     for value in found:
+        if most is not None and len(found) >= most:
+            break
         for other in onward(value):
             if other not in seen:
                 seen.add(other)
@@ -28,8 +31,7 @@ def ancestors(*starts: Value) -> list[Value]:
 
 def nearest_ancestors(start: Value, count: int) -> list[Value]:
     """The first `count` of `ancestors(start)`, without walking the whole rollout behind them."""
-    asked = itertools.count()
-    return walk([start], lambda value: value.parents if next(asked) < count else ())[:count]
+    return walk([start], lambda value: value.parents, count)[:count]
 
 
 def graph_of(*starts: Value) -> list[Value]:

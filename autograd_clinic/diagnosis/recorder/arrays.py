@@ -39,7 +39,7 @@ def _digest(row: Array) -> tuple[int, ...]:
     """The same for `pixels` and `pixels / 255`. The odd factor keeps clear of ties in rounding."""
     with np.errstate(all="ignore"):
         levels = np.rint(row * (254.318 / (np.abs(row).max() or 1))).astype(np.int16)
-    return tuple((zlib.crc32(levels.tobytes()) * bool(levels.any())).to_bytes(DIGEST_BYTES))
+    return tuple((zlib.crc32(levels.tobytes()) if levels.any() else 0).to_bytes(DIGEST_BYTES))
 
 
 def flat_rows(thing: Any, count: int) -> Array:

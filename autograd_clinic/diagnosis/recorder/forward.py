@@ -171,7 +171,7 @@ class ForwardLog:
         tracker = self.tracker
         noted, self._about_to_change = self._about_to_change, None
         before = noted[1] if noted and noted[0] == id(target) else tracker.value_of(target, site)
-        read = inputs[op.template == "first" :]
+        read = inputs[1:] if op.template == "first" else inputs
         parents = tuple(before if t is target else tracker.value_of(t, site) for t in read)
         is_tracked = target.requires_grad if torch.is_grad_enabled() else before.attached
         value = tracker.make(target, op, site, via, parents, is_tracked and before.weight is None)

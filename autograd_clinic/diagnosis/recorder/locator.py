@@ -4,7 +4,9 @@ import os
 import re
 import sys
 import sysconfig
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import dropwhile, takewhile
 from pathlib import Path
 from types import CodeType, FrameType
 
@@ -30,6 +32,14 @@ _INSTALLED = re.compile(r"[\\/](site|dist)-packages[\\/]")
 # Marks a frame that only poses as the user's; see `stand_ins`.
 STAND_IN_ARGUMENT = "_clinic_function"
 _COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
+
+
+def stack_frames() -> Iterator[FrameType]:
+    """Yield the running frames, from the innermost outwards."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
 
 
 def is_installed(file: str) -> bool:
@@ -75,24 +85,22 @@ class Locator:
         return self.locate()[0]
 
     def locate_switch(self) -> Site:
-        """The line that is switching gradients off: a `with`, a call or a decorator."""
-        frame: FrameType | None = sys._getframe(1)
-        while frame is not None and self._learn(frame.f_code).via is not None:
+        """Return the line that is switching gradients off: a `with`, a call or a decorator."""
+        for frame in takewhile(self._is_plumbing, stack_frames()):
             code = decorated_code(frame)
             if code is not None and not is_plumbing(code.co_filename):
                 caller = self._caller(frame)
                 return self.site(code.co_filename, code.co_firstlineno, code.co_qualname, caller)
-            frame = frame.f_back
         return self.here()
 
     def locate_checkpoint(self) -> Site | None:
-        """The line that called the reentrant checkpoint which is running."""
-        frame: FrameType | None = sys._getframe(1)
-        while frame is not None and frame.f_code is not _CHECKPOINT:
-            frame = frame.f_back
-        while frame is not None and (known := self._learn(frame.f_code)).via is not None:
-            frame = frame.f_back
-        return frame and self._running(known, frame, self._caller(frame))
+        """Return the line that called the reentrant checkpoint which is running, if one is."""
+        outer = dropwhile(lambda frame: frame.f_code is not _CHECKPOINT, stack_frames())
+        frame = next(dropwhile(self._is_plumbing, outer), None)
+        return frame and self._running(self._learn(frame.f_code), frame, self._caller(frame))
+
+    def _is_plumbing(self, frame: FrameType) -> bool:
+        return self._learn(frame.f_code).via is not None
 
     def site(self, file: str, line: int, function: str, caller: Site | None = None) -> Site:
         key = file, line, caller

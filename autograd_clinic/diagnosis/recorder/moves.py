@@ -13,7 +13,7 @@ from autograd_clinic.diagnosis.facts.graph import Backward, Optimizer
 from autograd_clinic.diagnosis.facts.numbers import EarlyClip, Move
 from autograd_clinic.diagnosis.facts.sites import Site
 from autograd_clinic.diagnosis.recorder.arrays import is_readable
-from autograd_clinic.diagnosis.recorder.tracker import Tracker
+from autograd_clinic.diagnosis.recorder.tracker import Tracker, parameters_of
 
 MOST_TENSORS, NUMBERS_PER_TENSOR, MOST_MOVES, MOST_EVENTS = 32, 4096, 256, 8
 COARSE = (torch.float16, torch.bfloat16)
@@ -108,7 +108,7 @@ class MoveLog:
 
 
 def _with_gradients(optimizer: torch.optim.Optimizer) -> list[Tensor]:
-    tensors = (tensor for group in optimizer.param_groups for tensor in group["params"])
+    tensors = parameters_of(optimizer)
     return [t for t in tensors if t.grad is not None and is_readable(t) and is_readable(t.grad)]
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from autograd_clinic.diagnosis.recorder.locator import is_installed, is_plumbing
+from autograd_clinic.diagnosis.recorder.locator import is_installed, is_plumbing, stack_frames
 
 _NAMEABLE = (nn.Module, Optimizer, Tensor)
 _MOST_ITEMS, _DEEPEST = 64, 8
@@ -24,7 +24,8 @@ def names_in_scope(taken: Mapping[str, object]) -> dict[int, str]:
     """
     best: dict[int, tuple[int, str]] = {}
     for depth, name, found in _everything_in_scope():
-        depth += 3 * _DEEPEST * (taken.get(name, found) is not found)
+        if taken.get(name, found) is not found:
+            depth += 3 * _DEEPEST
         if id(found) not in best or depth < best[id(found)][0]:
             best[id(found)] = depth, name
     return {key: name for key, (_, name) in best.items()}
@@ -47,7 +48,7 @@ def _everything_in_scope() -> Iterator[tuple[int, str, Any]]:
             if not variable.startswith("_"):
                 for depth, name, found in _paths(variable, thing):
                     # `for layer in layers` would give every layer one name.
-                    yield depth + _DEEPEST * (variable in in_loops), name, found
+                    yield (depth + _DEEPEST if variable in in_loops else depth), name, found
 
 
 @lru_cache(maxsize=256)
@@ -64,17 +65,15 @@ def _loop_variables(code: CodeType) -> set[str]:
 
 
 def _scopes() -> Iterator[tuple[CodeType, list[tuple[str, Any]]]]:
-    frame: FrameType | None = sys._getframe(1)
     own_code_seen = False
-    while frame is not None:
+    for frame in stack_frames():
         file = frame.f_code.co_filename
         if is_installed(file) and own_code_seen and not is_plumbing(file):
             return  # a test runner or a kernel, above the user's code
-        # The course's own helpers call every network something like `policy`.
-        if not is_plumbing(file) and frame.f_globals.get("__package__") != "helpers.training":
+        package = sys.modules.get(frame.f_globals.get("__package__") or "")
+        if not (is_plumbing(file) or "__clinic_skip_names__" in getattr(package, "__dict__", ())):
             own_code_seen = own_code_seen or not is_installed(file)
             yield frame.f_code, [item for item in _variables(frame) if isinstance(item[0], str)]
-        frame = frame.f_back
 
 
 def _variables(frame: FrameType) -> list[tuple[Any, Any]]:

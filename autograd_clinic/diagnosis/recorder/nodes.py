@@ -10,20 +10,15 @@ from collections.abc import Iterable
 from torch import Tensor
 from torch.autograd.graph import Node
 
+from autograd_clinic.diagnosis.facts.walks import walk
+
 DEEPEST_WHOLE_GRAPH, NEAREST_NODES = 500, 2000
 
 
 def nodes_behind(tensors: Iterable[Tensor], most: int | None = NEAREST_NODES) -> list[Node]:
-    nodes = list(dict.fromkeys(t.grad_fn for t in tensors if t.grad_fn is not None))
-    seen = set(nodes)
-    for node in nodes:
-        if most is not None and len(nodes) >= most:
-            break
-        for following, _ in node.next_functions:
-            if following is not None and following not in seen:
-                seen.add(following)
-                nodes.append(following)
-    return nodes
+    """Return autograd's nodes behind the tensors, nearest first. `most=None` gives them all."""
+    starts = (tensor.grad_fn for tensor in tensors if tensor.grad_fn is not None)
+    return walk(starts, lambda node: (n for n, _ in node.next_functions if n is not None), most)
 
 
 def leaves_of(nodes: list[Node]) -> list[Tensor]:

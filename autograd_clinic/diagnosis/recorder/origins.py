@@ -7,16 +7,19 @@ the recording. The recording proves the fault; this only chooses the line to sho
 import ast
 import linecache
 import re
-import sys
 import warnings
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from types import FrameType
 
 from autograd_clinic.diagnosis.facts.cells import is_cell
 from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.recorder.locator import Locator, is_installed, is_plumbing
+from autograd_clinic.diagnosis.recorder.locator import (
+    Locator,
+    is_installed,
+    is_plumbing,
+    stack_frames,
+)
 
 # These give back the module that they are called on, or one with the same weights.
 _NO_COPY = {"to", "cpu", "cuda", "eval", "train", "float", "double", "half", "copy"}
@@ -96,12 +99,8 @@ def _same_object_as(value: ast.expr) -> str:
 
 
 def _bindings() -> Iterator[_Binding]:
-    files: dict[str, None] = {}
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None:
-        if not (is_plumbing(file := frame.f_code.co_filename) or is_installed(file)):
-            files.setdefault(file)
-        frame = frame.f_back
+    running = (frame.f_code.co_filename for frame in stack_frames())
+    files = dict.fromkeys(f for f in running if not (is_plumbing(f) or is_installed(f)))
     if any(map(is_cell, files)):  # the line may be in any cell that has run
         files = dict.fromkeys(filter(is_cell, list(linecache.cache))) | files
     for file in files:

@@ -13,6 +13,7 @@ from autograd_clinic.diagnosis.facts.operations import LAYERS, Op, named
 from autograd_clinic.diagnosis.facts.walks import nearest_ancestors
 from autograd_clinic.diagnosis.recorder.arrays import copy_of, is_readable
 from autograd_clinic.diagnosis.recorder.looks import MOST_ROWS
+from autograd_clinic.diagnosis.recorder.moves import COARSE
 from autograd_clinic.diagnosis.recorder.tracker import Tracker
 from autograd_clinic.diagnosis.recorder.window import Window
 
@@ -21,7 +22,6 @@ CONTINUOUS = {Normal: "loc", MultivariateNormal: "loc", Beta: "_dirichlet"}
 MULTINOMIAL, BERNOULLI = named("multinomial"), named("bernoulli")
 _GATHERS = (named("gather"), named("take_along_dim"))
 _GETITEM, _BINARY = named("getitem"), named("binary_cross_entropy_with_logits")
-_COARSE = (torch.float16, torch.bfloat16)
 LARGEST_TABLE = 2**24
 
 
@@ -119,7 +119,7 @@ class ProbabilityLog:
 
     def _one_hot(self, value: Value, inputs: list[Tensor]) -> None:
         table, mask = inputs if inputs[0].requires_grad else inputs[::-1]
-        source = value.parents[table is inputs[1]]
+        source = value.parents[1 if table is inputs[1] else 0]
         if mask.requires_grad or mask.shape != table.shape or not _is_a_table(source, table):
             return
         flat = mask.reshape(-1, mask.shape[-1])
@@ -145,7 +145,7 @@ class ProbabilityLog:
     ) -> None:
         flat = table.reshape(-1, table.shape[-1]).float()
         entries, totals = copy_of(flat[rows, columns]), copy_of(flat.logsumexp(1)[rows])
-        slack = 0.02 if table.dtype in _COARSE else 1e-4
+        slack = 0.02 if table.dtype in COARSE else 1e-4
         are_probs = bool(((flat.sum(1) - 1).abs().max() < slack) & (flat.min() >= 0))
         log_probs = np.log(np.maximum(entries, 1e-38)) if are_probs else entries - totals
         taken = copy_of(columns).reshape(-1, 1)
@@ -181,7 +181,7 @@ class ProbabilityLog:
         self, value: Value, tensor: Tensor, taken: Array, log_probs: Array, choices: int
     ) -> Actions:
         look = value.look if value.look and len(value.look.rows) == len(taken) else None
-        is_coarse = any(v.dtype in _COARSE for v in nearest_ancestors(value, 24))
+        is_coarse = any(v.dtype in COARSE for v in nearest_ancestors(value, 24))
         self.window.spend(taken.nbytes + log_probs.nbytes, 3)
         return Actions(
             actions=taken,

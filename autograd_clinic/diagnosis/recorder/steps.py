@@ -4,7 +4,6 @@ import gc
 from collections import defaultdict
 
 import torch
-from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from autograd_clinic.diagnosis.facts import torch_internals
@@ -16,15 +15,11 @@ from autograd_clinic.diagnosis.recorder.backward import BackwardLog, all_finite
 from autograd_clinic.diagnosis.recorder.networks import NetworkLog
 from autograd_clinic.diagnosis.recorder.origins import optimizer_line
 from autograd_clinic.diagnosis.recorder.sampling import MOST_PASSES
-from autograd_clinic.diagnosis.recorder.tracker import Tracker, single_number
+from autograd_clinic.diagnosis.recorder.tracker import Tracker, parameters_of, single_number
 
 MOST_OPTIMIZERS = 256
 # A line's tensors are worth a garbage collection once they span this many updates.
 SUSPICIOUS_UPDATES = 3
-
-
-def _tensors_of(optimizer: torch.optim.Optimizer) -> list[Tensor]:
-    return [tensor for group in optimizer.param_groups for tensor in group["params"]]
 
 
 class StepLog:
@@ -39,7 +34,7 @@ class StepLog:
         self._facts(optimizer, self.tracker.locator.here())
 
     def before_step(self, optimizer: torch.optim.Optimizer) -> None:
-        self._versions = {id(t): torch_internals.version(t) for t in _tensors_of(optimizer)}
+        self._versions = {id(t): torch_internals.version(t) for t in parameters_of(optimizer)}
         numbers = self.passes.numbers
         numbers.attempt(numbers.moves.before_step, optimizer)
 
@@ -73,7 +68,7 @@ class StepLog:
 
         step = Step(site, facts, {}, {}, [])
         sequence, moved = torch_internals.next_sequence_number(), []
-        for tensor, weight in zip(_tensors_of(optimizer), facts.weights):
+        for tensor, weight in zip(parameters_of(optimizer), facts.weights):
             weight.trainable = tensor.requires_grad
             if weight.erased and not ran_closure:  # L-BFGS uses each gradient as it comes
                 step.erased[weight] = tuple(weight.erased)
@@ -131,7 +126,7 @@ class StepLog:
             is_built = issubclass(type(thing), torch.optim.Optimizer) and "param_groups" in vars(
                 thing
             )
-            if is_built and any(id(tensor) in live for tensor in _tensors_of(thing)):
+            if is_built and any(id(tensor) in live for tensor in parameters_of(thing)):
                 facts = self._facts(thing, None)
                 if not facts.steps:
                     facts.name = self.networks.name_tensors().get(id(thing), facts.name)
@@ -142,7 +137,7 @@ class StepLog:
             facts = self._optimizers[optimizer] = Optimizer(type(optimizer).__name__, built_at)
             if len(self.tracker.recording.optimizers) < MOST_OPTIMIZERS:
                 self.tracker.recording.optimizers.append(facts)
-        tensors = _tensors_of(optimizer)
+        tensors = parameters_of(optimizer)
         facts.weights = [self.tracker.weight_of(t, built_at or UNKNOWN) for t in tensors]
         for tensor, weight in zip(tensors, facts.weights):
             weight.trainable = tensor.requires_grad

@@ -50,6 +50,10 @@ def tensors_in(items: Iterable[Any]) -> list[Tensor]:
     return found
 
 
+def parameters_of(optimizer: torch.optim.Optimizer) -> list[Tensor]:
+    return [tensor for group in optimizer.param_groups for tensor in group["params"]]
+
+
 def has_numbers(tensor: Tensor) -> bool:
     """Whether the tensor is an ordinary block of memory that can be read."""
     is_dense = tensor.layout is torch.strided and not tensor.is_nested

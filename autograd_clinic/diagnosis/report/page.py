@@ -1,6 +1,5 @@
 """The whole report as one HTML page that needs no other file."""
 
-import base64
 import html
 from collections.abc import Sequence
 
@@ -20,11 +19,7 @@ img { max-width: 100%; display: block; margin: 1em 0 }
 
 def page(summary: Summary, program: str, pictures: Sequence[Picture], notes: Sequence[str]) -> str:
     title = html.escape(f"Diagnosis of {program}")
-    images = [
-        f'<img src="data:image/png;base64,{base64.b64encode(picture.png).decode()}" '
-        f'width="{picture.width}" alt="{html.escape(picture.description)}">'
-        for picture in pictures
-    ]
+    images = ["<h2>The marked graph</h2>", *map(Picture.as_html, pictures)] if pictures else []
     return "\n".join(
         [
             f'<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n{GENERATOR}',
@@ -33,7 +28,6 @@ def page(summary: Summary, program: str, pictures: Sequence[Picture], notes: Seq
             f"<title>{title}</title>\n<style>{_STYLE}</style>\n<h1>{title}</h1>",
             summary.as_html(is_whole=True),
             *(f"<p>{html.escape(note)}</p>" for note in notes if note),
-            *["<h2>The marked graph</h2>"] * bool(images),
             *images,
             "</html>\n",
         ]

@@ -6,7 +6,7 @@ import textwrap
 from dataclasses import dataclass, field
 from typing import Any
 
-from autograd_clinic.diagnosis.facts.text import escape_control_codes
+from autograd_clinic.diagnosis.facts.text import counted, escape_control_codes
 from autograd_clinic.diagnosis.report.links import lesson_link
 from autograd_clinic.diagnosis.rules.findings import Finding, Quote
 
@@ -79,10 +79,10 @@ class Summary:
         return "No findings but the accepted ones." if self.accepted else "No findings."
 
     def _coverage(self) -> list[str]:
-        passes = _count(self.passes, "backward pass", "es")
-        lines = [f"Saw {passes} and {_count(self.steps, 'optimizer step')}."]
+        passes = counted(self.passes, "backward pass", "es")
+        lines = [f"Saw {passes} and {counted(self.steps, 'optimizer step')}."]
         if self.judged:
-            lines[0] += f" Judged {_count(self.judged_updates, 'update')}"
+            lines[0] += f" Judged {counted(self.judged_updates, 'update')}"
             is_a_sample = self.judged < self.passes and not (self.left_out or self.unseen)
             lines[0] += ", which cover every shape of graph seen." if is_a_sample else "."
             lines[0] += " Code that did not run was not checked."
@@ -141,7 +141,9 @@ def _paragraphs(finding: Finding) -> list[str]:
 def _finding_as_text(number: int, finding: Finding) -> str:
     lines = [f"{number}. {finding.kind} ({finding.level})"]
     for quote in finding.quotes:
-        lines += [f"   {quote.lead}{quote.where}", *[f"       {quote.source}"] * bool(quote.source)]
+        lines.append(f"   {quote.lead}{quote.where}")
+        if quote.source:
+            lines.append(f"       {quote.source}")
     *explanation, fix = _paragraphs(finding)
     for paragraph in (*explanation, fix):
         if paragraph is fix:
@@ -156,7 +158,7 @@ def _finding_as_text(number: int, finding: Finding) -> str:
 def _finding_as_html(finding: Finding, is_for_others: bool) -> str:
     rows = [f"<b>{finding.kind} ({finding.level})</b>"]
     for quote in finding.quotes:
-        code = f": <code>{_escaped(quote.source)}</code>" * bool(quote.source)
+        code = f": <code>{_escaped(quote.source)}</code>" if quote.source else ""
         rows.append(_escaped(quote.lead + quote.where) + code)
     rows += map(_html, _paragraphs(finding))
     rows[-2] += _table_as_html(finding.rows)
@@ -173,7 +175,7 @@ def _finding_as_html(finding: Finding, is_for_others: bool) -> str:
 def _table_as_html(rows: tuple[tuple[str, ...], ...]) -> str:
     tags = ["th", *["td"] * len(rows)]
     lines = ["".join(f"<{t}>{_escaped(text)}</{t}>" for text in row) for t, row in zip(tags, rows)]
-    return f"<table><tr>{'</tr><tr>'.join(lines)}</tr></table>" * bool(rows)
+    return f"<table><tr>{'</tr><tr>'.join(lines)}</tr></table>" if rows else ""
 
 
 def _finding_as_json(finding: Finding) -> dict[str, Any]:
@@ -181,10 +183,6 @@ def _finding_as_json(finding: Finding) -> dict[str, Any]:
     calls = [f"{quote.lead}{quote.where}." for quote in finding.quotes[1:]]
     data["message"] = " ".join([*_explanation(finding), *calls])
     return data if finding.cell is None else data | {"cell": finding.cell}
-
-
-def _count(number: int, noun: str, plural: str = "s") -> str:
-    return f"{number} {noun}{plural * (number != 1)}"
 
 
 def _escaped(text: str) -> str:

@@ -38,6 +38,12 @@ def trained_by(*values: Value) -> frozenset[Weight]:
     return frozenset(filter(is_learnable, weights_in(graph_of(*values))))
 
 
+def reached_through(graph: list[Value], weights: frozenset[Weight]) -> frozenset[Weight]:
+    """Return the other weights whose gradient goes through the layers of `weights`."""
+    layers = [value for value in graph if any(p.weight in weights for p in value.parents)]
+    return trained_by(*layers) - weights
+
+
 def operands(value: Value) -> tuple[Value, ...]:
     """The parents whose numbers are in the result, without indices and masks."""
     if value.op.indexed:

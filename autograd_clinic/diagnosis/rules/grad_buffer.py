@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from autograd_clinic.diagnosis.facts.graph import Backward, Weight
 from autograd_clinic.diagnosis.facts.recording import Step
-from autograd_clinic.diagnosis.facts.walks import graph_of, weights_in
+from autograd_clinic.diagnosis.facts.walks import graph_of
 from autograd_clinic.diagnosis.rules import words
+from autograd_clinic.diagnosis.rules.expressions import reached_through
 from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
 from autograd_clinic.diagnosis.rules.kinds import Rank
 from autograd_clinic.diagnosis.rules.roles import Run
@@ -141,9 +142,6 @@ def _given_by(backward: Backward, step: Step) -> frozenset[Weight]:
 
 
 def _trained_through(backward: Backward, step: Step, weights: frozenset[Weight]) -> set[Weight]:
-    """Other optimizers' weights that the pass reaches by way of these weights' layers."""
-    layers = [v for v in graph_of(backward.loss) if any(p.weight in weights for p in v.parents)]
-    upstream = weights_in(graph_of(*layers))
-    return {
-        other for other in upstream if other.optimizers and step.optimizer not in other.optimizers
-    }
+    """Return other optimizers' weights whose gradient goes through the layers of `weights`."""
+    upstream = reached_through(graph_of(backward.loss), weights)
+    return {w for w in upstream if w.optimizers and step.optimizer not in w.optimizers}

@@ -6,7 +6,7 @@ from autograd_clinic.diagnosis.facts.graph import Backward, Optimizer, Weight
 from autograd_clinic.diagnosis.facts.operations import Op
 from autograd_clinic.diagnosis.facts.sites import Site
 from autograd_clinic.diagnosis.rules import words
-from autograd_clinic.diagnosis.rules.expressions import calling_site, trained_by
+from autograd_clinic.diagnosis.rules.expressions import calling_site, reached_through, trained_by
 from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
 from autograd_clinic.diagnosis.rules.kinds import NO_GRADIENT_KINDS, Rank
 from autograd_clinic.diagnosis.rules.no_backward import steps_in_vain
@@ -113,7 +113,9 @@ def outside_every_optimizer(run: Run) -> Iterator[Detection]:
         if (orphans := frozenset(w for w in run.orphans(seen) if not w.written_by_hand))
     ]
     named: set[Weight] = set()
-    for seen, orphans in sorted(found, key=lambda pair: len(pair[0].passes_through(pair[1]))):
+    for seen, orphans in sorted(
+        found, key=lambda pair: len(reached_through(pair[0].graph, pair[1]))
+    ):
         backward, orphans = seen.backward, orphans - named
         optimizer = backward.next_optimizer
         if not orphans or optimizer is None or run.recording.steps_in_threads:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from autograd_clinic.diagnosis.facts.graph import Backward, Value
 from autograd_clinic.diagnosis.facts.operations import Op
 from autograd_clinic.diagnosis.facts.sites import Site
+from autograd_clinic.diagnosis.facts.text import listing
 from autograd_clinic.diagnosis.facts.walks import graph_of, walk, weights_in
 from autograd_clinic.diagnosis.rules import words
 from autograd_clinic.diagnosis.rules.expressions import (
@@ -96,11 +97,11 @@ def details(seen: Pass, shared: list[Value]) -> dict[str, object]:
     start = calling_site(first)
     clear = " Call its optimizer's `zero_grad()` just before its `backward()`."
     return {
-        "shared": words.listing(names),
-        "use": words.listing(map(str, uses)) or seen.backward.site,
+        "shared": listing(names),
+        "use": listing(map(str, uses)) or seen.backward.site,
         "behind": words.name_weights(trained_by(*shared)),
         "start": start if _stands_beside(start, seen.backward.site) else start.caller or start,
-        "clear": clear * seen.backward.met_old_gradients,
+        "clear": clear if seen.backward.met_old_gradients else "",
     }
 
 

@@ -6,7 +6,7 @@ exp(new - old)                                    a Ratio
 an action that a policy sampled                   a Draw
 """
 
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -211,11 +211,6 @@ class Pass:
     def attached_uses(self, starts: Iterable[Value]) -> list[Value]:
         """The starts, and what the graph makes of them."""
         return walk(starts, lambda v: [c for c in self.children[v] if c in self.in_graph])
-
-    def passes_through(self, weights: Collection[Weight]) -> frozenset[Weight]:
-        """The other weights that the gradient reaches by way of these weights' layers."""
-        layers = [v for v in self.graph if any(p.weight in weights for p in v.parents)]
-        return trained_by(*layers).difference(weights)
 
     def is_meant_as_constant(self, parent: Value, child: Value) -> bool:
         """Whether `child` reads `parent` as a target, an advantage or an old log-probability."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from itertools import takewhile
 
 from autograd_clinic.diagnosis.facts.graph import Value, Weight
+from autograd_clinic.diagnosis.facts.text import listing
 
 
 def name_weights(weights: Iterable[Weight]) -> str:
@@ -24,13 +25,6 @@ def name_weights(weights: Iterable[Weight]) -> str:
         families.setdefault(parts[0], []).append(parts)
     paths = [path for members in families.values() for path in _paths_for(members)]
     return "the weights of " + listing(f"`{path}`" for path in paths)
-
-
-def listing(phrases: Iterable[str]) -> str:
-    items = list(dict.fromkeys(phrases))
-    if len(items) > 4:
-        items[3:] = [f"{len(items) - 3} more"]
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def _paths_for(members: list[list[str]]) -> list[str]:

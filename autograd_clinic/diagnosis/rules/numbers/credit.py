@@ -84,7 +84,7 @@ def wrong_action(study: Study) -> Iterator[Detection | Held]:
     # A row whose next state never followed is imagined, and so is its action.
     real_steps = {
         found.term[0]: [
-            steps * leads for steps, leads in zip(found.steps, found.leads_there.tolist())
+            steps if leads else () for steps, leads in zip(found.steps, found.leads_there.tolist())
         ]
         for found in study.bellmans
         if found.leads_there.mean() > 0.5

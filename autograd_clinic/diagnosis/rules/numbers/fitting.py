@@ -47,7 +47,9 @@ def exact_fit(result: Array, *columns: Array) -> Fit | None:
         return solution, abs(design @ solution - y)
 
     generator = np.random.default_rng(0)
-    samples = (generator.permutation(len(y))[:needed] for _ in range(TRIES * (len(y) > needed)))
+    samples = (
+        generator.permutation(len(y))[:needed] for _ in range(TRIES if len(y) > needed else 0)
+    )
     for rows in (np.arange(len(y)), *samples):
         if (errors := solve(rows)[1])[rows].max() > tolerance:
             continue

@@ -111,14 +111,9 @@ def cast_to_whole_numbers(study: Study) -> Iterator[Detection]:
 def _cast_of(shown: Array, rows: Array) -> tuple[int, Array] | None:
     """How many observations a cast leaves apart, and for each row one that it may have been."""
     whole = np.trunc(shown)
-    # Of an image, only a digest is known. That of a black one is zero.
-    casts = (
-        whole,
-        whole % 256,
-        np.round(shown),
-        np.floor(shown),
-        *[0 * shown] * is_a_digest(shown),
-    )
+    casts = [whole, whole % 256, np.round(shown), np.floor(shown)]
+    if is_a_digest(shown):  # of an image, only a digest is known, and that of a black one is zero
+        casts.append(0 * shown)
     for cast in casts:
         origin = {row.tobytes(): state for state, row in enumerate(cast + 0.0)}
         for scale in (1, 255) if len(origin) <= len(shown) / 2 else ():
@@ -287,7 +282,9 @@ def overwritten_after_storing(study: Study) -> Iterator[Detection]:
 def _reuse(study: Study) -> str:
     calls = study.history.calls
     reuses = mostly(np.array([call.reuses_array for call in calls]))
-    return f" The environment at {calls[0].site} returns the same array each time." * reuses
+    return (
+        f" The environment at {calls[0].site} returns the same array each time." if reuses else ""
+    )
 
 
 def wrong_next_observation(study: Study) -> Iterator[Detection | Held]:

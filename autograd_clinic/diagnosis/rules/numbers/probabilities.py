@@ -107,7 +107,8 @@ def other_probability(study: Study) -> Iterator[Detection | Held]:
             if p.differs.mean() > (SHARE_OF_ACTIONS if p.has_states else SHARE_OF_TOKENS)
         ]
         if sum(p.differs.sum() for p in odd) < 4 or len(odd) < len(judged) / 3:
-            yield from [Held(PLAYED)] * (bool(judged) and not odd)
+            if judged and not odd:
+                yield Held(PLAYED)
             continue
         first = odd[0]
         if _excused_by_importance_weights(first):

@@ -132,7 +132,7 @@ def reversed_in_time(study: Study) -> Iterator[Detection | Held]:
             "reward": list(study.history.reward[steps]),
             "target" if series.is_target else "weight": list(series.at(steps)),
         }
-        or_sign = " A loss with the wrong sign would give the same numbers." * bool(may_be_the_sign)
+        or_sign = " A loss with the wrong sign would give the same numbers."
         yield study.found(
             BACKWARDS_RETURNS,
             site,
@@ -140,7 +140,7 @@ def reversed_in_time(study: Study) -> Iterator[Detection | Held]:
             table,
             count=len(found),
             discount=written(recursion.carry),
-            or_sign=or_sign,
+            or_sign=or_sign if may_be_the_sign else "",
         )
 
 

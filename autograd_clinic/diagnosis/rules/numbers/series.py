@@ -61,7 +61,7 @@ class Series:
         inside = ~(history.ended | history.only_resets)[steps] & (neighbours != NONE)
         columns = [self.at(neighbours), history.reward[steps]]
         states = [history.next_state[steps], history.state[steps]]
-        states += [history.state[neighbours]] * with_their_values
+        states += [history.state[neighbours]] if with_their_values else []
         for values in ({}, *self.critics):
             known = [
                 np.array([values.get(s, np.nan) for s in some.tolist()])

@@ -134,7 +134,7 @@ def _is_on(value: Value, site: Site) -> bool:
 
 def written(thing: object) -> str:
     if isinstance(thing, np.ndarray) and thing.size != 1:
-        return "[" + ", ".join(map(written, thing[:4])) + ", …" * (len(thing) > 4) + "]"
+        return "[" + ", ".join(map(written, thing[:4])) + (", …]" if len(thing) > 4 else "]")
     if isinstance(thing, (np.ndarray, np.number, float)):
         number = float(np.ravel(thing)[0]) + 0.0
         return f"{number:.0f}" if 1000 <= abs(number) < 1e7 else f"{number:.3g}"
