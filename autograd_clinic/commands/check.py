@@ -15,7 +15,7 @@ from autograd_clinic.course.catalogue import LESSONS
 from autograd_clinic.course.copies import hiding_helpers, installed_notebooks
 from autograd_clinic.diagnosis.drawing.picture import run_dot
 
-TRIAL_SECONDS = 180
+MAX_TEST_SECONDS = 180
 REINSTALL = "Install the course again, as the README says."
 
 
@@ -83,11 +83,11 @@ def widgets() -> str:
 
 
 def device() -> str:
-    return _trial()
+    return _machine_test()
 
 
 def training() -> str:
-    return _trial(str(next(p for p in installed_notebooks() if p.stem == LESSONS[0].name)))
+    return _machine_test(str(next(p for p in installed_notebooks() if p.stem == LESSONS[0].name)))
 
 
 CHECKS = {
@@ -99,19 +99,19 @@ CHECKS = {
 }
 
 
-def _trial(*arguments: str) -> str:
+def _machine_test(*arguments: str) -> str:
     """In a process of its own, as a kernel would be, so that a driver's crash is reported too."""
     if own := hiding_helpers(Path()):
         raise NotReady(
             f"your {own} hides the course's `helpers` package. Keep the notebooks in another "
             "folder, and run this there."
         )
-    command = [sys.executable, "-m", "autograd_clinic.course.trial", *arguments]
+    command = [sys.executable, "-m", "autograd_clinic.course.machine_test", *arguments]
     try:
-        done = subprocess.run(command, capture_output=True, text=True, timeout=TRIAL_SECONDS)
+        done = subprocess.run(command, capture_output=True, text=True, timeout=MAX_TEST_SECONDS)
     except subprocess.TimeoutExpired:
         raise NotReady(
-            f"it took over {TRIAL_SECONDS} s. Close other programs, or use Colab."
+            f"it took over {MAX_TEST_SECONDS} s. Close other programs, or use Colab."
         ) from None
     if done.returncode:
         last_line = (done.stderr.strip().splitlines() or ["Python crashed."])[-1]

@@ -17,9 +17,9 @@ from typing import Any
 
 from autograd_clinic.commands import CommandError, limits, notebook, outputs
 from autograd_clinic.commands.interpreter import choose_python
-from autograd_clinic.commands.supervision.channel import Settings
-from autograd_clinic.commands.supervision.supervisor import Clock, Outcome, Program, supervise
-from autograd_clinic.commands.terminal import say, tell
+from autograd_clinic.commands.supervision.status_dir import Settings
+from autograd_clinic.commands.supervision.supervisor import Clock, Program, RunResult, supervise
+from autograd_clinic.commands.terminal import print_notice, print_report
 from autograd_clinic.diagnosis.drawing.picture import GraphvizError, Picture, run_dot
 from autograd_clinic.diagnosis.report.page import page
 from autograd_clinic.diagnosis.report.summary import Summary, merge
@@ -60,32 +60,32 @@ def run(options: argparse.Namespace) -> int:
         if name.startswith("--") and name[2:].replace("-", "_") in vars(options).keys() - {
             "command"
         }:
-            tell(f"{name} comes after {script}, so it goes to the script, not to diagnose")
+            print_notice(f"{name} comes after {script}, so it goes to the script, not to diagnose")
 
     has_default_limits = options.steps is None and options.seconds is None
     steps = limits.DEFAULT_STEPS if has_default_limits else options.steps
     settings = Settings(steps, options.accept, bool(options.graph or options.html), options.loss)
     clock = Clock(options.seconds, has_default_limits)
-    outcome = supervise(program, settings, clock)
+    result = supervise(program, settings, clock)
 
-    summary = _summarise(outcome, clock)
-    say("\n".join(["", summary.as_text(), outcome.ending, *outcome.notes]))
+    summary = _summarise(result, clock)
+    print_report("\n".join(["", summary.as_text(), result.ending, *result.notes]))
     if options.json:
         outputs.write("json", options.json, f"{json.dumps(summary.as_json(), indent=2)}\n".encode())
     # Of several processes, draw the first that has a picture, and a finding if any has.
     drawn = max(
-        outcome.reports,
+        result.reports,
         key=lambda report: (bool(report["pictures"]), bool(report["summary"]["findings"])),
         default={"pictures": [], "why_no_picture": "No backward pass ran."},
     )
     if options.graph:
         _write_graph(drawn, options.graph)
     if options.html:
-        _write_page(drawn, summary, outcome.ending, Path(script).name, options.html)
+        _write_page(drawn, summary, result.ending, Path(script).name, options.html)
     if summary.findings:
         return 1
     if summary.obstacle and not sys.stdout.isatty():
-        tell(f"could not judge: {summary.obstacle}")
+        print_notice(f"could not judge: {summary.obstacle}")
     return 2 if summary.obstacle else 0
 
 
@@ -133,19 +133,19 @@ def _source_of(script: str) -> str:
     return importlib.util.decode_source(content)
 
 
-def _summarise(outcome: Outcome, clock: Clock) -> Summary:
-    summary = merge([Summary.from_data(report["summary"]) for report in outcome.reports])
-    summary.passes = sum(status.passes for status in outcome.statuses)
-    summary.steps = sum(status.steps for status in outcome.statuses)
-    if any(status.has_news for status in outcome.statuses):
+def _summarise(result: RunResult, clock: Clock) -> Summary:
+    summary = merge([Summary.from_data(report["summary"]) for report in result.reports])
+    summary.passes = sum(status.passes for status in result.statuses)
+    summary.steps = sum(status.steps for status in result.statuses)
+    if any(status.has_unreported for status in result.statuses):
         summary.unseen.append("the last backward passes, because the process ended without notice")
     more_time = "Give it more time with --seconds, or shorten the warm-up."
-    if outcome.failed and not summary.obstacle:
+    if result.failed and not summary.obstacle:
         summary.obstacle = (
             "the script failed, and no finding explains why. Check that it runs under `python`. "
             "If it fails only here, because a write was refused, pass --allow-writes DIR."
         )
-    elif outcome.was_cut_short and not summary.obstacle and not summary.steps:
+    elif result.was_cut_short and not summary.obstacle and not summary.steps:
         if not summary.passes:
             summary.obstacle = f"no backward pass ran before the script was stopped. {more_time}"
         elif clock.has_run_out:
@@ -166,7 +166,7 @@ def _write_graph(report: dict[str, Any], path: Path) -> None:
         source, _ = report["pictures"][0]
         outputs.write("graph", path, outputs.render_graph(source, path.suffix))
     except (GraphvizError, CommandError) as error:
-        tell(f"did not write {path.name}. {error}")
+        print_notice(f"did not write {path.name}. {error}")
 
 
 def _write_page(

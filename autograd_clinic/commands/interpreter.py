@@ -8,12 +8,12 @@ import sys
 from dataclasses import dataclass
 
 from autograd_clinic.commands import CommandError
-from autograd_clinic.commands.terminal import tell
+from autograd_clinic.commands.terminal import print_notice
 
 OLDEST = (3, 11)
 _IMPORT = re.compile(r"^\s*(?:import|from)\s+([A-Za-z_]\w*)", re.MULTILINE)
 # Any Python can run this. It looks for the packages, and imports none of them.
-_QUESTION = """\
+_INSPECT_PYTHON = """\
 import sys
 if sys.path[:1] == [""]: del sys.path[0]
 import importlib.util
@@ -41,32 +41,32 @@ def choose_python(named: str | None, source: str) -> str:
     """Return `named` if given. Otherwise the terminal's `python`, unless ours has more to offer."""
     wanted = sorted({"torch", *_IMPORT.findall(source)})
     if named is not None:
-        if (python := _ask(shutil.which(named), wanted)) is None:
+        if (python := _inspect(shutil.which(named), wanted)) is None:
             raise CommandError(f"--python {named} is not a Python 3 that can be run")
         if reason := python.why_too_old():
             raise CommandError(reason)
         return python.path
-    theirs = _ask(shutil.which("python") or shutil.which("python3"), wanted)
+    theirs = _inspect(shutil.which("python") or shutil.which("python3"), wanted)
     if theirs is None or "torch" not in theirs.packages or theirs.prefix == sys.prefix:
         return sys.executable
-    ours = _ask(sys.executable, wanted)
+    ours = _inspect(sys.executable, wanted)
     lead = len(theirs.packages) - len(ours.packages if ours else ())
     # Whoever types `python -m autograd_clinic` has named a Python already.
     if lead < 0 or (lead == 0 and "-m" in sys.orig_argv[1:2]):
         return sys.executable
     if reason := theirs.why_too_old():
-        tell(f"{reason}, so the script runs under {sys.executable}")
+        print_notice(f"{reason}, so the script runs under {sys.executable}")
         return sys.executable
-    tell(f"the script runs under {theirs.path}. To choose another Python, pass --python.")
+    print_notice(f"the script runs under {theirs.path}. To choose another Python, pass --python.")
     return theirs.path
 
 
-def _ask(path: str | None, packages: list[str]) -> Python | None:
+def _inspect(path: str | None, packages: list[str]) -> Python | None:
     if path is None:
         return None
     try:
         answer = subprocess.run(
-            [path, "-c", _QUESTION, *packages],
+            [path, "-c", _INSPECT_PYTHON, *packages],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=30,

@@ -9,7 +9,7 @@ import os
 from pathlib import Path
 
 from autograd_clinic.commands import CommandError
-from autograd_clinic.commands.terminal import say, tell
+from autograd_clinic.commands.terminal import print_notice, print_report
 from autograd_clinic.course import copies
 from autograd_clinic.diagnosis.facts.text import counted
 
@@ -32,13 +32,15 @@ def run(options: argparse.Namespace) -> int:
         written, same = _write_missing(folder, notebooks | examples)
     except OSError as error:
         raise CommandError(f"cannot write to {folder}: {error.strerror or error}") from None
-    say(
+    print_report(
         f"Wrote {counted(len(written & notebooks.keys()), 'notebook')} and "
         f"{counted(len(written & examples.keys()), 'example file')} to {folder}. "
         f"Already there: {same}."
     )
     if student and not options.student:
-        say("The folder holds students' copies, so it got no solutions. Those need another folder.")
+        print_report(
+            "The folder holds students' copies, so it got no solutions. Those need another folder."
+        )
     if options.student and (kept := copies.left_with_solutions(folder)):
         _warn(
             f"these were kept, and still hold solutions: {', '.join(map(str, kept))}. "
@@ -67,7 +69,7 @@ def _write_missing(folder: Path, files: dict[Path, bytes]) -> tuple[set[Path], i
         elif target.is_file() and target.read_bytes() == content:
             same += 1
         else:
-            say(f"Kept your {path}, which differs from this version.")
+            print_report(f"Kept your {path}, which differs from this version.")
     return written, same
 
 
@@ -91,4 +93,4 @@ def _create(path: Path, content: bytes) -> None:
 
 
 def _warn(message: str) -> None:
-    tell(f"warning: {message}")
+    print_notice(f"warning: {message}")

@@ -8,7 +8,7 @@ from autograd_clinic.diagnosis.facts.text import counted
 
 DEFAULT_STEPS, DEFAULT_SECONDS, WARM_UP_SECONDS = 200, 30.0, 180.0
 # More than any gradient accumulation, so this is training whose steps cannot be seen.
-MOST_PASSES_WITHOUT_A_STEP = 2000
+MAX_PASSES_WITHOUT_A_STEP = 2000
 
 
 def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,6 +40,6 @@ def check_shared_arguments(options: argparse.Namespace) -> None:
 def reason_to_stop(limit: int | None, steps: int, passes_since_step: int) -> str:
     if limit is not None and steps >= limit:
         return f"Stopped the script after {counted(limit, 'optimizer step')}."
-    if limit is not None and passes_since_step >= MOST_PASSES_WITHOUT_A_STEP:
+    if limit is not None and passes_since_step >= MAX_PASSES_WITHOUT_A_STEP:
         return f"Stopped the script after {passes_since_step} backward passes with no step."
     return ""

@@ -23,11 +23,11 @@ from autograd_clinic.diagnosis.recorder import Recorder
 from autograd_clinic.diagnosis.recorder.locator import is_plumbing
 from autograd_clinic.diagnosis.report.watching import Report
 
-FIRST_NEWS_SECONDS, GRACE_SECONDS = 5.0, 2.0
+FIRST_PROGRESS_SECONDS, GRACE_SECONDS = 5.0, 2.0
 STILL_RUNNING = "The cell is still running. Interrupt the kernel to stop it and get the report."
 
 
-class _Enough(BaseException):
+class _LimitReached(BaseException):
     """Not an Exception, so that a cell's `except Exception` does not swallow it."""
 
 
@@ -65,13 +65,13 @@ class _CellRun:
         self.options = options
         self.recorder = Recorder(at_safe_point=self._at_safe_point)
         self.report = Report(self.recorder.recording, options.accept)
-        self.start, self.next_news = time.monotonic(), FIRST_NEWS_SECONDS
+        self.start, self.next_progress = time.monotonic(), FIRST_PROGRESS_SECONDS
         self.steps = self.passes_at_step = 0
         self.stopped = ""  # why, once a limit has been reached
         self.is_over, self.lock = threading.Event(), threading.Lock()
         self.thread = threading.current_thread()
         self.backups = Backups()
-        self.news: DisplayHandle | None = None
+        self.progress: DisplayHandle | None = None
 
     def run(self, code: Any, shell: Any) -> None:
         has_limit = self.options.steps or self.options.seconds
@@ -85,15 +85,15 @@ class _CellRun:
                     with self.lock:
                         self.is_over.set()
                     sys.settrace(tracer)
-        except (_Enough, KeyboardInterrupt):
+        except (_LimitReached, KeyboardInterrupt):
             if not self.stopped:
                 raise
         finally:
             self._show_report()
 
     def _show_report(self) -> None:
-        if self.news is not None:
-            self.news.update({"text/plain": ""}, raw=True)
+        if self.progress is not None:
+            self.progress.update({"text/plain": ""}, raw=True)
         if self.stopped:
             print(self.stopped.replace("the script", "the cell", 1))
         if sentence := self.backups.sentence():
@@ -115,11 +115,11 @@ class _CellRun:
             self.steps, self.passes_at_step = recording.total_steps, recording.total_passes
         if why := self.stopped or self._limit_reached(elapsed):
             self.stopped = why
-            raise _Enough
-        if elapsed > self.next_news:
-            self.next_news = 2 * elapsed
+            raise _LimitReached
+        if elapsed > self.next_progress:
+            self.next_progress = 2 * elapsed
             summary = self.report._summary()
-            self._show_news(
+            self._show_progress(
                 {
                     "text/plain": f"{STILL_RUNNING} So far:\n{summary.as_text()}",
                     "text/html": f"<p><i>{STILL_RUNNING} So far:</i></p>{summary.as_html()}",
@@ -137,8 +137,8 @@ class _CellRun:
         """For a cell that reaches no safe point, as in a long warm-up."""
         while not self.is_over.wait(0.25):
             elapsed = time.monotonic() - self.start
-            if self.news is None and elapsed > FIRST_NEWS_SECONDS + 1:
-                self._show_news({"text/plain": f"{STILL_RUNNING} Nothing has been judged yet."})
+            if self.progress is None and elapsed > FIRST_PROGRESS_SECONDS + 1:
+                self._show_progress({"text/plain": f"{STILL_RUNNING} Nothing has been judged yet."})
             why = self._limit_reached(elapsed - GRACE_SECONDS)
             if why and not self.is_over.wait(GRACE_SECONDS / 2):
                 with self.lock:
@@ -146,21 +146,21 @@ class _CellRun:
                         self.stopped = why
                         _thread.interrupt_main()
 
-    def _show_news(self, bundle: dict[str, str]) -> None:
+    def _show_progress(self, bundle: dict[str, str]) -> None:
         with self.lock:
-            if self.news is not None:
-                self.news.update(bundle, raw=True)
+            if self.progress is not None:
+                self.progress.update(bundle, raw=True)
             elif not self.is_over.is_set():
-                self.news = display(bundle, raw=True, display_id=True)
+                self.progress = display(bundle, raw=True, display_id=True)
 
 
 def _break_out_of_except_blocks() -> None:
-    """The cell has swallowed one `_Enough`. Raise the next again from the `except:` line itself."""
+    """The cell has swallowed one `_LimitReached`. Raise the next again from the `except:` line itself."""
 
     def on_line(frame: FrameType, event: str, _: object) -> Any:
         line = linecache.getline(frame.f_code.co_filename, frame.f_lineno).lstrip()
         if event == "line" and line.startswith(("except:", "except BaseException")):
-            raise _Enough
+            raise _LimitReached
         return on_line
 
     frame: FrameType | None = sys._getframe(1)

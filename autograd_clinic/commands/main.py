@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 
 from autograd_clinic.commands import CommandError, check, diagnose, lessons
-from autograd_clinic.commands.terminal import tell
+from autograd_clinic.commands.terminal import print_notice
 
 COMMANDS = {"diagnose": diagnose, "lessons": lessons, "check": check}
 
@@ -23,5 +23,5 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return COMMANDS[options.command].run(options)
     except CommandError as error:
-        tell(str(error))
+        print_notice(str(error))
         return 2

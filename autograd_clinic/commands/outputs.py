@@ -12,8 +12,8 @@ from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from autograd_clinic.commands import CommandError
-from autograd_clinic.diagnosis.drawing.dot import LEGEND
 from autograd_clinic.diagnosis.drawing.picture import SOURCE_SUFFIXES, run_dot
+from autograd_clinic.diagnosis.drawing.render import LEGEND
 from autograd_clinic.diagnosis.report.page import GENERATOR
 from autograd_clinic.diagnosis.report.summary import FINDING_FIELDS, Summary
 

@@ -42,7 +42,7 @@ def is_well(name, update, seed):
 
 
 def test_every_patient_is_in_the_notebook():
-    assert list(PATIENTS) == list(clinic.ADMISSIONS) == list(HEALTHY)
+    assert list(PATIENTS) == list(clinic.PATIENT_SPECS) == list(HEALTHY)
 
 
 @pytest.mark.further
@@ -53,7 +53,7 @@ def test_a_patient_arrives_ill_and_recovers(name):
 
 
 def test_a_chart_keeps_the_first_curve_and_shows_a_traceback(monkeypatch, capsys):
-    monkeypatch.setattr(charts, "_on_arrival", {})
+    monkeypatch.setattr(charts, "_first_runs", {})
     assert "now" not in exercises.chart("13A", patient("13A", False)).description
     later = exercises.chart("13A", patient("13A", True))
     assert "a healthy agent against on arrival against now" in later.description

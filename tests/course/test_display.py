@@ -62,7 +62,7 @@ def test_training_can_start_again_after_an_interrupt(monkeypatch):
 def test_the_curve_grows_under_one_description(monkeypatch):
     """nbval compares the first picture's description with the saved last one's."""
     monkeypatch.setattr(live, "display", (output := Output()).update)
-    monkeypatch.setattr(live, "DRAWING_SHARE", 1.0)
+    monkeypatch.setattr(live, "DRAWING_FRACTION", 1.0)
     goal = training.Goal("score", 1)
     display.train_and_plot({"a": counting, "fixed": counting}, lambda a: 1.0, goal, seeds=[0])
     assert len({picture.png for picture in output.shown}) > 4

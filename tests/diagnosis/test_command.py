@@ -15,7 +15,7 @@ import pytest
 
 from autograd_clinic.commands import CommandError, limits, outputs
 from autograd_clinic.commands.main import main
-from autograd_clinic.diagnosis.drawing.dot import LEGEND
+from autograd_clinic.diagnosis.drawing.render import LEGEND
 from tests.diagnosis.support import CUT, HEALTHY
 
 DIAGNOSE = [sys.executable, "-m", "autograd_clinic", "diagnose"]

@@ -17,7 +17,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 from torch import nn
 
 from autograd_clinic import watch
-from autograd_clinic.diagnosis.recorder import environments, window
+from autograd_clinic.diagnosis.recorder import copy_window, environments
 from autograd_clinic.diagnosis.rules.numbers.history import History
 from helpers.envs import CartPole
 from tests.diagnosis.support import assert_saw_everything
@@ -254,8 +254,8 @@ def test_images_are_matched_without_being_kept():
 
 
 def test_copying_stays_within_its_budget(monkeypatch):
-    monkeypatch.setattr(window, "MOST_BYTES", 300_000)
-    monkeypatch.setattr(environments, "MOST_BYTES", 50_000)
+    monkeypatch.setattr(copy_window, "MAX_BYTES", 300_000)
+    monkeypatch.setattr(environments, "MAX_BYTES", 50_000)
     env, actor = CartPole(16), nn.Linear(4, 2)
     with watch() as report, torch.no_grad():
         for _ in range(600):
@@ -271,11 +271,11 @@ def test_it_says_when_it_saw_no_environment_or_could_not_match_the_rows():
         net = nn.Linear(4, 1)
         F.mse_loss(net(torch.randn(16, 4)), torch.randn(16, 1)).backward()
 
-    with watch() as alone:
+    with watch() as single_picture:
         fit()
     with watch() as apart:
         env = pole()
         env.reset(), env.step(0)
         fit()
-    assert "- the data, because no environment was seen" in str(alone)
+    assert "- the data, because no environment was seen" in str(single_picture)
     assert "could not be matched to the environment's steps" in str(apart)

@@ -126,7 +126,7 @@ def test_seconds_stop_the_cell(cell, work, monkeypatch):
 
 
 def test_a_long_cell_shows_what_it_has_so_far_and_runs_on(cell, monkeypatch):
-    monkeypatch.setattr(magic, "FIRST_NEWS_SECONDS", 0.05)
+    monkeypatch.setattr(magic, "FIRST_PROGRESS_SECONDS", 0.05)
     shown, error = cell("%%diagnose\nfor i in range(250): update(); time.sleep(0.001)")
     assert "Interrupt the kernel to stop it and get the report. So far: 1. broadcast" in shown
     assert error is None and "Saw 250 backward passes" in shown

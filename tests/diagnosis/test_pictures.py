@@ -14,9 +14,9 @@ import torch
 from torch import nn
 
 from autograd_clinic import watch
-from autograd_clinic.diagnosis import drawing
 from autograd_clinic.diagnosis.drawing import inks, pair
 from autograd_clinic.diagnosis.drawing.picture import run_dot
+from autograd_clinic.diagnosis.drawing.render import to_dot
 from tests.diagnosis.support import diagnose_file, diagnose_source
 from tests.diagnosis.test_cases import GRAPH_CASES
 
@@ -60,8 +60,8 @@ def run(tmp_path_factory):
     return lambda source: diagnose_source(tmp_path_factory.mktemp("run"), source)
 
 
-def alone(report):
-    return Drawn.of(drawing.to_dot(report._diagram()))
+def single_picture(report):
+    return Drawn.of(to_dot(report._diagram()))
 
 
 def halves(broken, fixed):
@@ -93,7 +93,7 @@ def repair(run):
 )
 def test_a_cut_says_what_cuts(line, cause, run):
     report = run(f"s = torch.ones(8, 4)\n{line}\nloss = v.mean()\ndescend(both(critic), loss)")
-    assert alone(report).node(f"CUT by {cause}")
+    assert single_picture(report).node(f"CUT by {cause}")
 
 
 def test_no_arrow_is_solid_when_the_loss_has_no_graph(repair):
@@ -115,7 +115,7 @@ def test_a_new_leaf_is_labelled(run):
     guess = Variable(v, requires_grad=True)
     descend(both(critic), guess.mean())
     """
-    assert "guess" in alone(run(source)).node("NEW LEAF")["text"]
+    assert "guess" in single_picture(run(source)).node("NEW LEAF")["text"]
 
 
 REPLAY = """
@@ -156,7 +156,9 @@ def test_a_gradient_through_time_is_told_from_one_that_stops(repair):
 
 
 def test_calls_that_do_not_feed_each_other_are_no_chain(run):
-    drawn = alone(run("descend(both(critic), sum(critic(torch.ones(4)) for _ in range(5)))"))
+    drawn = single_picture(
+        run("descend(both(critic), sum(critic(torch.ones(4)) for _ in range(5)))")
+    )
     assert drawn.node("(5 calls)") and not drawn.having("→")
 
 
@@ -200,7 +202,7 @@ def test_another_loss_that_shares_no_box_is_only_listed(run):
     descend(both(qf), critic_loss)
     actor_loss.backward()
     """
-    drawn = alone(run(source))
+    drawn = single_picture(run(source))
     assert drawn.node("(2) loss.backward()") is drawn.node("OVERWRITTEN")
     assert not drawn.having("critic_loss =")
 
@@ -304,7 +306,7 @@ def test_a_nan_is_followed_to_the_loss_and_the_weights_that_it_spoils(repair):
 
 def test_an_infinity_keeps_its_sign(run):
     report = run("p = critic(torch.ones(4)) * 0\ndescend(both(critic), p.log().sum())")
-    assert alone(report).node("log() gives -inf")
+    assert single_picture(report).node("log() gives -inf")
 
 
 def test_a_copy_is_drawn_with_its_original_and_their_optimizer(run):

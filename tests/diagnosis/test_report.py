@@ -9,8 +9,9 @@ import torch
 from torch import nn
 
 from autograd_clinic import Report, watch
-from autograd_clinic.diagnosis import drawing
+from autograd_clinic.diagnosis.drawing.boxes import fold_into_boxes
 from autograd_clinic.diagnosis.drawing.picture import run_dot
+from autograd_clinic.diagnosis.drawing.render import to_dot
 from autograd_clinic.diagnosis.facts.walks import ancestors, graph_of, walk
 from autograd_clinic.diagnosis.report import links
 from tests.diagnosis import test_correct_code, test_faulty_forms
@@ -184,7 +185,7 @@ def test_the_link_leads_to_a_copy_of_the_lesson(tmp_path, monkeypatch):
 
 
 def texts(report, loss=None):
-    svg = ElementTree.fromstring(run_dot(drawing.to_dot(report._diagram(loss)), "svg"))
+    svg = ElementTree.fromstring(run_dot(to_dot(report._diagram(loss)), "svg"))
     return [element.text for element in svg.iter("{http://www.w3.org/2000/svg}text")]
 
 
@@ -200,7 +201,7 @@ def test_the_loss_to_draw_can_be_chosen():
 
 def assert_every_path_exists(report):
     for backward in {backward.key: backward for backward in report._recording.passes}.values():
-        diagram = drawing.fold_into_boxes(backward, [])
+        diagram = fold_into_boxes(backward, [])
         for solid_only, behind in ((False, ancestors), (True, graph_of)):
             edges = [edge for edge, flows in diagram.edges.items() if flows or not solid_only]
             for box in diagram.boxes:

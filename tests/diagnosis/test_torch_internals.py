@@ -117,7 +117,7 @@ def test_every_backward_goes_through_the_engine_function():
 
 def test_swap_looks_for_references_there():
     with (
-        mock.patch.object(*internals.SWAP_LOOKS_FOR_REFERENCES_IN),
+        mock.patch.object(*internals.SWAP_INPUTS_FOR_REFERENCES_IN),
         pytest.raises(RuntimeError, match="weakref"),
     ):
         torch.utils.swap_tensors(torch.ones(1), torch.ones(1))

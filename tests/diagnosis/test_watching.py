@@ -23,8 +23,9 @@ from torch.optim import optimizer as optimizer_hooks
 from torch.utils.flop_counter import FlopCounterMode
 
 from autograd_clinic import watch
-from autograd_clinic.diagnosis import drawing, rules
+from autograd_clinic.diagnosis import rules
 from autograd_clinic.diagnosis.drawing.picture import run_dot
+from autograd_clinic.diagnosis.drawing.render import to_dot
 from autograd_clinic.diagnosis.facts import torch_internals
 from autograd_clinic.diagnosis.facts.graph import Value
 from autograd_clinic.diagnosis.recorder import tracker
@@ -178,7 +179,7 @@ def test_a_long_rollout_is_judged_and_drawn_in_linear_time():
                 log_probs.append(policy.log_prob(obs).sum())
             (torch.stack(log_probs) * torch.rand(steps)).sum().backward()
         with cProfile.Profile() as profile:  # a count of calls, unlike a time, has no noise
-            assert report.findings == [] and drawing.to_dot(report._diagram())
+            assert report.findings == [] and to_dot(report._diagram())
         return pstats.Stats(profile).total_calls
 
     assert calls_to_judge(400) < 4.4 * calls_to_judge(100)
@@ -237,7 +238,7 @@ def test_names_stay_text():
     with watch() as report, pytest.raises(RuntimeError):
         nets[name](torch.ones(2)).detach().sum().backward()
     assert "<b>&" in str(report) and "&lt;b&gt;&amp;" in report._repr_html_()
-    svg = ElementTree.fromstring(run_dot(drawing.to_dot(report._diagram()), "svg"))
+    svg = ElementTree.fromstring(run_dot(to_dot(report._diagram()), "svg"))
     assert repr(name) in "".join(svg.itertext())
 
 
@@ -360,7 +361,7 @@ def test_warnings_keep_their_lines():
 
 
 def test_past_a_size_limit_it_says_so_at_once(monkeypatch, capsys):
-    monkeypatch.setattr(tracker, "MOST_VALUES", 200)
+    monkeypatch.setattr(tracker, "MAX_VALUES", 200)
     with watch() as report:
         cell, state = nn.RNNCell(1, 1), torch.ones(1)
         with torch.no_grad():  # a warm-up, of which nothing that matters is lost

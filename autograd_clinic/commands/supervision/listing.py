@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 
-class Entry:
+class DirEntry:
     """Like `os.DirEntry`. It asks the redirected `os.stat`, which sees through a placeholder."""
 
     def __init__(self, folder: Any, name: Any) -> None:
@@ -34,12 +34,12 @@ class Entry:
 
 class Listing:
     def __init__(self, folder: Any) -> None:
-        self._entries = (Entry(folder, name) for name in os.listdir(folder))
+        self._entries = (DirEntry(folder, name) for name in os.listdir(folder))
 
     def __iter__(self) -> "Listing":
         return self
 
-    def __next__(self) -> Entry:
+    def __next__(self) -> DirEntry:
         return next(self._entries)
 
     def __enter__(self) -> "Listing":

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from autograd_clinic.commands.supervision.channel import VARIABLE, Channel
+from autograd_clinic.commands.supervision.status_dir import VARIABLE, StatusDir
 
 
 def is_alive(process: psutil.Process | int) -> bool:
@@ -22,11 +22,11 @@ def is_alive(process: psutil.Process | int) -> bool:
         return False
 
 
-class Family:
+class ProcessTree:
     """A daemon leaves its parent, and a child may clear its environment, so look for both."""
 
-    def __init__(self, channel: Channel, root: int) -> None:
-        self._mark = str(channel.folder)
+    def __init__(self, status_dir: StatusDir, root: int) -> None:
+        self._mark = str(status_dir.folder)
         self._members: set[psutil.Process] = set()
         with suppress(psutil.NoSuchProcess):
             self._members.add(psutil.Process(root))
@@ -78,9 +78,9 @@ def _is_resource_tracker(process: psutil.Process) -> bool:
 
 
 @contextmanager
-def watchdog(channel: Channel, root: int) -> Iterator[None]:
+def watchdog(status_dir: StatusDir, root: int) -> Iterator[None]:
     """Run this module as a process that cleans up when its standard input, our pipe, closes."""
-    command = [sys.executable, "-m", __name__, str(channel.folder), str(root)]
+    command = [sys.executable, "-m", __name__, str(status_dir.folder), str(root)]
     quiet = subprocess.DEVNULL
     with subprocess.Popen(
         command,
@@ -98,7 +98,7 @@ def watchdog(channel: Channel, root: int) -> Iterator[None]:
 
 if __name__ == "__main__":
     orphaned = Path(sys.argv[1])
-    family = Family(Channel(orphaned), int(sys.argv[2]))
+    processes = ProcessTree(StatusDir(orphaned), int(sys.argv[2]))
     sys.stdin.read()
-    family.kill()
+    processes.kill()
     shutil.rmtree(orphaned.parent, ignore_errors=True)

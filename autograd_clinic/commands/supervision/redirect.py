@@ -33,7 +33,7 @@ _WRITING = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREAT
 Rewrite = Callable[[list[Any], dict[str, Any]], None]
 
 
-class _Function:
+class _BuiltinReplacement:
     """Stands in for a built-in function: it pickles by name, and never becomes a method."""
 
     def __init__(self, original: Any, replacement: Callable[..., Any], module: str) -> None:
@@ -47,12 +47,12 @@ class _Function:
         return vars(self)["__name__"]
 
 
-class _StandsForItsBase(type):
+class _CountsBaseInstances(type):
     """For a subclass that replaces a built-in class, whose instances still have to count."""
 
     def __instancecheck__(cls, thing: object) -> bool:
-        is_the_stand_in = type(cls.__base__) is not _StandsForItsBase
-        return type.__instancecheck__(cls.__mro__[1] if is_the_stand_in else cls, thing)
+        is_the_replacement = type(cls.__base__) is not _CountsBaseInstances
+        return type.__instancecheck__(cls.__mro__[1] if is_the_replacement else cls, thing)
 
 
 class Redirection:
@@ -81,7 +81,7 @@ class Redirection:
         """Return what to pass on in place of `path`. A descriptor stays as it is."""
         if not isinstance(path, (str, bytes, os.PathLike)) or not (name := os.fsdecode(path)):
             return path
-        with self._own_work():
+        with self._unredirected():
             if dir_fd is not None:
                 name = os.path.join(self._opened.get(dir_fd, f"/dev/fd/{dir_fd}"), name)
             place = self.scratch.locate(name, access, follow and access is not NAME)
@@ -122,7 +122,7 @@ class Redirection:
         patches[os, "scandir"] = functools.partial(self._scandir, os.scandir)
         _replace_everywhere(patches)
         # Some versions of `torch.save` open their file with this.
-        file_class = _StandsForItsBase("FileIO", (io.FileIO,), {"__module__": "io"})
+        file_class = _CountsBaseInstances("FileIO", (io.FileIO,), {"__module__": "io"})
         self._patch(file_class, "__init__", self._path_and_mode(1, "file"))
         vars(io)["FileIO"] = file_class
 
@@ -166,7 +166,7 @@ class Redirection:
         @functools.wraps(original, updated=())
         def redirected(*args: Any, **kwargs: Any) -> Any:
             changed = list(args)
-            if not self._is_own_work():
+            if not self._is_unredirected():
                 rewrite(changed, kwargs)
             return original(*changed, **kwargs)
 
@@ -206,7 +206,7 @@ class Redirection:
         self._path_at(1, "dst", NAME)(args, kwargs)
 
     def _open(self, original: Any, path: Any, flags: int, *args: Any, **kwargs: Any) -> int:
-        if not self._is_own_work():
+        if not self._is_unredirected():
             access = WRITE if flags & _WRITING else READ
             if flags & os.O_EXCL:
                 access = NAME
@@ -219,11 +219,11 @@ class Redirection:
         return descriptor
 
     def _scandir(self, original: Any, path: Any = None) -> Any:
-        if self._is_own_work() or isinstance(path, int):
+        if self._is_unredirected() or isinstance(path, int):
             return original(path)
         path = os.curdir if path is None else os.fspath(path)
         place = os.fsdecode(self.locate(path, READ))
-        with self._own_work(), suppress(OSError):
+        with self._unredirected(), suppress(OSError):
             if not self.scratch.is_mirrored(place) and os.path.samefile(place, path):
                 return original(path)  # such as a large data set, which has no placeholders
         return Listing(path)
@@ -232,18 +232,18 @@ class Redirection:
         def rewrite(args: list[Any], kwargs: dict[str, Any]) -> None:
             folder = os.path.abspath(os.fsdecode(kwargs.get("cwd") or os.curdir))
             redirect = functools.partial(redirect_command, self.scratch, folder=folder)
-            with self._own_work():
+            with self._unredirected():
                 _change(args, kwargs, position, keyword, redirect)
 
         return rewrite
 
-    def _is_own_work(self) -> bool:
+    def _is_unredirected(self) -> bool:
         return getattr(self._thread, "is_locating", False)
 
     @contextmanager
-    def _own_work(self) -> Iterator[None]:
+    def _unredirected(self) -> Iterator[None]:
         """`Scratch` itself needs the real files."""
-        before, self._thread.is_locating = self._is_own_work(), True
+        before, self._thread.is_locating = self._is_unredirected(), True
         try:
             yield
         finally:
@@ -263,7 +263,7 @@ def _change(
 def _replace_everywhere(patches: dict[tuple[Any, str], Callable[..., Any]]) -> None:
     """Also where a module or a class has its own name for one, as `bz2` and `glob` have."""
     replacements = {
-        id(getattr(owner, name)): _Function(getattr(owner, name), patch, owner.__name__)
+        id(getattr(owner, name)): _BuiltinReplacement(getattr(owner, name), patch, owner.__name__)
         for (owner, name), patch in patches.items()
     }
     used_by_imports = ("posix", "nt", "_io")

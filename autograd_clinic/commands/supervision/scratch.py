@@ -72,7 +72,7 @@ class Scratch:
         while rest:
             here = os.path.normpath(os.path.join(here, rest.pop(0)))
             place = self.mirror(here)
-            target = link_target(place) or self._find_latecomer(here, place)
+            target = link_target(place) or self._link_if_new(here, place)
             if target is None:
                 continue
             if not os.path.isabs(target) or is_inside(target, [self.folder]):  # the user's link
@@ -127,7 +127,7 @@ class Scratch:
             os.remove(place)
         os.rename(draft, place)
 
-    def _find_latecomer(self, original: str, place: str) -> str | None:
+    def _link_if_new(self, original: str, place: str) -> str | None:
         """Link an original that its folder did not list, such as a new file or an automount."""
         if os.path.lexists(place) or not os.path.lexists(original):
             return None

@@ -19,17 +19,23 @@ from typing import Any
 
 from autograd_clinic.commands import CommandError, limits
 from autograd_clinic.commands.supervision import landlock
-from autograd_clinic.commands.supervision.channel import VARIABLE, Channel, Phase, Settings, Status
-from autograd_clinic.commands.supervision.processes import Family, is_alive, watchdog
+from autograd_clinic.commands.supervision.processes import ProcessTree, is_alive, watchdog
 from autograd_clinic.commands.supervision.scratch import NO_ROOM, Access
+from autograd_clinic.commands.supervision.status_dir import (
+    VARIABLE,
+    Phase,
+    Settings,
+    Status,
+    StatusDir,
+)
 from autograd_clinic.commands.supervision.workspace import Workspace
 
 POLL_SECONDS = 0.05
 # How long a process gets to reach a safe point, or one that the script left behind to finish.
 GRACE_SECONDS = 2.0
-LONGEST_JUDGING_SECONDS = LONGEST_IMPORT_SECONDS = 120.0
+MAX_JUDGING_SECONDS = MAX_IMPORT_SECONDS = 120.0
 NEARLY_FULL_BYTES = 2**20
-_OVERTIME: dict[int, float] = {Phase.JUDGING: LONGEST_JUDGING_SECONDS, Phase.ENDED: 10.0}
+_OVERTIME: dict[int, float] = {Phase.JUDGING: MAX_JUDGING_SECONDS, Phase.ENDED: 10.0}
 
 
 @dataclass
@@ -42,7 +48,7 @@ class Program:
 
 
 @dataclass
-class Outcome:
+class RunResult:
     ending: str = "The script ran to its end."
     was_cut_short: bool = False
     failed: bool = False
@@ -63,7 +69,7 @@ class Clock:
 
     def tick(self, main: Status | None, steps: int) -> None:
         passed, self._last = time.monotonic() - self._last, time.monotonic()
-        if main and main.phase == Phase.IMPORTING and self.paused < LONGEST_IMPORT_SECONDS:
+        if main and main.phase == Phase.IMPORTING and self.paused < MAX_IMPORT_SECONDS:
             self.paused += passed
         else:
             self.elapsed += passed
@@ -80,52 +86,52 @@ class Clock:
         return self.overtime >= 0
 
 
-def supervise(program: Program, settings: Settings, clock: Clock) -> Outcome:
+def supervise(program: Program, settings: Settings, clock: Clock) -> RunResult:
     """Run the program in a new scratch folder, and leave only its outputs there."""
     starts = [program.folder, *([Path(program.script).resolve().parent] if program.script else [])]
     try:
         # A short name, because the path of a socket in it may have only about 100 characters.
         with Workspace(Path(tempfile.mkdtemp(prefix="clinic-")).resolve()) as workspace:
             workspace.prepare(starts, program.may_write_in)
-            outcome = _run(program, workspace, settings, clock)
-            if outcome.failed and shutil.disk_usage(workspace.folder).free < NEARLY_FULL_BYTES:
-                outcome.notes.append(f"The script may have failed because {NO_ROOM}.")
-            outcome.notes += workspace.take_outputs()
+            result = _run(program, workspace, settings, clock)
+            if result.failed and shutil.disk_usage(workspace.folder).free < NEARLY_FULL_BYTES:
+                result.notes.append(f"The script may have failed because {NO_ROOM}.")
+            result.notes += workspace.take_outputs()
     except OSError as error:
         reason = NO_ROOM if error.errno in (errno.ENOSPC, errno.EDQUOT) else error
         raise CommandError(f"cannot run the script in a scratch folder: {reason}") from None
-    return outcome
+    return result
 
 
-def _run(program: Program, workspace: Workspace, settings: Settings, clock: Clock) -> Outcome:
-    channel = Channel(workspace.folder / "channel")
-    channel.folder.mkdir()
-    channel.write_settings(replace(settings, scratch=asdict(workspace.scratch)))
-    outcome = Outcome()
-    with _signals_ask_to_stop(channel):
-        child = _start(program, workspace, channel)
-        family = Family(channel, child.pid)
+def _run(program: Program, workspace: Workspace, settings: Settings, clock: Clock) -> RunResult:
+    status_dir = StatusDir(workspace.folder / "status")
+    status_dir.folder.mkdir()
+    status_dir.write_settings(replace(settings, scratch=asdict(workspace.scratch)))
+    result = RunResult()
+    with _signals_ask_to_stop(status_dir):
+        child = _start(program, workspace, status_dir)
+        processes = ProcessTree(status_dir, child.pid)
         try:
-            with watchdog(channel, child.pid):
-                _follow(child, channel, family, settings, clock)
-                outcome.was_cut_short = channel.is_stopping()
-                _wait_for_the_rest(channel, family, outcome.was_cut_short)
+            with watchdog(status_dir, child.pid):
+                _follow(child, status_dir, processes, settings, clock)
+                result.was_cut_short = status_dir.is_stopping()
+                _wait_for_the_rest(status_dir, processes, result.was_cut_short)
         finally:
             status = child.poll()
-            killed = family.kill()
+            killed = processes.kill()
             child.wait()
-    if outcome.was_cut_short:
-        outcome.ending = channel.why_stopping()
+    if result.was_cut_short:
+        result.ending = status_dir.why_stopping()
     elif status:
-        outcome.failed, outcome.ending = True, _describe_exit(status)
-    if killed and not outcome.was_cut_short:
-        outcome.notes.append(f"Stopped {len(killed)} process(es) that the script left running.")
-    outcome.statuses = list(channel.statuses().values())
-    outcome.reports = [report for _, report in sorted(channel.reports().items())]
-    return outcome
+        result.failed, result.ending = True, _describe_exit(status)
+    if killed and not result.was_cut_short:
+        result.notes.append(f"Stopped {len(killed)} process(es) that the script left running.")
+    result.statuses = list(status_dir.statuses().values())
+    result.reports = [report for _, report in sorted(status_dir.reports().items())]
+    return result
 
 
-def _start(program: Program, workspace: Workspace, channel: Channel) -> subprocess.Popen:
+def _start(program: Program, workspace: Workspace, status_dir: StatusDir) -> subprocess.Popen:
     folder = workspace.scratch.locate(str(program.folder), Access.WRITE)
     command = [program.python, *program.arguments]
     if program.script is not None:
@@ -134,7 +140,7 @@ def _start(program: Program, workspace: Workspace, channel: Channel) -> subproce
         command[1:1] = ["--", copy if os.path.isabs(program.script) else program.script]
     path = [str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH", "")]
     variables = {
-        VARIABLE: str(channel.folder),
+        VARIABLE: str(status_dir.folder),
         "PYTHONPATH": os.pathsep.join(filter(None, path)),
         "PWD": folder,
         **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(workspace.folder / "tmp")),
@@ -149,12 +155,16 @@ def _start(program: Program, workspace: Workspace, channel: Channel) -> subproce
 
 
 def _follow(
-    child: subprocess.Popen, channel: Channel, family: Family, settings: Settings, clock: Clock
+    child: subprocess.Popen,
+    status_dir: StatusDir,
+    processes: ProcessTree,
+    settings: Settings,
+    clock: Clock,
 ) -> None:
     next_look, next_progress = 0.0, 2.0
-    while child.poll() is None and not channel.is_stopping():
+    while child.poll() is None and not status_dir.is_stopping():
         time.sleep(POLL_SECONDS)
-        statuses = channel.statuses()
+        statuses = status_dir.statuses()
         steps = sum(status.steps for status in statuses.values())
         # On Windows, a virtual environment's `python` is a launcher, and the script is its child.
         main = statuses.get(child.pid) or next(iter(statuses.values()), None)
@@ -162,13 +172,13 @@ def _follow(
         if main and clock.has_run_out and clock.overtime < _OVERTIME.get(main.phase, 0):
             continue  # it may be ending by itself
         if why := limits.reason_to_stop(settings.steps, steps, 0):
-            channel.ask_to_stop(why)
+            status_dir.ask_to_stop(why)
         elif clock.has_run_out and child.poll() is None:
-            channel.ask_to_stop(f"Stopped the script {clock.reason}.")
+            status_dir.ask_to_stop(f"Stopped the script {clock.reason}.")
         seconds = clock.elapsed + clock.paused
         if seconds > next_look:
             next_look = seconds + 0.25
-            family.note_children()
+            processes.note_children()
         if seconds > next_progress and sys.stderr.isatty():
             next_progress = seconds + 5
             _show_progress(clock, steps, settings.steps)
@@ -182,14 +192,14 @@ def _show_progress(clock: Clock, steps: int, limit: int | None) -> None:
     print(f"autograd-clinic: {state}{left}. Ctrl+C gives the report now.", file=sys.stderr)
 
 
-def _wait_for_the_rest(channel: Channel, family: Family, was_cut_short: bool) -> None:
+def _wait_for_the_rest(status_dir: StatusDir, processes: ProcessTree, was_cut_short: bool) -> None:
     start = time.monotonic()
-    while (waited := time.monotonic() - start) < LONGEST_JUDGING_SECONDS:
-        statuses = [status for pid, status in channel.statuses().items() if is_alive(pid)]
+    while (waited := time.monotonic() - start) < MAX_JUDGING_SECONDS:
+        statuses = [status for pid, status in status_dir.statuses().items() if is_alive(pid)]
         if was_cut_short:
             is_busy = any(s.phase == Phase.RUNNING and (s.passes or s.steps) for s in statuses)
         else:
-            is_busy = bool(family.living())
+            is_busy = bool(processes.living())
         is_judging = any(status.phase == Phase.JUDGING for status in statuses)
         if not (is_judging or (is_busy and waited < GRACE_SECONDS)):
             return
@@ -203,12 +213,12 @@ def _describe_exit(status: int) -> str:
 
 
 @contextmanager
-def _signals_ask_to_stop(channel: Channel) -> Iterator[None]:
+def _signals_ask_to_stop(status_dir: StatusDir) -> Iterator[None]:
     """The run is then ended in the usual way, with a report."""
 
     def on_signal(*_: object) -> None:
-        if channel.folder.exists():
-            channel.ask_to_stop("The script was interrupted.")
+        if status_dir.folder.exists():
+            status_dir.ask_to_stop("The script was interrupted.")
 
     names = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK")
     numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]

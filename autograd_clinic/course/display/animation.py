@@ -10,7 +10,7 @@ import torch
 from PIL import Image, ImageColor
 from torch import Tensor
 
-from autograd_clinic.course.display import answers
+from autograd_clinic.course.display import completions
 from autograd_clinic.course.display.canvas import GREEN, GREY, INK, PALE, RED, Canvas
 from autograd_clinic.course.display.figures import COLOURS, style_numbers
 from autograd_clinic.course.display.scenes import HEIGHT, SCENES, WIDTH, Scene
@@ -21,7 +21,7 @@ from helpers.language import ReverseDigits
 from helpers.models import RecurrentQNet
 from helpers.training.rollout import Policy, collect
 
-MOST_FRAMES, PAUSE_MILLISECONDS = 70, 2000
+MAX_FRAMES, PAUSE_MILLISECONDS = 70, 2000
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,8 @@ def show_task(task: Task) -> Picture:
     """A typical moment of one of the course's tasks, beside its rules."""
     canvas = Canvas(WIDTH + 400, HEIGHT - 20)
     if task is ReverseDigits:
-        answers.draw_task(canvas)
-    rules = answers.RULES if task is ReverseDigits else _draw_portrait(canvas, task)
+        completions.draw_task(canvas)
+    rules = completions.RULES if task is ReverseDigits else _draw_portrait(canvas, task)
     canvas.text((WIDTH / 2, 14), task.__name__, size=14, bold=True)
     by_verb = dict(zip(("Sees", "Does", "Earns"), rules))
     for row, (verb, rule) in enumerate(by_verb.items()):
@@ -71,7 +71,7 @@ def animate(
     if not 0 < len(policies) <= len(COLOURS):
         raise ValueError(f"animate shows 1 to {len(COLOURS)} policies, not {len(policies)}")
     if task is ReverseDigits:
-        frames, milliseconds = answers.frames(policies, device), 250
+        frames, milliseconds = completions.frames(policies, device), 250
     else:
         scene = _scene_of(task)
         frames, milliseconds = _frames(scene, policies, device), max(scene.milliseconds, 80)
@@ -94,9 +94,9 @@ def _frames(
     }
     longest = max(_length(scene, episodes) for episodes in played.values())
     # The first moments decide most episodes, so a long one speeds up as it goes.
-    spacing = torch.logspace(0, 1, MOST_FRAMES - 10, base=10) - 1
+    spacing = torch.logspace(0, 1, MAX_FRAMES - 10, base=10) - 1
     later = (10 + (longest - 10) * spacing / 9).round().long().tolist()
-    times = list(range(1, longest + 1)) if longest <= MOST_FRAMES else [*range(1, 10), *later]
+    times = list(range(1, longest + 1)) if longest <= MAX_FRAMES else [*range(1, 10), *later]
     return (_frame(scene, played, time) for time in [longest, *sorted(set(times))[:-1]])
 
 

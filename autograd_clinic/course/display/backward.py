@@ -12,7 +12,7 @@ from autograd_clinic.course.display.switches import Page, slider
 from autograd_clinic.diagnosis import Picture, run_dot
 
 RED, NOT_YET = "#b3261e", "#ffffff"
-Node = Any
+AutogradNode = Any
 
 
 def step_through_backward(**tensors: Tensor) -> Page:
@@ -22,10 +22,12 @@ def step_through_backward(**tensors: Tensor) -> Page:
             raise ValueError(f"`{name}` must be a single number that requires a gradient")
     *_, loss = tensors.values()
     named = {get_gradient_edge(t).node: (name, t.item()) for name, t in tensors.items()}
-    steps: list[tuple[Node, float, dict[Node, float]]] = []  # who ran, on what, and what it sent
+    steps: list[
+        tuple[AutogradNode, float, dict[AutogradNode, float]]
+    ] = []  # who ran, on what, and what it sent
 
-    def note(node: Node, sent: tuple[Tensor, ...], received: tuple[Tensor, ...]) -> None:
-        onward: dict[Node, float] = {}
+    def note(node: AutogradNode, sent: tuple[Tensor, ...], received: tuple[Tensor, ...]) -> None:
+        onward: dict[AutogradNode, float] = {}
         for (other, _), gradient in zip(node.next_functions, sent):
             if other in named and gradient is not None:
                 onward[other] = onward.get(other, 0.0) + gradient.item()
@@ -66,7 +68,7 @@ def step_through_backward(**tensors: Tensor) -> Page:
         dot.node("ruler", "", style="invis", width="8.5", height="0.01")  # one width for all steps
         ids = {node: str(index) for index, node in enumerate(named)}
 
-        def arrow(node: Node, end: str, gradient: float, is_known: bool) -> None:
+        def arrow(node: AutogradNode, end: str, gradient: float, is_known: bool) -> None:
             name, value = named[node]
             back = f'<FONT COLOR="{RED if is_known else NOT_YET}">↑ gradient {gradient:g}</FONT>'
             dot.edge(ids[node], end, label=f"<  ↓ {name} = {value:g}   <B>{back}</B>>")
@@ -75,12 +77,12 @@ def step_through_backward(**tensors: Tensor) -> Page:
             is_done = step > len(steps)
             name = named[node][0]
             label = f"{name}\n{name}.grad: {f'{total:g}' if is_done else 'None'}"
-            look = {"color": RED, "penwidth": "3"} if is_done else {}
-            dot.node(ids[node], label, fillcolor="lightblue", width="1.6", **look)
+            options = {"color": RED, "penwidth": "3"} if is_done else {}
+            dot.node(ids[node], label, fillcolor="lightblue", width="1.6", **options)
             dot.edge("ruler", ids[node], style="invis")
         for number, (node, _, sent) in enumerate(steps, 1):
-            look = {"color": RED, "penwidth": "3"} if number == step else {}
-            dot.node(ids[node], node.name(), fillcolor="lightgrey", **look)
+            options = {"color": RED, "penwidth": "3"} if number == step else {}
+            dot.node(ids[node], node.name(), fillcolor="lightgrey", **options)
             for other, gradient in sent.items():
                 arrow(other, ids[node], gradient, number <= step)
         dot.node("loss", "backward()", fillcolor="darkolivegreen1")

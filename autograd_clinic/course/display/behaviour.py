@@ -68,8 +68,8 @@ def plot_memory(networks: Mapping[str, torch.nn.Module], device: Device) -> Pict
         for frame in obs:
             _, state = network(frame, state)
             distances.append(float((state[0][upright].mean(0) - state[0][~upright].mean(0)).norm()))
-        look = {"ls": LINE_STYLES[number], "marker": MARKERS[number], "color": COLOURS[number]}
-        gaps.plot(distances, label=name, **look)
+        options = {"ls": LINE_STYLES[number], "marker": MARKERS[number], "color": COLOURS[number]}
+        gaps.plot(distances, label=name, **options)
     gaps.set(title="Distance between the two cues' hidden states", xlabel="Step", ylim=(0, None))
     gaps.legend(frameon=False)
     return to_picture(

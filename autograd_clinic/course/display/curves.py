@@ -58,14 +58,14 @@ def figure_of_runs(
     if unknown := set(labels) - set(first[0].curves):
         raise ValueError(f"no curve called {sorted(unknown)}; there are {list(first[0].curves)}")
     figure, axes = new_figure(len(labels) + (goal is not None), height=height)
-    looks: dict[str, dict[str, Any]] = {
+    line_options: dict[str, dict[str, Any]] = {
         name: {"c": COLOURS[number], "ls": LINE_STYLES[number], "lw": 1.3 if number else 2}
         for name, number in style_numbers(results).items()
     }
     for panel, label in zip(axes, labels):
-        for name in looks:  # the fixed agent first, so that a line which covers it shows too
+        for name in line_options:  # the fixed agent first, so that a line which covers it shows too
             for run in results[name]:
-                panel.plot(run.iterations, run.curves[label], **looks[name])
+                panel.plot(run.iterations, run.curves[label], **line_options[name])
         panel.update_datalim([(0, 0), (first[0].length, 0)], updatey=False)
         if log_scale:
             panel.set_yscale("symlog", linthresh=1, linscale=0.4)
@@ -80,7 +80,7 @@ def figure_of_runs(
     title = f"Trained on {device_name(weights[0].device)}. One line or point for each seed: {seeds}"
     figure.suptitle(title, fontsize=10, color=GREY)
     if labels:
-        key = [Line2D([], [], label=name, **looks[name]) for name in results]
+        key = [Line2D([], [], label=name, **line_options[name]) for name in results]
         figure.legend(handles=key, loc="outside lower center", ncols=len(results), frameon=False)
     panels = "; ".join([*labels, *([f"{goal.label}, from the final weights"] if goal else [])])
     return figure, f"Training of {' against '.join(results)}, seed by seed: {panels}."
@@ -121,8 +121,8 @@ def _draw_scores(
     for x, (name, runs) in enumerate(results.items()):
         scores = [run.score for run in runs if not np.isnan(run.score)]
         offsets = 0.14 * (np.arange(len(scores)) - (len(scores) - 1) / 2)
-        look = {"c": COLOURS[numbers[name]], "marker": MARKERS[numbers[name]]}
-        panel.scatter(x + offsets, scores, s=50, zorder=3, **look)
+        options = {"c": COLOURS[numbers[name]], "marker": MARKERS[numbers[name]]}
+        panel.scatter(x + offsets, scores, s=50, zorder=3, **options)
         median = rounded(float(np.median(scores))) if scores else "..."
         ticks.append(f"{textwrap.fill(name, 12, break_long_words=False)}\n({median})")
     panel.set_xticks(range(len(results)), ticks, fontsize=9)

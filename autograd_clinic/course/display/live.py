@@ -19,7 +19,7 @@ from helpers.training.runs import seeds as default_seeds
 Results = dict[str, list[Run]]
 Score = Callable[[Agent], float]
 Name = TypeVar("Name")
-DRAWING_SHARE = 0.05  # of the time that a cell takes
+DRAWING_FRACTION = 0.05  # of the time that a cell takes
 
 
 def train_and_plot(
@@ -46,7 +46,7 @@ def train_and_plot(
         else:
             output.update(picture)
         # Outside a notebook nothing can be updated, so only the last picture is drawn.
-        pause = (time.monotonic() - start) / DRAWING_SHARE if output else float("inf")
+        pause = (time.monotonic() - start) / DRAWING_FRACTION if output else float("inf")
         due = start + pause
 
     results = _train(trainers, score, default_seeds() if seeds is None else seeds, draw)

@@ -23,13 +23,13 @@ SAME = 1e-4  # as a share of the correct gradient's size
 
 
 @dataclass
-class Effect:
+class UpdateEffect:
     error: str | None
     gradients: dict[str, float | None]  # the norm of each part's `.grad`
     moved: dict[str, bool]
     vectors: dict[str, Tensor] = field(default_factory=dict)  # with zeros for a missing `.grad`
 
-    def distance(self, correct: "Effect", part: str) -> float:
+    def distance(self, correct: "UpdateEffect", part: str) -> float:
         """How far the part's gradient is from the correct one, as a share of that one's size."""
         if part not in self.vectors or part not in correct.vectors:
             return 0.0 if (part in self.vectors) == (part in correct.vectors) else math.inf
@@ -37,7 +37,7 @@ class Effect:
         size = float(correct.vectors[part].norm())
         return gap / size if size else math.inf if gap else 0.0
 
-    def matches(self, correct: "Effect") -> bool:
+    def matches(self, correct: "UpdateEffect") -> bool:
         return not self.error and all(self.distance(correct, p) <= SAME for p in correct.moved)
 
     def words(self, part: str) -> str:
@@ -58,15 +58,15 @@ class Effect:
         return "; ".join(f"{part}: {self.words(part)}" for part in self.moved)
 
 
-def effect_of(update: Update, case: Case) -> Effect:
+def effect_of(update: Update, case: Case) -> UpdateEffect:
     with torch.random.fork_rng(devices=[]):
         agent, batch = case()
         before = {part: flat(weights) for part, weights in weights_by_part(agent).items()}
         try:
             update(agent, batch)
         except (RuntimeError, ValueError) as error:
-            return Effect(short_form(error) or textwrap.shorten(str(error), 70), {}, {})
-    effect = Effect(None, {}, dict.fromkeys(before, False))
+            return UpdateEffect(short_form(error) or textwrap.shorten(str(error), 70), {}, {})
+    effect = UpdateEffect(None, {}, dict.fromkeys(before, False))
     # Read again, because a variant may have replaced a part.
     for name, weights in weights_by_part(agent).items():
         if name not in before:
@@ -80,7 +80,7 @@ def effect_of(update: Update, case: Case) -> Effect:
     return effect
 
 
-def effect_and_graph(update: Update, case: Case) -> tuple[Effect, Picture | str]:
+def effect_and_graph(update: Update, case: Case) -> tuple[UpdateEffect, Picture | str]:
     """With a sentence in place of the marked graph, if the update fails before there is one."""
     effect = effect_of(update, case)
     try:
@@ -153,7 +153,7 @@ def _label_table(axes: Any, rows: list[str], columns: list[str], **options: Any)
     axes.spines[:].set_visible(False)
 
 
-def _entry(effect: Effect, part: str, reference: Effect | None) -> tuple[str, str]:
+def _entry(effect: UpdateEffect, part: str, reference: UpdateEffect | None) -> tuple[str, str]:
     """A cell's words and its colour."""
     text = effect.words(part)
     if text.startswith("NaN"):
@@ -166,8 +166,8 @@ def _entry(effect: Effect, part: str, reference: Effect | None) -> tuple[str, st
     if distance <= SAME:
         return (f"{size}correct" if size else text), RIGHT
     if size:
-        share = (
+        fraction = (
             "under 1%" if distance < 0.01 else "over 100%" if distance > 1 else f"{distance:.0%}"
         )
-        text = size + ("should have none" if math.isinf(distance) else f"off by {share}")
+        text = size + ("should have none" if math.isinf(distance) else f"off by {fraction}")
     return text, WRONG

@@ -6,9 +6,9 @@ from functools import cache
 from autograd_clinic.course.catalogue import LESSONS
 from autograd_clinic.course.exercises import (
     clinic,
+    custom_checks,
     data,
     language_models,
-    own_checks,
     policy_gradient,
     soft_actor_critic,
     value_based,
@@ -25,7 +25,7 @@ from helpers.training.runs import Agent
 
 __all__ = ["case", "chart", "check", "mystery_loss"]
 
-_EXERCISES: dict[str, Exercise | own_checks.OwnCheck] = {
+_EXERCISES: dict[str, Exercise | custom_checks.CustomCheck] = {
     "01": policy_gradient.A2C,
     "02": value_based.TD,
     "03": value_based.DOUBLE_DQN,
@@ -33,14 +33,14 @@ _EXERCISES: dict[str, Exercise | own_checks.OwnCheck] = {
     "05": policy_gradient.SHARED_ENCODER,
     "06": policy_gradient.BROADCAST,
     "07": policy_gradient.A2C,
-    "07B": own_checks.TRAINS,
+    "07B": custom_checks.TRAINS,
     "08": value_based.SOFT_UPDATE,
     "09": policy_gradient.EPOCHS,
     "10": policy_gradient.ENTROPY,
     "11": soft_actor_critic.ACTOR,
     "12": soft_actor_critic.TEMPERATURE,
-    "12B": own_checks.STUCK,
-    **{name: admission.check for name, admission in clinic.ADMISSIONS.items()},
+    "12B": custom_checks.STUCK,
+    **{name: spec.check for name, spec in clinic.PATIENT_SPECS.items()},
     "14": data.ENDS,
     "15": data.RETURNS,
     "16": data.PLAY,
@@ -67,7 +67,7 @@ def case(exercise: str) -> tuple[Agent, Batch]:
 
 
 @cache
-def _find(name: str) -> Exercise | own_checks.OwnCheck:
+def _find(name: str) -> Exercise | custom_checks.CustomCheck:
     """Return the exercise's check. By default, that compares with the lesson's own `update`."""
     if name in _EXERCISES:
         return _EXERCISES[name]

@@ -15,7 +15,7 @@ from helpers.training.runs import Agent
 ROWS, GAMMA = 12, 0.9
 
 
-class Patient(Agent):
+class TinyAgent(Agent):
     """Its weights can be listed as a module's can, as the lessons teach."""
 
     def named_parameters(self) -> Iterator[tuple[str, Tensor]]:
@@ -57,9 +57,9 @@ def _transitions(task: type[BatchedEnv]) -> Batch:
 
 
 @torch.no_grad()
-def as_just_played(agent: Agent, batch: Batch) -> None:
+def set_on_policy_columns(agent: Agent, batch: Batch) -> None:
     """Give the batch the log-probabilities and advantages of the agent as it is now."""
-    batch.log_prob = picked(agent.actor(batch.obs).log_softmax(1), batch.action)
+    batch.log_prob = gather_actions(agent.actor(batch.obs).log_softmax(1), batch.action)
     batch.advantage = batch.returns - (
         agent.critic(batch.obs)[:, 0] if hasattr(agent, "critic") else batch.returns.mean()
     )
@@ -67,20 +67,20 @@ def as_just_played(agent: Agent, batch: Batch) -> None:
 
 def actor_critic() -> tuple[Agent, Batch]:
     actor, critic = MLP(4, 8, 2), MLP(4, 8, 1)
-    agent = Patient(actor=actor, critic=critic, optimizer=sgd(actor, critic))
-    as_just_played(agent, batch := transitions(CartPole))
+    agent = TinyAgent(actor=actor, critic=critic, optimizer=sgd(actor, critic))
+    set_on_policy_columns(agent, batch := transitions(CartPole))
     return agent, batch
 
 
 def online_and_target() -> tuple[Agent, Batch]:
     online = MLP(5, 8, 4)
-    agent = Patient(online=online, target=MLP(5, 8, 4), optimizer=sgd(online))
+    agent = TinyAgent(online=online, target=MLP(5, 8, 4), optimizer=sgd(online))
     batch = transitions(LaneDriving)
     batch.reward *= 0.05  # or a Huber loss would have the same slope for every crash, masked or not
     return agent, batch
 
 
-def picked(table: Tensor, action: Tensor) -> Tensor:
+def gather_actions(table: Tensor, action: Tensor) -> Tensor:
     return table.gather(-1, action.unsqueeze(-1)).squeeze(-1)
 
 

@@ -21,7 +21,7 @@ LOSSES = ("", "huber")
 
 
 @dataclass(frozen=True)
-class Style:
+class Variant:
     """One way to write a reference: its mistakes and harmless choices, as flags."""
 
     flags: frozenset[str]
@@ -36,7 +36,7 @@ class Style:
             return smooth_l1_loss(error, torch.zeros_like(error))
         return error.square().mean()
 
-    def descend(self, optimizer: torch.optim.Optimizer, **losses: Tensor) -> None:
+    def optimizer_step(self, optimizer: torch.optim.Optimizer, **losses: Tensor) -> None:
         if "never cleared" not in self:
             optimizer.zero_grad()
         weighted = [self.weights.get(part, 1.0) * loss for part, loss in losses.items()]
@@ -44,7 +44,7 @@ class Style:
         optimizer.step()
 
 
-PLAIN = Style(frozenset(), epochs=1)
+PLAIN = Variant(frozenset(), epochs=1)
 
 
 @dataclass(frozen=True)
@@ -52,13 +52,13 @@ class Exercise:
     """The flags within one group of `choices` or of `mistakes` exclude each other."""
 
     case: Case
-    reference: Callable[[Agent, Batch, Style], None]
+    reference: Callable[[Agent, Batch, Variant], None]
     choices: Sequence[Sequence[str]] = ()
     mistakes: Sequence[Mapping[str, str]] = ()
     errors: Mapping[str, str] = field(default_factory=dict)  # by a fragment of PyTorch's message
     refresh: Update | None = None
     trained_elsewhere: str = ""  # a part that another step trains, so it must not be left frozen
-    last_demand: Callable[[Update], str] = lambda update: ""  # what gradients cannot show
+    extra_check: Callable[[Update], str] = lambda update: ""  # what gradients cannot show
     names_mistakes: bool = True  # if not, a verdict says only which network is wrong
 
     def check(self, update: Update, is_first: bool = False) -> Verdict:
@@ -71,11 +71,11 @@ class Exercise:
         is_sound = not outcome.replaced and all(
             c.isfinite().all() for c in outcome.changes.values()
         )
-        if is_sound and any(self._does_the_same(outcome, s) for s in self._styles(outcome, ())):
+        if is_sound and any(self._matches(outcome, s) for s in self._variants(outcome, ())):
             if self.trained_elsewhere in outcome.frozen:
                 return Verdict(False, LEFT_FROZEN.format(self.trained_elsewhere))
-            if complaint := self.last_demand(update):
-                return Verdict(False, complaint)
+            if failure := self.extra_check(update):
+                return Verdict(False, failure)
             return Verdict(True, "Your update moves the weights as it should.")
         if is_first:
             return Verdict(False, f"Your update runs, but does not do what is asked. {LOOK_FIRST}")
@@ -90,44 +90,48 @@ class Exercise:
     def _messages(self) -> dict[str, str]:
         return {flag: message for group in self._groups for flag, message in group.items()}
 
-    def _styles(self, outcome: Outcome, mistakes: Sequence[str]) -> Iterator[Style]:
+    def _variants(self, outcome: Outcome, mistakes: Sequence[str]) -> Iterator[Variant]:
         for chosen in product(*self.choices):
-            yield Style(frozenset([*chosen, *mistakes]), epochs=max(2, outcome.steps))
+            yield Variant(frozenset([*chosen, *mistakes]), epochs=max(2, outcome.steps))
 
-    def _outcome(self, style: Style) -> Outcome:
-        return outcome_of(lambda a, b: self.reference(a, b, style), self.case, self.refresh)
+    def _outcome(self, variant: Variant) -> Outcome:
+        return outcome_of(lambda a, b: self.reference(a, b, variant), self.case, self.refresh)
 
-    def _does_the_same(self, outcome: Outcome, style: Style) -> bool:
+    def _matches(self, outcome: Outcome, variant: Variant) -> bool:
         """With whatever positive weights on the losses fit the learner's first gradients."""
         for _ in range(4):  # a weight can change the gradient that the next is read from
-            ours = self._outcome(style)
+            ours = self._outcome(variant)
             # A repair may spare gradients that no step uses. A mistake is told by them too.
-            spared = ours.waste - outcome.frozen - outcome.waste
-            if outcome.waste - ours.waste or (spared and style.flags & set(self._messages)):
+            spared = ours.unused_gradients - outcome.frozen - outcome.unused_gradients
+            if outcome.unused_gradients - ours.unused_gradients or (
+                spared and variant.flags & set(self._messages)
+            ):
                 return False
             if outcome.shares_memory != ours.shares_memory:
                 return False
             if set(ours.first_gradients) - set(outcome.first_gradients):
                 return False
             # Later steps depend on a learner's own optimizer or encoder, which we cannot know.
-            is_unknown = outcome.has_own_optimizer or "separate encoders" in style
+            is_unknown = outcome.has_own_optimizer or "separate encoders" in variant
             is_all_stepped = ours.moved == outcome.moved <= set(ours.first_gradients)
-            if is_unknown and is_all_stepped and not outcome.starting_unlike(ours):
+            if is_unknown and is_all_stepped and not outcome.parts_with_other_gradient(ours):
                 return True
-            if not outcome.moving_unlike(ours):
+            if not outcome.parts_with_other_change(ours):
                 return True
             # A shared encoder's gradient turns with the weights. No other one turns far.
-            if set(outcome.starting_unlike(ours, 0.3)) - {"encoder"}:
+            if set(outcome.parts_with_other_gradient(ours, 0.3)) - {"encoder"}:
                 return False
             weights = {
-                part: style.weights.get(part, 1.0) * float(theirs.norm() / gradient.norm())
+                part: variant.weights.get(part, 1.0) * float(theirs.norm() / gradient.norm())
                 for part, gradient in ours.first_gradients.items()
                 if (theirs := outcome.first_gradients.get(part)) is not None
                 and min(theirs.norm(), gradient.norm()) > ROUNDING
             }
-            if all(abs(w / style.weights.get(part, 1.0) - 1) < 1e-5 for part, w in weights.items()):
+            if all(
+                abs(w / variant.weights.get(part, 1.0) - 1) < 1e-5 for part, w in weights.items()
+            ):
                 return False
-            style = replace(style, weights=weights)
+            variant = replace(variant, weights=weights)
         return False
 
     def _explain(self, outcome: Outcome) -> str:
@@ -141,21 +145,23 @@ class Exercise:
         picks = product(*(["", *group] for group in self._groups))
         _, *combinations = sorted(([flag for flag in flags if flag] for flags in picks), key=len)
         for mistakes in combinations:  # the fewest first, after the one with none
-            if any(self._does_the_same(outcome, s) for s in self._styles(outcome, mistakes)):
+            if any(self._matches(outcome, s) for s in self._variants(outcome, mistakes)):
                 return " Also: ".join(self._messages[flag] for flag in mistakes)
-        expected = self._outcome(next(self._styles(outcome, ())))
+        expected = self._outcome(next(self._variants(outcome, ())))
         for part in expected.first_gradients:
             if part not in outcome.moved:
                 return _why_it_stays(part, outcome)
         return self._wrong_parts(outcome)
 
     def _wrong_parts(self, outcome: Outcome) -> str:
-        rights = [self._outcome(style) for style in self._styles(outcome, ())]
-        nearest = min(rights, key=lambda right: len(outcome.starting_unlike(right)))
-        wrong = {*outcome.starting_unlike(nearest), *outcome.replaced}
-        wrong |= outcome.waste - nearest.waste
+        rights = [self._outcome(variant) for variant in self._variants(outcome, ())]
+        nearest = min(rights, key=lambda right: len(outcome.parts_with_other_gradient(right)))
+        wrong = {*outcome.parts_with_other_gradient(nearest), *outcome.replaced}
+        wrong |= outcome.unused_gradients - nearest.unused_gradients
         # What moves without a step, as a target network does, has no gradient to compare.
-        wrong = wrong or set(outcome.moving_unlike(nearest)) - set(nearest.first_gradients)
+        wrong = wrong or set(outcome.parts_with_other_change(nearest)) - set(
+            nearest.first_gradients
+        )
         if not wrong:
             return "The first step's gradient is right, and something after it is not."
         names = " and ".join(f"`agent.{part}`" for part in sorted(wrong))

@@ -6,10 +6,10 @@ from itertools import product
 import torch
 from torch import Tensor
 
-from autograd_clinic.course.exercises.cases import Patient, sgd, transitions
-from autograd_clinic.course.exercises.checking import LOSSES, Exercise, Style
+from autograd_clinic.course.exercises.cases import TinyAgent, sgd, transitions
+from autograd_clinic.course.exercises.checking import LOSSES, Exercise, Variant
+from autograd_clinic.course.exercises.custom_checks import CustomCheck, LearnerFunction
 from autograd_clinic.course.exercises.outcome import seeded
-from autograd_clinic.course.exercises.own_checks import Check, OwnCheck
 from autograd_clinic.course.exercises.value_based import MASKS, dqn
 from helpers.envs import Batch, CartPole
 from helpers.models import MLP
@@ -25,11 +25,11 @@ def _ends_case() -> tuple[Agent, Batch]:
     batch = transitions(CartPole)
     batch.steps = 1.0 + torch.arange(len(batch)) % 4
     batch.reward = 0.1 * (1 - GAMMA**batch.steps) / (1 - GAMMA)
-    return Patient(online=online, target=target, optimizer=sgd(online)), batch
+    return TinyAgent(online=online, target=target, optimizer=sgd(online)), batch
 
 
-def _ends(agent: Agent, batch: Batch, style: Style) -> None:
-    dqn(agent, batch, style, discount=GAMMA**batch.steps)
+def _ends(agent: Agent, batch: Batch, variant: Variant) -> None:
+    dqn(agent, batch, variant, discount=GAMMA**batch.steps)
 
 
 ENDS = Exercise(
@@ -48,7 +48,7 @@ def _short_episodes() -> tuple[Agent, CartPole]:
     actor, critic, env = MLP(4, 8, 2), MLP(4, 8, 1), CartPole(6)
     critic.layers[-1].get_parameter("bias").data += 3.0
     env.time_limit = 16
-    return Patient(actor=actor, critic=critic, optimizer=sgd(actor, critic)), env
+    return TinyAgent(actor=actor, critic=critic, optimizer=sgd(actor, critic)), env
 
 
 def rollout_case() -> tuple[Agent, Batch]:
@@ -75,7 +75,7 @@ def _returns(agent: Agent, memory: Batch, mistakes: set[str]) -> Tensor:
     return value + (advantages.flip(0) if "reversed" in mistakes else advantages)
 
 
-def _try_returns(returns_of: Check) -> Iterator[str]:
+def _try_returns(returns_of: LearnerFunction) -> Iterator[str]:
     agent, memory = seeded(rollout_case)
     theirs = returns_of(agent, memory.map(Tensor.clone))
     if not isinstance(theirs, Tensor) or theirs.shape != memory.reward.shape:
@@ -91,7 +91,7 @@ def _try_returns(returns_of: Check) -> Iterator[str]:
     yield f"{int(is_off.sum())} of {is_off.numel()} returns are wrong. Work a few out by hand."
 
 
-def _try_play(play: Check) -> Iterator[str]:
+def _try_play(play: LearnerFunction) -> Iterator[str]:
     agent, env = seeded(_short_episodes)
     seen: list[Tensor] = []
     steps: list[Batch] = []
@@ -107,26 +107,28 @@ def _try_play(play: Check) -> Iterator[str]:
     if len(steps) <= env.time_limit or len(seen) != len(steps) or not isinstance(rollout, Batch):
         yield "It should play 32 steps, ask the actor once for each, and return their `Batch`."
     truth = Batch.stack(steps)
-    complaints = []
+    failures = []
     if (is_off := (torch.stack(seen) != truth.obs).any(-1)).any():
         is_after_an_end = (truth.terminated | truth.truncated).roll(1, 0)
-        complaints.append(
+        failures.append(
             "After an episode ends, the actor is shown where it ended, and not the new start."
             if is_after_an_end[is_off].all()
             else "The actor is not shown the environment's newest observation."
         )
     stored = getattr(rollout, "obs", truth.obs[:0])
     if torch.equal(stored[:-1], torch.stack(seen)[1:]):
-        complaints.append("Each step is stored with the observation that came after it.")
+        failures.append("Each step is stored with the observation that came after it.")
     elif not torch.equal(stored, torch.stack(seen)):
-        complaints.append("The stored observations are not the ones that the actor was shown.")
+        failures.append("The stored observations are not the ones that the actor was shown.")
     for name, column in vars(truth).items():
         if name != "obs" and not torch.equal(getattr(rollout, name, column[:0]), column):
-            complaints.append(f"The stored `{name}` is not the environment's.")
-    if complaints:
-        yield " Also: ".join(complaints)
+            failures.append(f"The stored `{name}` is not the environment's.")
+    if failures:
+        yield " Also: ".join(failures)
 
 
 _NOT_YET = "Your function runs, but does not do what is asked."
-RETURNS = OwnCheck(_try_returns, rollout_case, "function", "Every return is right.", _NOT_YET)
-PLAY = OwnCheck(_try_play, _short_episodes, "function", "Every row is as it was played.", _NOT_YET)
+RETURNS = CustomCheck(_try_returns, rollout_case, "function", "Every return is right.", _NOT_YET)
+PLAY = CustomCheck(
+    _try_play, _short_episodes, "function", "Every row is as it was played.", _NOT_YET
+)

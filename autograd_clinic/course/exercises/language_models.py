@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from autograd_clinic.course.exercises.cases import Patient, picked, sgd
-from autograd_clinic.course.exercises.checking import Exercise, Style
+from autograd_clinic.course.exercises.cases import TinyAgent, gather_actions, sgd
+from autograd_clinic.course.exercises.checking import Exercise, Variant
 from autograd_clinic.course.exercises.outcome import seeded
 from helpers.envs import Batch
 from helpers.language import DIGITS, LanguageModel, Model, ReverseDigits, add_adapters, generate
@@ -32,9 +32,9 @@ def adapted_model() -> LanguageModel:
     return model
 
 
-def log_probs(logits: Tensor, tokens: Tensor, style: Style) -> Tensor:
-    start = DIGITS + (1 if "unshifted" in style else -1 if "shifted twice" in style else 0)
-    return picked(logits[:, start : start + DIGITS].log_softmax(-1), tokens[:, -DIGITS:])
+def log_probs(logits: Tensor, tokens: Tensor, variant: Variant) -> Tensor:
+    start = DIGITS + (1 if "unshifted" in variant else -1 if "shifted twice" in variant else 0)
+    return gather_actions(logits[:, start : start + DIGITS].log_softmax(-1), tokens[:, -DIGITS:])
 
 
 def _adapters_case() -> tuple[Any, Batch]:
@@ -43,11 +43,11 @@ def _adapters_case() -> tuple[Any, Batch]:
     return agent, groups(agent, ReverseDigits().prompts(4))
 
 
-def _through_the_block(agent: Any, batch: Batch, style: Style) -> None:
+def _through_the_block(agent: Any, batch: Batch, variant: Variant) -> None:
     hidden = agent.block(agent.embed(batch.tokens))
-    logits = agent.head(hidden.detach() if "cut" in style else hidden)
-    loss = -(log_probs(logits, batch.tokens, style) * batch.advantage).mean()
-    style.descend(agent.optimizer, head=loss)
+    logits = agent.head(hidden.detach() if "cut" in variant else hidden)
+    loss = -(log_probs(logits, batch.tokens, variant) * batch.advantage).mean()
+    variant.optimizer_step(agent.optimizer, head=loss)
 
 
 def _still_checkpoints(update: Update) -> str:
@@ -69,7 +69,7 @@ CHECKPOINT = Exercise(
             "a reentrant checkpoint of them builds no graph."
         },
     ),
-    last_demand=_still_checkpoints,
+    extra_check=_still_checkpoints,
 )
 
 
@@ -77,18 +77,18 @@ def _reference_case() -> tuple[Agent, Batch]:
     model = LanguageModel()
     reference = deepcopy(model).requires_grad_(False)
     nn.init.normal_(model.head.weight, std=0.2)  # as if it had learned for a while
-    agent = Patient(model=model, reference=reference, beta=0.4, optimizer=sgd(model))
+    agent = TinyAgent(model=model, reference=reference, beta=0.4, optimizer=sgd(model))
     return agent, groups(model, ReverseDigits().prompts(4))
 
 
-def _with_a_penalty(agent: Agent, batch: Batch, style: Style) -> None:
-    log_prob = log_probs(agent.model(batch.tokens), batch.tokens, style)
-    gap = log_probs(agent.reference(batch.tokens), batch.tokens, style) - log_prob
-    kl = gap.exp() - gap - 1 if "k3" in style else gap.square() / 2
-    kl = kl + log_prob if "ratio times k1" in style else kl
-    kl = -gap if "log-ratio" in style else kl.detach() if "constant" in style else kl
-    gain = 0 * log_prob if "cancels" in style else log_prob * batch.advantage
-    style.descend(agent.optimizer, model=(agent.beta * kl - gain).mean())
+def _with_a_penalty(agent: Agent, batch: Batch, variant: Variant) -> None:
+    log_prob = log_probs(agent.model(batch.tokens), batch.tokens, variant)
+    gap = log_probs(agent.reference(batch.tokens), batch.tokens, variant) - log_prob
+    kl = gap.exp() - gap - 1 if "k3" in variant else gap.square() / 2
+    kl = kl + log_prob if "ratio times k1" in variant else kl
+    kl = -gap if "log-ratio" in variant else kl.detach() if "constant" in variant else kl
+    gain = 0 * log_prob if "cancels" in variant else log_prob * batch.advantage
+    variant.optimizer_step(agent.optimizer, model=(agent.beta * kl - gain).mean())
 
 
 PENALTY = Exercise(
@@ -107,12 +107,12 @@ PENALTY = Exercise(
 
 def model_case() -> tuple[Agent, Batch]:
     model = adapted_model()
-    return Patient(model=model, optimizer=sgd(model)), groups(model, ReverseDigits().prompts(4))
+    return TinyAgent(model=model, optimizer=sgd(model)), groups(model, ReverseDigits().prompts(4))
 
 
-def _grpo(agent: Agent, batch: Batch, style: Style) -> None:
-    log_prob = log_probs(agent.model(batch.tokens), batch.tokens, style)
-    style.descend(agent.optimizer, model=-(log_prob * batch.advantage).mean())
+def _grpo(agent: Agent, batch: Batch, variant: Variant) -> None:
+    log_prob = log_probs(agent.model(batch.tokens), batch.tokens, variant)
+    variant.optimizer_step(agent.optimizer, model=-(log_prob * batch.advantage).mean())
 
 
 SHIFT = Exercise(

@@ -32,18 +32,20 @@ class Outcome:
         return {part for part, change in self.changes.items() if change.any()}
 
     @property
-    def waste(self) -> set[str]:
+    def unused_gradients(self) -> set[str]:
         """The parts that get a gradient and stay still."""
         return self.with_gradient - self.moved
 
-    def moving_unlike(self, other: "Outcome") -> list[str]:
+    def parts_with_other_change(self, other: "Outcome") -> list[str]:
         return [
             part
             for part, change in other.changes.items()
             if not (self.changes[part] - change).norm() <= TOLERANCE * change.norm() + ROUNDING
         ]
 
-    def starting_unlike(self, other: "Outcome", tolerance: float = TOLERANCE) -> list[str]:
+    def parts_with_other_gradient(
+        self, other: "Outcome", tolerance: float = TOLERANCE
+    ) -> list[str]:
         """The parts whose first gradient points another way, whatever its size."""
 
         def direction(outcome: Outcome, part: str) -> Tensor:

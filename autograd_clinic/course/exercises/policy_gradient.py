@@ -8,16 +8,16 @@ from torch import Tensor
 
 from autograd_clinic.course.exercises.cases import (
     ROWS,
-    Patient,
+    TinyAgent,
     actor_critic,
-    as_just_played,
     clipped_surrogate,
-    picked,
+    gather_actions,
+    set_on_policy_columns,
     sgd,
     standardised,
     transitions,
 )
-from autograd_clinic.course.exercises.checking import LOSSES, Exercise, Style
+from autograd_clinic.course.exercises.checking import LOSSES, Exercise, Variant
 from helpers.envs import Assignment, Batch, Tips
 from helpers.models import MLP, EncoderCritic, TransformerActor
 from helpers.training.rollout import collect, sampling
@@ -26,20 +26,20 @@ from helpers.training.runs import Agent
 SCALINGS = ("", "standardised")
 
 
-def _scaled(advantage: Tensor, style: Style) -> Tensor:
-    return standardised(advantage) if "standardised" in style else advantage
+def _scaled(advantage: Tensor, variant: Variant) -> Tensor:
+    return standardised(advantage) if "standardised" in variant else advantage
 
 
-def a2c(agent: Agent, batch: Batch, style: Style) -> None:
+def a2c(agent: Agent, batch: Batch, variant: Variant) -> None:
     logits, value = agent.actor(batch.obs), agent.critic(batch.obs)[:, 0]
-    log_prob = picked(logits.log_softmax(0 if "softmax" in style else 1), batch.action)
-    baseline = value if "attached advantage" in style else value.detach()
-    baseline = baseline.unsqueeze(1) if "baseline column" in style else baseline
-    log_prob = log_prob.unsqueeze(1) if "policy column" in style else log_prob
-    value = value.unsqueeze(1) if "value column" in style else value
-    policy_loss = -(log_prob * _scaled(batch.returns - baseline, style)).mean()
-    style.descend(
-        agent.optimizer, actor=policy_loss, critic=style.regression(value - batch.returns)
+    log_prob = gather_actions(logits.log_softmax(0 if "softmax" in variant else 1), batch.action)
+    baseline = value if "attached advantage" in variant else value.detach()
+    baseline = baseline.unsqueeze(1) if "baseline column" in variant else baseline
+    log_prob = log_prob.unsqueeze(1) if "policy column" in variant else log_prob
+    value = value.unsqueeze(1) if "value column" in variant else value
+    policy_loss = -(log_prob * _scaled(batch.returns - baseline, variant)).mean()
+    variant.optimizer_step(
+        agent.optimizer, actor=policy_loss, critic=variant.regression(value - batch.returns)
     )
 
 
@@ -62,8 +62,8 @@ A2C = Exercise(
 
 def _tips_case() -> tuple[Agent, Batch]:
     actor, critic = MLP(12, 8, 4), MLP(12, 8, 1)
-    agent = Patient(actor=actor, critic=critic, optimizer=sgd(actor, critic, rate=0.01))
-    as_just_played(agent, batch := transitions(Tips))
+    agent = TinyAgent(actor=actor, critic=critic, optimizer=sgd(actor, critic, rate=0.01))
+    set_on_policy_columns(agent, batch := transitions(Tips))
     return agent, batch
 
 
@@ -81,31 +81,33 @@ def _shared_case() -> tuple[Agent, Batch]:
     rollout = collect(Assignment(2), sampling(lambda obs: _masked(actor(obs), obs)), steps=7)
     rollout.returns = rollout.reward.flip(0).cumsum(0).flip(0) / 100
     batch = rollout.flatten()
-    batch.log_prob = picked(_masked(actor(batch.obs), batch.obs).log_softmax(1), batch.action)
+    batch.log_prob = gather_actions(
+        _masked(actor(batch.obs), batch.obs).log_softmax(1), batch.action
+    )
     batch.advantage = standardised(batch.returns - critic(batch.obs))
     optimizer = sgd(actor, critic, rate=0.03)
-    return Patient(encoder=encoder, actor=actor, critic=critic, optimizer=optimizer), batch
+    return TinyAgent(encoder=encoder, actor=actor, critic=critic, optimizer=optimizer), batch
 
 
-def _shared(agent: Agent, batch: Batch, style: Style) -> None:
+def _shared(agent: Agent, batch: Batch, variant: Variant) -> None:
     def loss_of(part: str) -> Tensor:
         if part == "critic":
-            return style.regression(agent.critic(batch.obs) - batch.returns)
+            return variant.regression(agent.critic(batch.obs) - batch.returns)
         logits = agent.actor(batch.obs)
-        if "zero logits" in style:
+        if "zero logits" in variant:
             logits = logits * Assignment.action_mask(batch.obs)
-        elif "no mask" not in style:
+        elif "no mask" not in variant:
             logits = _masked(logits, batch.obs)
-        log_prob = picked(logits.log_softmax(1), batch.action)
+        log_prob = gather_actions(logits.log_softmax(1), batch.action)
         return clipped_surrogate((log_prob - batch.log_prob).exp(), batch.advantage)
 
-    if "separate encoders" in style:
+    if "separate encoders" in variant:
         agent.critic.encoder = deepcopy(agent.encoder)
     turns = [["actor", "critic"]]
-    if "actor first" in style or "critic first" in style:
-        turns = sorted([["actor"], ["critic"]], reverse="critic first" in style)
+    if "actor first" in variant or "critic first" in variant:
+        turns = sorted([["actor"], ["critic"]], reverse="critic first" in variant)
     for parts in turns:
-        style.descend(agent.optimizer, **{part: loss_of(part) for part in parts})
+        variant.optimizer_step(agent.optimizer, **{part: loss_of(part) for part in parts})
 
 
 SHARED_ENCODER = Exercise(
@@ -126,24 +128,24 @@ SHARED_ENCODER = Exercise(
 )
 
 
-def _epochs(agent: Agent, batch: Batch, style: Style) -> None:
+def _epochs(agent: Agent, batch: Batch, variant: Variant) -> None:
     def log_prob() -> Tensor:
-        return picked(agent.actor(batch.obs).log_softmax(1), batch.action)
+        return gather_actions(agent.actor(batch.obs).log_softmax(1), batch.action)
 
     def errors() -> Tensor:
         return batch.returns - agent.critic(batch.obs)[:, 0]
 
-    old, advantage = batch.log_prob, _scaled(errors().detach(), style)
-    for _ in range(1 if "one epoch" in style else style.epochs):
-        if "old policy" in style:
+    old, advantage = batch.log_prob, _scaled(errors().detach(), variant)
+    for _ in range(1 if "one epoch" in variant else variant.epochs):
+        if "old policy" in variant:
             old = log_prob().detach()
-        if "old policy attached" in style:
+        if "old policy attached" in variant:
             old = log_prob()
-        if "advantage" in style:
-            advantage = _scaled(errors().detach(), style)
+        if "advantage" in variant:
+            advantage = _scaled(errors().detach(), variant)
         policy_loss = clipped_surrogate((log_prob() - old).exp(), advantage)
-        error = batch.returns - agent.critic(batch.obs) if "value column" in style else errors()
-        style.descend(agent.optimizer, actor=policy_loss, critic=style.regression(error))
+        error = batch.returns - agent.critic(batch.obs) if "value column" in variant else errors()
+        variant.optimizer_step(agent.optimizer, actor=policy_loss, critic=variant.regression(error))
 
 
 _ALWAYS_ONE = "The old policy is recomputed in each epoch, so the ratio is always 1"
@@ -165,7 +167,7 @@ EPOCHS = Exercise(
         "inplace operation": "`retain_graph=True` keeps a graph from before the loop, and a step "
         "has changed its weights since.",
     },
-    refresh=as_just_played,
+    refresh=set_on_policy_columns,
 )
 
 
@@ -179,22 +181,22 @@ def _confident_case() -> tuple[Agent, Batch]:
     last.weight[:, 0] = torch.tensor([5.0, -5.0])
     last.bias[0] += 1.0  # away from even odds, where the entropy has no slope
     batch.action[0] = 0
-    as_just_played(agent, batch)
+    set_on_policy_columns(agent, batch)
     return agent, batch
 
 
-def _entropy_bonus(agent: Agent, batch: Batch, style: Style) -> None:
+def _entropy_bonus(agent: Agent, batch: Batch, variant: Variant) -> None:
     log_p = agent.actor(batch.obs).log_softmax(1)
-    ratio = (picked(log_p, batch.action) - batch.log_prob).exp()
-    sign = 0 if "no bonus" in style else -1 if "penalty" in style else 1
+    ratio = (gather_actions(log_p, batch.action) - batch.log_prob).exp()
+    sign = 0 if "no bonus" in variant else -1 if "penalty" in variant else 1
     entropy = -(log_p.exp() * log_p).sum(1).mean()
-    advantage = _scaled(batch.advantage, style)
-    if "no correction" in style:
+    advantage = _scaled(batch.advantage, variant)
+    if "no correction" in variant:
         advantage = (batch.advantage - batch.advantage.mean()) / batch.advantage.std(correction=0)
-    style.descend(
+    variant.optimizer_step(
         agent.optimizer,
         actor=clipped_surrogate(ratio, advantage) - 0.01 * sign * entropy,
-        critic=style.regression(agent.critic(batch.obs)[:, 0] - batch.returns),
+        critic=variant.regression(agent.critic(batch.obs)[:, 0] - batch.returns),
     )
 
 

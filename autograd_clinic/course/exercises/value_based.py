@@ -7,13 +7,13 @@ from torch import Tensor, nn
 
 from autograd_clinic.course.exercises.cases import (
     GAMMA,
-    Patient,
+    TinyAgent,
+    gather_actions,
     online_and_target,
-    picked,
     sgd,
     transitions,
 )
-from autograd_clinic.course.exercises.checking import LOSSES, Exercise, Style
+from autograd_clinic.course.exercises.checking import LOSSES, Exercise, Variant
 from helpers.envs import Batch, CueRecall, GridWorld, LaneDriving
 from helpers.models import MLP, RecurrentQNet
 from helpers.training.rollout import collect
@@ -29,26 +29,32 @@ MASKS = {
 
 
 def masked_target(
-    batch: Batch, next_value: Tensor, style: Style, discount: Tensor | float = GAMMA
+    batch: Batch, next_value: Tensor, variant: Variant, discount: Tensor | float = GAMMA
 ) -> Tensor:
-    ends = batch.terminated | batch.truncated if "truncated" in style else batch.terminated
-    goes_on = ends if "inverted mask" in style else ~ends | ("no mask" in style)
-    reward = batch.reward * (goes_on if "masked reward" in style else 1)
+    ends = batch.terminated | batch.truncated if "truncated" in variant else batch.terminated
+    goes_on = ends if "inverted mask" in variant else ~ends | ("no mask" in variant)
+    reward = batch.reward * (goes_on if "masked reward" in variant else 1)
     return reward + discount * next_value * goes_on
 
 
 def _td_case() -> tuple[Agent, Batch]:
     value = MLP(25, 8, 1)
-    return Patient(value=value, optimizer=sgd(value)), transitions(GridWorld)
+    return TinyAgent(value=value, optimizer=sgd(value)), transitions(GridWorld)
 
 
-def _td(agent: Agent, batch: Batch, style: Style) -> None:
-    now, then = agent.value(batch.obs), agent.value(batch.next_obs)
-    now = now if "value column" in style or "two columns" in style else now[:, 0]
-    then = then if "next column" in style or "two columns" in style else then[:, 0]
-    now = now.detach() if "wrong side" in style else now
-    then = then if "wrong side" in style or "both attached" in style else then.detach()
-    style.descend(agent.optimizer, value=style.regression(now - masked_target(batch, then, style)))
+def _td(agent: Agent, batch: Batch, variant: Variant) -> None:
+    now, next_value = agent.value(batch.obs), agent.value(batch.next_obs)
+    now = now if "value column" in variant or "two columns" in variant else now[:, 0]
+    next_value = (
+        next_value if "next column" in variant or "two columns" in variant else next_value[:, 0]
+    )
+    now = now.detach() if "wrong side" in variant else now
+    next_value = (
+        next_value if "wrong side" in variant or "both attached" in variant else next_value.detach()
+    )
+    variant.optimizer_step(
+        agent.optimizer, value=variant.regression(now - masked_target(batch, next_value, variant))
+    )
 
 
 _BROADCASTS = "A `[B, 1]` value meets a `[B]` reward, and broadcasts. Keep the `squeeze(-1)`."
@@ -71,24 +77,28 @@ TD = Exercise(
 )
 
 
-def dqn(agent: Agent, batch: Batch, style: Style, discount: Tensor | float = GAMMA) -> None:
+def dqn(agent: Agent, batch: Batch, variant: Variant, discount: Tensor | float = GAMMA) -> None:
     """The DQN update, with any of the mistakes that the exercises know."""
-    with torch.set_grad_enabled("attached" in style):
-        chooser = agent.online if "double" in style else agent.target
-        judge = agent.online if "online values" in style else agent.target
-        then = picked(judge(batch.next_obs), chooser(batch.next_obs).argmax(1))
+    with torch.set_grad_enabled("attached" in variant):
+        chooser = agent.online if "double" in variant else agent.target
+        judge = agent.online if "online values" in variant else agent.target
+        next_value = gather_actions(judge(batch.next_obs), chooser(batch.next_obs).argmax(1))
     q = agent.online(batch.obs)
-    now = q.amax(1) if "no gather" in style else picked(q, batch.action)
-    now = now.unsqueeze(1) if "column" in style else now
-    target = masked_target(batch, then, style, discount)
-    style.descend(agent.optimizer, online=style.regression(now - target))
+    now = q.amax(1) if "no gather" in variant else gather_actions(q, batch.action)
+    now = now.unsqueeze(1) if "column" in variant else now
+    target = masked_target(batch, next_value, variant, discount)
+    variant.optimizer_step(agent.optimizer, online=variant.regression(now - target))
 
 
-def _double_dqn(agent: Agent, batch: Batch, style: Style) -> None:
+def _double_dqn(agent: Agent, batch: Batch, variant: Variant) -> None:
     flags = (
-        {"online values"} if "swapped" in style else set() if "not double" in style else {"double"}
+        {"online values"}
+        if "swapped" in variant
+        else set()
+        if "not double" in variant
+        else {"double"}
     )
-    dqn(agent, batch, replace(style, flags=style.flags | flags))
+    dqn(agent, batch, replace(variant, flags=variant.flags | flags))
 
 
 DOUBLE_DQN = Exercise(
@@ -116,8 +126,11 @@ DOUBLE_DQN = Exercise(
 
 def mystery_loss() -> tuple[Tensor, Agent]:
     """A DQN loss with a fault, and its agent, for a reader who sees only the graph."""
-    agent, batch = Patient(online=nn.Linear(5, 4), target=nn.Linear(5, 4)), transitions(LaneDriving)
-    q = picked(agent.online(batch.obs), batch.action).detach()
+    agent, batch = (
+        TinyAgent(online=nn.Linear(5, 4), target=nn.Linear(5, 4)),
+        transitions(LaneDriving),
+    )
+    q = gather_actions(agent.online(batch.obs), batch.action).detach()
     target = batch.reward + GAMMA * agent.target(batch.next_obs).amax(1) * ~batch.terminated
     return nn.functional.smooth_l1_loss(q, target), agent
 
@@ -126,7 +139,7 @@ def _episodes_case() -> tuple[Agent, Batch]:
     net, env = RecurrentQNet(side=6, actions=2, hidden=8), CueRecall(12)
     rollout = collect(env, lambda obs: env.integers(2), env.time_limit)
     episodes = rollout.map(lambda tensor: tensor.transpose(0, 1).contiguous())
-    _store_states(agent := Patient(net=net, optimizer=sgd(net)), episodes)
+    _store_states(agent := TinyAgent(net=net, optimizer=sgd(net)), episodes)
     return agent, episodes
 
 
@@ -138,22 +151,26 @@ def _store_states(agent: Agent, episodes: Batch) -> None:
     episodes.h, episodes.c = (torch.stack(half, dim=1) for half in zip(*states))
 
 
-def _recurrent(agent: Agent, episodes: Batch, style: Style) -> None:
+def _recurrent(agent: Agent, episodes: Batch, variant: Variant) -> None:
     state, losses = None, []
     for t in range(episodes.obs.shape[1]):
         step = episodes[:, t]
         q, state = agent.net(step.obs, state)
-        then = agent.net(step.next_obs, state)[0].amax(1).detach()
-        losses.append(style.regression(picked(q, step.action) - masked_target(step, then, style)))
-        if "detached" in style or "stepping" in style:
+        next_value = agent.net(step.next_obs, state)[0].amax(1).detach()
+        losses.append(
+            variant.regression(
+                gather_actions(q, step.action) - masked_target(step, next_value, variant)
+            )
+        )
+        if "detached" in variant or "stepping" in variant:
             state = state[0].detach(), state[1].detach()
-        if "half detached" in style:
+        if "half detached" in variant:
             state = state[0].detach(), state[1]
-        if "stepping" in style:
-            style.descend(agent.optimizer, net=losses[-1])
-    if "stepping" not in style:
-        total = losses[-1] if "last only" in style else torch.stack(losses).sum()
-        style.descend(agent.optimizer, net=total)
+        if "stepping" in variant:
+            variant.optimizer_step(agent.optimizer, net=losses[-1])
+    if "stepping" not in variant:
+        total = losses[-1] if "last only" in variant else torch.stack(losses).sum()
+        variant.optimizer_step(agent.optimizer, net=total)
 
 
 _FORGETS = (
@@ -184,23 +201,23 @@ def _soft_update_case() -> tuple[Agent, Batch]:
     return agent, batch
 
 
-def _soft_update(agent: Agent, batch: Batch, style: Style) -> None:
-    if "average first" in style:
-        _average(agent, style)
-    dqn(agent, batch, style)
-    if "average first" not in style:
-        _average(agent, style)
+def _soft_update(agent: Agent, batch: Batch, variant: Variant) -> None:
+    if "average first" in variant:
+        _average(agent, variant)
+    dqn(agent, batch, variant)
+    if "average first" not in variant:
+        _average(agent, variant)
 
 
-def _average(agent: Agent, style: Style) -> None:
+def _average(agent: Agent, variant: Variant) -> None:
     for slow, fast in zip(agent.target.parameters(), agent.online.parameters()):
-        if "pulled back" in style:
+        if "pulled back" in variant:
             fast.data.lerp_(slow.data, 0.95)
-        if "shared" in style:
+        if "shared" in variant:
             slow.data = fast.data
         else:
-            is_hard = "hard" in style or "pulled back" in style
-            slow.data.lerp_(fast.data, 1.0 if is_hard else 0.95 if "swapped" in style else 0.05)
+            is_hard = "hard" in variant or "pulled back" in variant
+            slow.data.lerp_(fast.data, 1.0 if is_hard else 0.95 if "swapped" in variant else 0.05)
 
 
 SOFT_UPDATE = Exercise(

@@ -14,7 +14,7 @@ from autograd_clinic.diagnosis.facts.operations import REARRANGING, REDUCING, Op
 from autograd_clinic.diagnosis.facts.sites import Site
 from autograd_clinic.diagnosis.facts.walks import graph_of, walk, weights_in
 
-MOST_BOXES = 18
+MAX_BOXES = 18
 _LOSSES = (Op.REGRESSION, Op.CROSS_ENTROPY, Op.LIKELIHOOD)
 
 
@@ -26,7 +26,9 @@ class Box:
     values: list[Value] = field(default_factory=list)
     calls: set[Call] = field(default_factory=set)
     weights: set[Weight] = field(default_factory=set)
-    starved: set[Weight] = field(default_factory=set)  # no gradient arrives by way of this box
+    without_gradient: set[Weight] = field(
+        default_factory=set
+    )  # no gradient arrives by way of this box
     in_graph: bool = False
     is_earlier: bool = False
     is_data: bool = False  # a tensor that a marked line reads, drawn without its history
@@ -122,7 +124,7 @@ def _fold(
     every = list(dict.fromkeys(box_of.values()))
     for box in every:
         fed = {p.weight for v in box.values if v in graph for p in (v, *v.gradient_parents)}
-        box.starved = box.weights - fed
+        box.without_gradient = box.weights - fed
 
     needed = {box_of[value] for value in (*marked, *roots, *data) if value in box_of}
     for _, mark in marks:
@@ -131,8 +133,8 @@ def _fold(
     skipped = {box for box in every if box not in needed and _only_rearranges(box)}
     # Boxes are in order of distance from the loss, so the far lines go first.
     wanted = [box for box in every if box not in skipped]
-    needed.update([box for box in wanted if box.weights][: MOST_BOXES // 2])
-    spare = [box for box in wanted if box not in needed][: max(0, MOST_BOXES - len(needed))]
+    needed.update([box for box in wanted if box.weights][: MAX_BOXES // 2])
+    spare = [box for box in wanted if box not in needed][: max(0, MAX_BOXES - len(needed))]
     shown = [box for box in wanted if box in needed or box in spare]
 
     in_order = sorted(values, key=lambda value: value.serial)

@@ -8,11 +8,11 @@ from autograd_clinic.diagnosis.facts.marks import Mark
 from autograd_clinic.diagnosis.facts.sites import Site
 from autograd_clinic.diagnosis.facts.walks import ancestors, children_within, graph_of, walk
 
-MOST_LINES_BACK, MOST_OPERANDS = 4, 2
+MAX_LINES_BACK, MAX_OPERANDS = 4, 2
 
 
 @dataclass(frozen=True)
-class Counterpart(Mark):
+class FixedMark(Mark):
     """The place in a repaired run where the broken run has a mark. It keeps that mark's title."""
 
     way: tuple[Value, ...] = ()  # the values from there to the loss
@@ -31,7 +31,7 @@ def worth_showing(
     everything = children_within(ancestors(*roots, *marked))
     shown = graph | set(graph_of(*(p for value in marked for p in value.parents if p.attached)))
     for mark in marks:
-        if isinstance(mark, Counterpart):
+        if isinstance(mark, FixedMark):
             shown.update(mark.way)
         elif mark.value is not None:
             shown.update(_shortest_way(mark.value, roots, everything))
@@ -50,7 +50,7 @@ def worth_showing(
                 and parent.is_float
                 and is_recent
                 and not is_input
-                and distance <= MOST_LINES_BACK
+                and distance <= MAX_LINES_BACK
             ):
                 lines_back.setdefault(parent, distance)
                 yield parent
@@ -59,11 +59,11 @@ def worth_showing(
     sources = [v for v in nearby if v.call is not None or v.weight is not None]
     shown.update(walk(sources, nearby.__getitem__))
 
-    data = {value for mark in marks if isinstance(mark, Counterpart) for value in mark.data}
+    data = {value for mark in marks if isinstance(mark, FixedMark) for value in mark.data}
     for mark in marks:
-        if mark.style in ("shapes", "spread") and mark.value and mark.value not in data:
+        if mark.style in ("shapes", "non-finite") and mark.value and mark.value not in data:
             line, operands = line_and_operands(mark.value)
-            data.update([value for value in operands if value not in shown][:MOST_OPERANDS])
+            data.update([value for value in operands if value not in shown][:MAX_OPERANDS])
             shown.update(line)
     shown |= data
     reached = walk([*roots, *marked], lambda v: (p for p in v.parents if p in shown))

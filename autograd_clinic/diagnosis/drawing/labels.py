@@ -20,20 +20,20 @@ def font(text: str, colour: str, bold: bool = False, face: str = SANS, size: int
     return f'<FONT FACE="{face}" POINT-SIZE="{size}" COLOR="{colour}">{inner}</FONT>'
 
 
-def cell(content: str, **look: object) -> str:
-    return f"<TD{_options(look)}>{content}</TD>"
+def cell(content: str, **attrs: object) -> str:
+    return f"<TD{_options(attrs)}>{content}</TD>"
 
 
-def _options(look: Mapping[str, object]) -> str:
-    return "".join(f' {name.upper()}="{value}"' for name, value in look.items())
+def _options(attrs: Mapping[str, object]) -> str:
+    return "".join(f' {name.upper()}="{value}"' for name, value in attrs.items())
 
 
 def table(
-    rows: list[str], spacing: int = 0, padding: int = 1, look: Mapping[str, object] = {}
+    rows: list[str], spacing: int = 0, padding: int = 1, attrs: Mapping[str, object] = {}
 ) -> str:
     """Each row is one or more cells."""
     inner = "".join(f"<TR>{cells}</TR>" for cells in rows or [cell(" ")])
-    options = _options({"border": 0, "cellspacing": spacing, "cellpadding": padding, **look})
+    options = _options({"border": 0, "cellspacing": spacing, "cellpadding": padding, **attrs})
     return f"<TABLE{options}>{inner}</TABLE>"
 
 
@@ -97,13 +97,15 @@ def grid(shape: tuple[int, ...], colour: str) -> list[str]:
     return [cell(table([square * columns] * rows, 1, 0, size))]
 
 
-def evidence(rows: tuple[tuple[str, ...], ...], ink: str, heading: str) -> list[str]:
+def evidence(rows: tuple[tuple[str, ...], ...], color: str, heading: str) -> list[str]:
     """A few rows of numbers on white, under their headings."""
     lines = [
         "".join(
-            cell(font(f"   {text}", ink if number else heading, not number, size=10), align="right")
+            cell(
+                font(f"   {text}", color if number else heading, not number, size=10), align="right"
+            )
             for text in texts
         )
         for number, texts in enumerate(rows)
     ]
-    return [cell(table(lines, padding=3, look={"bgcolor": "white"}))] if rows else []
+    return [cell(table(lines, padding=3, attrs={"bgcolor": "white"}))] if rows else []

@@ -9,16 +9,16 @@ from dataclasses import replace
 from functools import cache
 
 from autograd_clinic.diagnosis.drawing.boxes import Box, Diagram
-from autograd_clinic.diagnosis.drawing.focus import Counterpart
+from autograd_clinic.diagnosis.drawing.dot_graph import ends_of
+from autograd_clinic.diagnosis.drawing.focus import FixedMark
 from autograd_clinic.diagnosis.drawing.labels import code_of
 from autograd_clinic.diagnosis.drawing.naming import assigned, ending, name_of, name_of_value
-from autograd_clinic.diagnosis.drawing.sketch import ends_of
 from autograd_clinic.diagnosis.facts.graph import Backward, Call, Value
 from autograd_clinic.diagnosis.facts.marks import Mark
 from autograd_clinic.diagnosis.facts.sites import Site
 from autograd_clinic.diagnosis.facts.walks import ancestors, graph_of, walk, weights_in
 
-MOST_PASSES_SEARCHED = 16
+MAX_PASSES_SEARCHED = 16
 
 
 def matching_pass(
@@ -44,8 +44,8 @@ def matching_pass(
     return max(passes, key=lambda b: (scores[b.key], b in faulty, -abs(b.index - index)))
 
 
-def counterparts(
-    before: Diagram, backward: Backward, passes: Sequence[Backward], unmended: Collection[str]
+def fixed_marks_for(
+    before: Diagram, backward: Backward, passes: Sequence[Backward], unfixed: Collection[str]
 ) -> list[tuple[Site, Mark]]:
     """One for each of `before`'s marks, in their order, but for those with an `unmended` title."""
     # Each value that the loss's numbers come from, nearest first, and its next step to the loss.
@@ -55,9 +55,9 @@ def counterparts(
             if parent.is_float:
                 onward.setdefault(parent, value)
     return [
-        (site, _counterpart(before, mark, backward, onward, passes))
+        (site, _fixed_mark(before, mark, backward, onward, passes))
         for site, mark in before.marks
-        if _without_sizes(mark.title) not in map(_without_sizes, unmended)
+        if _without_sizes(mark.title) not in map(_without_sizes, unfixed)
     ]
 
 
@@ -65,14 +65,14 @@ def _without_sizes(title: str) -> str:
     return re.sub(r"\d+", "", title)
 
 
-def _counterpart(
+def _fixed_mark(
     before: Diagram,
     mark: Mark,
     backward: Backward,
     onward: dict[Value, Value | None],
     passes: Sequence[Backward],
-) -> Counterpart:
-    found = Counterpart(mark.title, backward, style=mark.style)
+) -> FixedMark:
+    found = FixedMark(mark.title, backward, style=mark.style)
     box = before.box_of.get(mark.value) if mark.value else None
     if mark.style == "alias":
         names = set(map(ending, mark.names))
@@ -92,8 +92,8 @@ def _counterpart(
         found = replace(found, write=step)
 
     alike = _values_like(box, list(onward))
-    if mark.style == "spread" and not (alike and code_of(alike[0].site) == code_of(box.site)):
-        losses = [loss for other in passes[:MOST_PASSES_SEARCHED] for loss in other.losses]
+    if mark.style == "non-finite" and not (alike and code_of(alike[0].site) == code_of(box.site)):
+        losses = [loss for other in passes[:MAX_PASSES_SEARCHED] for loss in other.losses]
         sites = dict.fromkeys(value.site for value in ancestors(*losses))
         if skipped := next((site for site in sites if code_of(site) == code_of(box.site)), None):
             names = {name_of(other) for other in before.boxes if other.is_data}
@@ -103,7 +103,7 @@ def _counterpart(
     if not alike:
         return found
     same_op = (v for v in alike if v.op is mark.value.op)
-    value = next(same_op, alike[0]) if mark.style in ("shapes", "spread") else alike[0]
+    value = next(same_op, alike[0]) if mark.style in ("shapes", "non-finite") else alike[0]
     return replace(found, value=value, way=_way(alike, onward))
 
 

@@ -7,15 +7,21 @@ there too, but invisible, so whatever the two share lands in the same place.
 import math
 
 from autograd_clinic.diagnosis.drawing.boxes import Box, Diagram
-from autograd_clinic.diagnosis.drawing.dot import add_marks, legend, render, sentences, write
-from autograd_clinic.diagnosis.drawing.inks import GREY, INK, as_small_png
+from autograd_clinic.diagnosis.drawing.colors import GREY, INK, as_small_png
+from autograd_clinic.diagnosis.drawing.dot_graph import (
+    Arrow,
+    Attributes,
+    DotGraph,
+    DotNode,
+    PairLayout,
+)
 from autograd_clinic.diagnosis.drawing.labels import code_of, row, table
 from autograd_clinic.diagnosis.drawing.matching import twins_in
 from autograd_clinic.diagnosis.drawing.picture import Picture, run_dot
-from autograd_clinic.diagnosis.drawing.sketch import Arrow, Half, Look, Node, Sketch
+from autograd_clinic.diagnosis.drawing.render import add_marks, legend, render, sentences, write
 
 # A notebook shows about 900 points across, and shrinks a wider picture with its text.
-WIDEST_HALF, CHARACTERS_PER_LINE = 430, (42, 34, 28, 23)
+MAX_HALF_WIDTH, CHARACTERS_PER_LINE = 430, (42, 34, 28, 23)
 GUTTER = 24  # pixels
 _HIDDEN = {"style": "invis"}
 
@@ -39,8 +45,8 @@ def side_by_side(before: Diagram, after: Diagram) -> Picture:
 def sources(before: Diagram, after: Diagram) -> list[str]:
     """The left half, the right half and their legend, with lines as long as there is room for."""
     for width in CHARACTERS_PER_LINE:
-        parts = _sources(*_sketches(before, after, width))
-        if width == CHARACTERS_PER_LINE[-1] or _points_across(parts[0]) <= WIDEST_HALF:
+        parts = _sources(*_dot_graphs(before, after, width))
+        if width == CHARACTERS_PER_LINE[-1] or _points_across(parts[0]) <= MAX_HALF_WIDTH:
             break
     return parts
 
@@ -49,7 +55,7 @@ def _points_across(source: str) -> float:
     return 72 * float(run_dot(source, "plain").split(maxsplit=3)[2])
 
 
-def _sketches(before: Diagram, after: Diagram, width: int) -> tuple[Sketch, Sketch]:
+def _dot_graphs(before: Diagram, after: Diagram, width: int) -> tuple[DotGraph, DotGraph]:
     twins = twins_in(before, after)
     ids = {box: f"box{number}" for number, box in enumerate([*before.boxes, *after.boxes])}
     ids |= {new: ids[old] for new, old in twins.items()}
@@ -60,9 +66,9 @@ def _sketches(before: Diagram, after: Diagram, width: int) -> tuple[Sketch, Sket
         for box, twin in twins.items()
         if not (near.isdisjoint([box, twin]) or code_of(box.site) == code_of(twin.site))
     }
-    half = Half(width, twins, changed, ids)
+    half = PairLayout(width, twins, changed, ids)
     names: dict[tuple[str, int], str] = {}
-    return add_marks(Sketch(before, half), names), add_marks(Sketch(after, half), names)
+    return add_marks(DotGraph(before, half), names), add_marks(DotGraph(after, half), names)
 
 
 def _near_marks(diagram: Diagram) -> set[Box]:
@@ -71,7 +77,7 @@ def _near_marks(diagram: Diagram) -> set[Box]:
     return marked | {start for start, end in diagram.edges if end in marked}
 
 
-def _sources(left: Sketch, right: Sketch) -> list[str]:
+def _sources(left: DotGraph, right: DotGraph) -> list[str]:
     sizes = _sizes(left, right)
     room = {
         ends: max(len(half.arrows[ends].label) for half in (left, right) if ends in half.arrows)
@@ -79,15 +85,15 @@ def _sources(left: Sketch, right: Sketch) -> list[str]:
     }
     halves = []
     for half, title in ((left, "Before"), (right, "After")):
-        nodes = {name: half.nodes.get(name, Node([], _HIDDEN)) for name in sizes}
-        nodes = {name: Node(node.rows, node.look | sizes[name]) for name, node in nodes.items()}
+        nodes = {name: half.nodes.get(name, DotNode([], _HIDDEN)) for name in sizes}
+        nodes = {name: DotNode(node.rows, node.attrs | sizes[name]) for name, node in nodes.items()}
         arrows = {ends: half.arrows.get(ends, Arrow(False, _HIDDEN)) for ends in room}
         heading = f"<{table([row(title, INK, bold=True, size=16)])}>"
         halves.append(write(nodes, arrows, room, label=heading, labelloc="t"))
-    return [*halves, write({"legend": Node(legend([left, right]), {"shape": "plain"})}, {})]
+    return [*halves, write({"legend": DotNode(legend([left, right]), {"shape": "plain"})}, {})]
 
 
-def _sizes(*halves: Sketch) -> dict[str, Look]:
+def _sizes(*halves: DotGraph) -> dict[str, Attributes]:
     """For each node, room for the larger of its two labels. Only Graphviz can measure them."""
     nodes = {
         f"{name}-{side}": node

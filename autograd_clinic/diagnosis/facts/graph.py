@@ -91,7 +91,7 @@ class Call:
 
 
 @dataclass(eq=False, repr=False, slots=True)
-class Reading:
+class NetworkOutput:
     """A few numbers for each row of a look: a network's output, or something made from it."""
 
     numbers: Array  # [rows, columns]
@@ -102,7 +102,7 @@ class Reading:
 
 
 @dataclass(eq=False, repr=False, slots=True)
-class Look:
+class NetworkInput:
     """The rows that entered a network's first layer. A wide row, such as an image, is a digest."""
 
     rows: Array
@@ -114,8 +114,8 @@ class Look:
     attached: bool
     is_index: bool  # tokens, or the numbers of states
     cast_at: Site | None  # where the rows were whole numbers, on their way in
-    earlier: "Look | None"  # of the features that were joined to these rows
-    readings: list[Reading] = field(default_factory=list)
+    earlier: "NetworkInput | None"  # of the features that were joined to these rows
+    outputs: list[NetworkOutput] = field(default_factory=list)
 
 
 @dataclass(eq=False, repr=False, slots=True, weakref_slot=True)
@@ -153,7 +153,9 @@ class Value:
     kept: bool = False
     # These three are set only while numbers are being copied.
     numbers: Array | None = None
-    look: Look | None = None  # if each row of this value comes from the same row of that look
+    batch: NetworkInput | None = (
+        None  # if each row of this value comes from the same row of that look
+    )
     layer: Weight | None = None  # of the last layer that it came through
     checkpoint: Site | None = None  # the reentrant checkpoint that ran it without a graph
 

@@ -5,14 +5,14 @@ from typing import Literal
 
 from autograd_clinic.diagnosis.facts.graph import Backward, Value, Weight, Write
 
-Style = Literal[
-    "box",  # the value itself, or the weights
+MarkStyle = Literal[
+    "plain",  # the value itself, or the weights
     "cut",  # no gradient gets back to the value
     "leak",  # a gradient gets back through the value, and should not
     "stale",  # the graph behind the value is an old one
     "write",  # what the value saved was changed before the backward pass
     "shapes",  # the shapes that meet in the value
-    "spread",  # the value is not finite, and spoils what follows
+    "non-finite",  # the value is not finite, and spoils what follows
     "copy",  # the value stands between a weight and the loss
     "alias",  # the weights have several names
 ]
@@ -25,7 +25,7 @@ class Mark:
     title: str
     backward: Backward | None = None
     value: Value | None = None
-    style: Style = "box"
+    style: MarkStyle = "plain"
     write: Write | None = None
     weights: frozenset[Weight] = frozenset()  # what to point at, when no value is to blame
     names: tuple[str, ...] = ()  # of an alias

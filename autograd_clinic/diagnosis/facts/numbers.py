@@ -4,7 +4,14 @@ from collections import deque
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from autograd_clinic.diagnosis.facts.graph import Array, Backward, Look, Optimizer, Value, Weight
+from autograd_clinic.diagnosis.facts.graph import (
+    Array,
+    Backward,
+    NetworkInput,
+    Optimizer,
+    Value,
+    Weight,
+)
 from autograd_clinic.diagnosis.facts.sites import Site
 
 DIGEST_BYTES = 4
@@ -49,7 +56,7 @@ class Actions:
     value: Value  # the draw's distribution, or the score
     site: Site
     serial: int
-    look: Look | None
+    batch: NetworkInput | None
     rows: Array | None  # the look's row for each action
     choices: int  # 0 for a continuous action
     tolerance: float  # how far rounding may move a log-probability
@@ -60,7 +67,7 @@ class Actions:
 
 
 @dataclass(eq=False, repr=False, slots=True)
-class Examined:
+class CapturedPass:
     """A backward pass whose numbers were copied."""
 
     backward: Backward
@@ -71,7 +78,7 @@ class Examined:
 
 
 @dataclass(eq=False, repr=False, slots=True)
-class Move:
+class StepStats:
     """What one optimizer step did, on a sample of each weight."""
 
     optimizer: Optimizer
@@ -80,13 +87,13 @@ class Move:
     rate: float
     gradient_norm: float
     # Of the low-precision numbers that had a gradient: their type, count, and how many stayed.
-    coarse_type: str = ""
+    low_precision_type: str = ""
     coarse: int = 0
     unmoved: int = 0
 
 
 @dataclass(eq=False, repr=False, slots=True)
-class EarlyClip:
+class ClipBeforeUnscale:
     site: Site
     scale: float
     norm: float  # of the true gradient
@@ -98,15 +105,15 @@ class Numbers:
     env_steps: deque[EnvStep] = field(default_factory=deque)
     env_step_count: int = 0
     saw_environment: bool = False
-    looks: list[Look] = field(default_factory=list)
-    draws: list[Actions] = field(default_factory=list)
+    batches: list[NetworkInput] = field(default_factory=list)
+    samples: list[Actions] = field(default_factory=list)
     scores: dict[Value, Actions] = field(default_factory=dict)
-    passes: list[Examined] = field(default_factory=list)
-    moves: list[Move] = field(default_factory=list)
+    passes: list[CapturedPass] = field(default_factory=list)
+    step_stats: list[StepStats] = field(default_factory=list)
     saturation: dict[tuple[Site, str], float] = field(default_factory=dict)
     # For each loss: how many passes it had, and how many gave any gradient but zero.
-    live_passes: dict[object, tuple[int, int]] = field(default_factory=dict)
-    early_clips: list[EarlyClip] = field(default_factory=list)
+    nonzero_passes: dict[object, tuple[int, int]] = field(default_factory=dict)
+    early_clips: list[ClipBeforeUnscale] = field(default_factory=list)
     stale_casts: list[tuple[Site, Site, Backward, frozenset[Weight]]] = field(
         default_factory=list
     )  # the autocast block, the step inside it, and the pass that read the old weights

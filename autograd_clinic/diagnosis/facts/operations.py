@@ -56,7 +56,7 @@ class Op(Enum):
     SOFTMAX = auto()
     LOG_SOFTMAX = auto()
     LOG_SUM_EXP = auto()
-    RELAXED_DRAW = auto()
+    RELAXED_SAMPLE = auto()
     CROSS_ENTROPY = auto()
     LIKELIHOOD = auto()
     REGRESSION = auto()
@@ -158,7 +158,7 @@ _TABLE = [
     *_row(Op.SOFTMAX, "softmax", finite=True),
     *_row(Op.LOG_SOFTMAX, "log_softmax", finite=True),
     *_row(Op.LOG_SUM_EXP, "logsumexp", finite=True),
-    *_row(Op.RELAXED_DRAW, "gumbel_softmax"),
+    *_row(Op.RELAXED_SAMPLE, "gumbel_softmax"),
     *_row(Op.CROSS_ENTROPY, "cross_entropy", indexed=True),
     *_row(Op.LIKELIHOOD, "nll_loss", indexed=True),
     *_row(Op.REGRESSION, "mse_loss smooth_l1_loss huber_loss l1_loss"),

@@ -27,7 +27,7 @@ class Failure:
 
 
 @dataclass(eq=False, repr=False, slots=True)
-class Pinned:
+class LiveGraphs:
     """The live tensors from one line that still have a graph, counted at one step."""
 
     newest: Value
@@ -48,7 +48,7 @@ class Recording:
     failures: list[Failure] = field(default_factory=list)
     optimizers: list[Optimizer] = field(default_factory=list)
     non_finite_writes: list[Write] = field(default_factory=list)
-    censuses: list[dict[tuple[Site, ...], Pinned]] = field(default_factory=list)
+    live_graph_counts: list[dict[tuple[Site, ...], LiveGraphs]] = field(default_factory=list)
     blind_spots: set[str] = field(default_factory=set)
     unlisted: set[str] = field(default_factory=set)  # operations that the table lacks
     left_out: list[str] = field(default_factory=list)  # a sentence for each limit that was passed
@@ -82,10 +82,10 @@ class Recording:
             self.failures,
             self.non_finite_writes,
         )
-        examined = len(self.numbers.passes).bit_length()
+        captured = len(self.numbers.passes).bit_length()
         has_played = self.ran_to_its_end and bool(self.optimizers and self.numbers.env_steps)
         threads = min(self.passes_in_threads, 1)
-        return *map(len, lists), len(self.left_out), threads, examined, has_played
+        return *map(len, lists), len(self.left_out), threads, captured, has_played
 
     def should_keep(self, key: object) -> bool:
         """Sample the first few events of each sort and two later ones, so memory stays flat."""

@@ -29,7 +29,7 @@ VARIABLE_METACLASS: type = type(torch.autograd.Variable)
 # `backward` and `grad` both end in this function, in whichever thread they are called.
 RUNS_EVERY_BACKWARD = (torch.autograd, "_engine_run_backward")
 # The module whose `getweakrefs` makes `swap_tensors` refuse a tensor.
-SWAP_LOOKS_FOR_REFERENCES_IN = (torch.utils, "weakref")
+SWAP_INPUTS_FOR_REFERENCES_IN = (torch.utils, "weakref")
 HAS_TORCHSCRIPT = hasattr(torch.jit, "script")  # PyTorch 2.16 has none
 _FAKE = torch._C._TorchDispatchModeKey.FAKE
 _PROXY = torch._C._TorchDispatchModeKey.PROXY

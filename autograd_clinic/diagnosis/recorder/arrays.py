@@ -12,7 +12,7 @@ from autograd_clinic.diagnosis.facts.graph import Array
 from autograd_clinic.diagnosis.facts.numbers import DIGEST_BYTES
 from autograd_clinic.diagnosis.recorder.tracker import has_numbers
 
-WIDEST_ROW = 512
+MAX_ROW_WIDTH = 512
 
 
 def is_readable(tensor: Tensor) -> bool:
@@ -32,7 +32,7 @@ def as_rows(batch: Array) -> Array:
     if batch.ndim == 4 and batch.shape[-1] <= 4 < batch.shape[1]:
         batch = np.moveaxis(batch, -1, 1)
     rows = batch.reshape(len(batch), -1)
-    return rows if rows.shape[1] <= WIDEST_ROW else np.array([*map(_digest, rows)], np.float32)
+    return rows if rows.shape[1] <= MAX_ROW_WIDTH else np.array([*map(_digest, rows)], np.float32)
 
 
 def _digest(row: Array) -> tuple[int, ...]:

@@ -16,9 +16,9 @@ from autograd_clinic.diagnosis.facts.operations import Op
 from autograd_clinic.diagnosis.facts.sites import Site
 from autograd_clinic.diagnosis.facts.walks import graph_of, weights_in
 from autograd_clinic.diagnosis.recorder.networks import NetworkLog
-from autograd_clinic.diagnosis.recorder.nodes import DEEPEST_WHOLE_GRAPH, leaves_of, nodes_behind
+from autograd_clinic.diagnosis.recorder.nodes import MAX_GRAPH_DEPTH, leaves_of, nodes_behind
 from autograd_clinic.diagnosis.recorder.numbers import NumberLog
-from autograd_clinic.diagnosis.recorder.sampling import MOST_PASSES, PassSampler
+from autograd_clinic.diagnosis.recorder.pass_sampler import MAX_PASSES, PassSampler
 from autograd_clinic.diagnosis.recorder.tracker import (
     Tracker,
     has_numbers,
@@ -27,11 +27,11 @@ from autograd_clinic.diagnosis.recorder.tracker import (
 )
 
 # Nodes that can turn a finite gradient into one that is not, from a finite forward pass.
-_STEEP = (
+_NON_FINITE_GRADIENT_NODES = (
     "Sqrt", "Rsqrt", "Pow", "Log", "Div", "Reciprocal", "Std", "Norm", "LinalgVectorNorm",
     "Acos", "Asin", "Atan", "Cdist", "Xlogy",
 )  # fmt: skip
-MOST_PENDING, MOST_OVERWRITTEN = 64, 16
+MAX_PENDING, MAX_OVERWRITTEN = 64, 16
 
 
 def total_norm(tensors: list[Tensor]) -> float | None:
@@ -86,7 +86,7 @@ class BackwardLog:
         values = graph_of(*backward.losses)
         for value in values:
             value.first_pass = value.first_pass or backward
-        is_shallow = max(loss.depth for loss in backward.losses) <= DEEPEST_WHOLE_GRAPH
+        is_shallow = max(loss.depth for loss in backward.losses) <= MAX_GRAPH_DEPTH
         nodes = nodes_behind(roots, None) if is_shallow else []
         if any(map(torch_internals.is_compiled, nodes)):
             recording.blind_spots.add("the inside of code under torch.compile")
@@ -119,12 +119,12 @@ class BackwardLog:
                 partial(_check_node, backward, torch_internals.sequence_number(node), values)
             )
             for node in nodes
-            if type(node).__name__.startswith(_STEEP)
+            if type(node).__name__.startswith(_NON_FINITE_GRADIENT_NODES)
         ]
         numbers = self.numbers
         if fills_grad and numbers.window.begin_pass():
-            hooks += numbers.attempt(numbers.looks.examine, backward, values, nodes) or []
-        numbers.attempt(numbers.moves.find_stale_casts, backward, nodes)
+            hooks += numbers.attempt(numbers.batches.capture, backward, values, nodes) or []
+        numbers.attempt(numbers.step_stats.find_stale_casts, backward, nodes)
         return partial(self._end, backward, hooks, find_overwritten)
 
     def _link_to_previous(self, backward: Backward) -> None:
@@ -178,7 +178,7 @@ class BackwardLog:
             for saved in filter(has_numbers, torch_internals.saved_tensors(node)):
                 for write in self.tracker.writes.get(saved.untyped_storage().data_ptr(), ()):
                     could_harm = write.is_checked if was_refused else not write.is_checked
-                    if could_harm and write.sequence > number and len(found) < MOST_OVERWRITTEN:
+                    if could_harm and write.sequence > number and len(found) < MAX_OVERWRITTEN:
                         if write not in found and (was_refused or _was_read_before(write, values)):
                             found[write] = _maker(number, values)
                         break
@@ -190,7 +190,7 @@ class BackwardLog:
         within = [(value, write) for write, value in found.items() if write.serial >= start]
         if was_refused and not within:  # the graph was built before the recording
             within = [(value, write) for write, value in found.items()]
-        backward.overwritten = within[:MOST_OVERWRITTEN]
+        backward.overwritten = within[:MAX_OVERWRITTEN]
 
     def _end(
         self,
@@ -219,14 +219,14 @@ class BackwardLog:
         is_sampled = recording.should_keep((backward.key, unusual))
         if self._sampler.has_a_new_shape(backward) or is_sampled:
             self._keep(backward, is_failure=is_sampled and any(unusual))
-        self.since_last_step = [*self.since_last_step[-MOST_PENDING:], backward]
+        self.since_last_step = [*self.since_last_step[-MAX_PENDING:], backward]
         tracker.stepped_by_hand.clear()
 
     def _keep(self, backward: Backward, is_failure: bool) -> None:
         tracker = self.tracker
-        if len(tracker.recording.passes) >= MOST_PASSES and not is_failure:
+        if len(tracker.recording.passes) >= MAX_PASSES and not is_failure:
             tracker.leave_out(
-                f"Over {MOST_PASSES:,} backward passes needed judging. Later ones are left out, "
+                f"Over {MAX_PASSES:,} backward passes needed judging. Later ones are left out, "
                 "unless they fail."
             )
             return
@@ -243,14 +243,14 @@ class BackwardLog:
     def _note_gradients(self, backward: Backward) -> None:
         for weight in backward.reached:
             weight.pending.append(backward)
-            del weight.pending[1:-MOST_PENDING]
+            del weight.pending[1:-MAX_PENDING]
         grads = {w: t.grad for t, w in self.tracker.live_weights() if w.pending}
         readable = {w: grad for w, grad in grads.items() if grad is not None and has_numbers(grad)}
         self._gradient_owners = {grad.data_ptr(): weight for weight, grad in readable.items()}
         new = {weight: grad for weight, grad in readable.items() if weight in backward.reached}
         norm = backward.gradient_norm = total_norm(list(new.values()))
         backward.non_finite_gradient = not all_finite(list(new.values()), norm)
-        self.numbers.moves.after_pass(backward)
+        self.numbers.step_stats.after_pass(backward)
         if backward.non_finite_gradient and self.tracker.recording.should_keep("spoiled"):
             backward.spoiled = {weight for weight, grad in new.items() if not all_finite([grad])}
 

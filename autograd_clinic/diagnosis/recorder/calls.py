@@ -37,7 +37,7 @@ _BY_NAME = {
 }
 _IN_PLACE_DUNDERS = ("iadd", "isub", "imul", "itruediv", "idiv", "ipow", "setitem")
 _GETTERS = ("data", "T", "mT")
-_QUESTIONS = ("size", "dim", "numel", "__len__", "__bool__", "__repr__", "__format__")
+_READ_ONLY = ("size", "dim", "numel", "__len__", "__bool__", "__repr__", "__format__")
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +58,7 @@ def identify(func: Callable[..., Any]) -> Function | None:
             return None
     elif raw == "__float__":
         name = "to_float"
-    elif raw in _QUESTIONS:
+    elif raw in _READ_ONLY:
         return None
 
     op, effect = named(name), Effect.COMPUTES

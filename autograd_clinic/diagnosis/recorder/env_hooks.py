@@ -12,7 +12,7 @@ from typing import Any
 from autograd_clinic.diagnosis.facts.imports import around_import
 
 
-class Family(Enum):
+class EnvApi(Enum):
     """The module and name of a base class. None is imported here: the script may not use it."""
 
     SINGLE = "gymnasium.core", "Env"
@@ -22,7 +22,7 @@ class Family(Enum):
 
 
 # It is given the family, the method's name, the method, and the arguments with `self` first.
-Around = Callable[[Family, str, Callable[..., Any], tuple, dict[str, Any]], Any]
+Around = Callable[[EnvApi, str, Callable[..., Any], tuple, dict[str, Any]], Any]
 
 
 class _Hook:
@@ -41,16 +41,16 @@ class _Hook:
 @contextmanager
 def hooked(around: Around) -> Iterator[None]:
     with ExitStack() as undo:
-        for family in Family:
-            after_import = functools.partial(_hook_family, family, around, undo)
-            undo.callback(around_import(family.value[0], after_import))
+        for api in EnvApi:
+            after_import = functools.partial(_hook_api, api, around, undo)
+            undo.callback(around_import(api.value[0], after_import))
         yield
 
 
 @contextmanager
-def _hook_family(family: Family, around: Around, undo: ExitStack) -> Iterator[None]:
+def _hook_api(api: EnvApi, around: Around, undo: ExitStack) -> Iterator[None]:
     yield
-    module, name = family.value
+    module, name = api.value
     base: Any = getattr(sys.modules.get(module), name, None)
     if not isinstance(base, type):
         return
@@ -61,7 +61,7 @@ def _hook_family(family: Family, around: Around, undo: ExitStack) -> Iterator[No
             holder = next((c for c in cls.__mro__ if method in vars(c)), None)
             if holder is not None and (holder, method) not in done:
                 done.add((holder, method))
-                _hook_method(holder, method, base, functools.partial(around, family), undo)
+                _hook_method(holder, method, base, functools.partial(around, api), undo)
 
     earlier = vars(base).get("__init_subclass__")
 

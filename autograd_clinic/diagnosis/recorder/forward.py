@@ -11,8 +11,8 @@ from autograd_clinic.diagnosis.facts.operations import ADDING, SHARING_MEMORY, O
 from autograd_clinic.diagnosis.facts.recording import Failure
 from autograd_clinic.diagnosis.facts.sites import Site
 from autograd_clinic.diagnosis.recorder.calls import Effect, Function
-from autograd_clinic.diagnosis.recorder.moves import COARSE
 from autograd_clinic.diagnosis.recorder.numbers import NumberLog
+from autograd_clinic.diagnosis.recorder.step_stats import LOW_PRECISION
 from autograd_clinic.diagnosis.recorder.syncs import SyncLog
 from autograd_clinic.diagnosis.recorder.tracker import Tracker, has_numbers, remember, tensors_in
 
@@ -58,7 +58,7 @@ class ForwardLog:
         elif effect is Effect.SETS_DATA:
             if not via.startswith("Module."):  # Module.to reassigns every weight to itself
                 self._write(named("assign"), args[0], inputs, site, via, None)
-            elif args[0].dtype in COARSE:
+            elif args[0].dtype in LOW_PRECISION:
                 tracker.recording.numbers.lowered_at = tracker.recording.numbers.lowered_at or site
         elif effect is Effect.SETS_REQUIRES_GRAD:
             before = tracker.known(args[0])
@@ -139,7 +139,7 @@ class ForwardLog:
             if self.switched_off_at is None and torch_internals.is_in_custom_function():
                 value.checkpoint = tracker.locator.locate_checkpoint()
         if tensor.requires_grad and not value.attached and (grad_enabled or not parents):
-            tracker.settle(tensor, value)
+            tracker.bind_without_graph(tensor, value)
         else:
             tracker.bind(tensor, value)
         return value
@@ -180,7 +180,7 @@ class ForwardLog:
         if not torch.is_grad_enabled():
             value.switched_off_at = self.switched_off_at
         if op is _SETITEM and value.is_float:
-            _judge_slot(value)
+            _inherit_non_finite(value)
         else:
             self._measure(target, value)
         memory = _memory_of(before)
@@ -200,7 +200,7 @@ class ForwardLog:
         base = torch_internals.view_base(target)
         if base is not None and (whole := tracker.known(base)) and whole.weight is None:
             changed = tracker.make(base, _SETITEM, site, via, (whole, value), base.requires_grad)
-            _judge_slot(changed)
+            _inherit_non_finite(changed)
             tracker.bind(base, changed)
 
     def _escape(self, op: Operation, tensor: Tensor, result: Any, site: Site, via: str) -> None:
@@ -217,7 +217,7 @@ class ForwardLog:
                 remember(tracker.escaped_numbers, number, value)
 
 
-def _judge_slot(value: Value) -> None:
+def _inherit_non_finite(value: Value) -> None:
     """A buffer may be huge or still uninitialised, so judge it by what was put in."""
     spoiled = [parent for parent in value.parents if parent.non_finite_from is not None]
     if spoiled:

@@ -22,14 +22,18 @@ from autograd_clinic.diagnosis.facts.operations import Op, named
 from autograd_clinic.diagnosis.facts.recording import Failure, Recording
 from autograd_clinic.diagnosis.recorder import patches
 from autograd_clinic.diagnosis.recorder.backward import BackwardLog
+from autograd_clinic.diagnosis.recorder.caller_frames import (
+    CallerFrames,
+    drop_caller_frame,
+    drop_own_frames,
+)
 from autograd_clinic.diagnosis.recorder.calls import Effect, Function, identify
 from autograd_clinic.diagnosis.recorder.forward import ForwardLog
 from autograd_clinic.diagnosis.recorder.networks import NetworkLog
 from autograd_clinic.diagnosis.recorder.numbers import NumberLog
-from autograd_clinic.diagnosis.recorder.stand_ins import StandIns, drop_own_frames, drop_stand_in
 from autograd_clinic.diagnosis.recorder.steps import StepLog
 from autograd_clinic.diagnosis.recorder.syncs import SyncLog
-from autograd_clinic.diagnosis.recorder.tracker import Entry, Tracker, tensors_in
+from autograd_clinic.diagnosis.recorder.tracker import TensorRef, Tracker, tensors_in
 
 # These choose a different kernel when they notice a mode, so they are recorded as one operation.
 _FAST_PATH_MODULES = (nn.MultiheadAttention, nn.TransformerEncoderLayer, nn.TransformerEncoder)
@@ -54,7 +58,7 @@ class Recorder(TorchFunctionMode):
         self._passes = BackwardLog(self._tracker, self._networks, self._numbers)
         self._steps = StepLog(self._tracker, self._networks, self._passes)
         self._functions: dict[Any, Function | None] = {}
-        self._stand_ins = StandIns()
+        self._caller_frames = CallerFrames()
         self._thread = threading.get_ident()
         self._stepping: set[int] = set()
         self._busy = False  # inside a backward pass or a fast-path module
@@ -75,7 +79,7 @@ class Recorder(TorchFunctionMode):
             self._guarded(self._steps.notice_step_by_hand)
             self._guarded(self._steps.find_idle_optimizers)
             self._tracker.clear()
-            self._stand_ins.clear()
+            self._caller_frames.clear()
             self.recording.started_processes = processes != _other_processes()
             self.recording.is_over = True
 
@@ -102,7 +106,7 @@ class Recorder(TorchFunctionMode):
             undo.enter_context(patches.wrapped(owner, name, around, self._is_watching))
         engine = torch_internals.RUNS_EVERY_BACKWARD
         undo.enter_context(patches.wrapped(*engine, self._on_pass_elsewhere, self._is_elsewhere))
-        undo.enter_context(patches.swappable_despite(Entry))
+        undo.enter_context(patches.swappable_despite(TensorRef))
         undo.enter_context(patches.fewer_full_collections())
         self._numbers.connect(undo)
         undo.enter_context(torch_internals.entered(self))
@@ -117,12 +121,12 @@ class Recorder(TorchFunctionMode):
             function = self._functions[func]
         except KeyError:
             function = self._functions[func] = identify(func)
-        call = self._stand_ins.for_caller(sys._getframe(1))
+        call = self._caller_frames.for_caller(sys._getframe(1))
         if function is None:
             try:
                 return call(func, args, kwargs)
             except BaseException as error:
-                drop_stand_in(error)
+                drop_caller_frame(error)
                 raise
         effect = None if _is_tracing() else function.effect
         end = None
@@ -138,7 +142,7 @@ class Recorder(TorchFunctionMode):
         try:
             result = call(func, args, kwargs)
         except BaseException as error:
-            drop_stand_in(error)
+            drop_caller_frame(error)
             if end is not None:
                 end(error)
             elif effect is not None and isinstance(error, Exception):
@@ -164,7 +168,7 @@ class Recorder(TorchFunctionMode):
         elif function.op.family in (Op.MULTIPLY, Op.CLAMP) and self._passes.holds_a_gradient(
             tensors_in(args[:1])
         ):
-            self._numbers.moves.gradients_written()
+            self._numbers.step_stats.gradients_written()
 
     def _begin_pass(
         self, fills_grad: bool, args: tuple, kwargs: dict[str, Any]
@@ -258,7 +262,7 @@ class Recorder(TorchFunctionMode):
         return enter(context)
 
     def _on_variable(self, create: Any, cls: type, *args: Any, **kwargs: Any) -> Any:
-        result = self._stand_ins.for_caller(sys._getframe(2))(create, (cls, *args), kwargs)
+        result = self._caller_frames.for_caller(sys._getframe(2))(create, (cls, *args), kwargs)
         self._record_whole("Variable", args[:1], result)
         return result
 

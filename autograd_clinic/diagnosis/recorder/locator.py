@@ -30,7 +30,7 @@ _DISTRIBUTIONS = _folder(torch.distributions.__file__)
 _CHECKPOINT = CheckpointFunction.forward.__code__
 _INSTALLED = re.compile(r"[\\/](site|dist)-packages[\\/]")
 # Marks a frame that only poses as the user's; see `stand_ins`.
-STAND_IN_ARGUMENT = "_clinic_function"
+CALLER_FRAME_MARKER = "_clinic_function"
 _COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 
 
@@ -138,7 +138,7 @@ class Locator:
         if id(code) in self._codes:
             return self._codes[id(code)]
         file, via = code.co_filename, None
-        if STAND_IN_ARGUMENT in code.co_varnames:
+        if CALLER_FRAME_MARKER in code.co_varnames:
             via = ""
         elif file.startswith(_DISTRIBUTIONS):
             via = f"Distribution.{code.co_name}"

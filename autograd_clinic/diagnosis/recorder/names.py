@@ -14,7 +14,7 @@ from torch.optim import Optimizer
 from autograd_clinic.diagnosis.recorder.locator import is_installed, is_plumbing, stack_frames
 
 _NAMEABLE = (nn.Module, Optimizer, Tensor)
-_MOST_ITEMS, _DEEPEST = 64, 8
+_MAX_ITEMS, _MAX_DEPTH = 64, 8
 
 
 def names_in_scope(taken: Mapping[str, object]) -> dict[int, str]:
@@ -25,7 +25,7 @@ def names_in_scope(taken: Mapping[str, object]) -> dict[int, str]:
     best: dict[int, tuple[int, str]] = {}
     for depth, name, found in _everything_in_scope():
         if taken.get(name, found) is not found:
-            depth += 3 * _DEEPEST
+            depth += 3 * _MAX_DEPTH
         if id(found) not in best or depth < best[id(found)][0]:
             best[id(found)] = depth, name
     return {key: name for key, (_, name) in best.items()}
@@ -48,7 +48,7 @@ def _everything_in_scope() -> Iterator[tuple[int, str, Any]]:
             if not variable.startswith("_"):
                 for depth, name, found in _paths(variable, thing):
                     # `for layer in layers` would give every layer one name.
-                    yield (depth + _DEEPEST if variable in in_loops else depth), name, found
+                    yield (depth + _MAX_DEPTH if variable in in_loops else depth), name, found
 
 
 @lru_cache(maxsize=256)
@@ -118,7 +118,7 @@ def _paths(variable: str, thing: Any) -> Iterator[tuple[int, str, Any]]:
 
 def _inside(name: str, thing: Any, depth: int) -> Iterator[tuple[int, str, Any]]:
     kind = type(thing)
-    if depth > _DEEPEST:
+    if depth > _MAX_DEPTH:
         return
     if issubclass(kind, _NAMEABLE):
         yield depth, name, thing
@@ -127,7 +127,7 @@ def _inside(name: str, thing: Any, depth: int) -> Iterator[tuple[int, str, Any]]
         members += [(key, item) for key, item in vars(thing).items() if not key.startswith("_")]
         for key, member in members:
             yield from _inside(f"{name}.{key}", member, depth + 1)
-    elif kind in (list, tuple, dict) and len(thing) <= _MOST_ITEMS:
+    elif kind in (list, tuple, dict) and len(thing) <= _MAX_ITEMS:
         for key, item in list(thing.items() if kind is dict else enumerate(thing)):
             if issubclass(type(item), (nn.Module, Optimizer, nn.Parameter)):
                 yield from _inside(f"{name}[{key!r}]", item, depth + 1)

@@ -13,7 +13,7 @@ from autograd_clinic.diagnosis.recorder.names import names_in_scope
 from autograd_clinic.diagnosis.recorder.tracker import Tracker, tensors_in
 
 # Code that makes a new network in every update must not pay for a search each time.
-MOST_SEARCHES = 200
+MAX_SEARCHES = 200
 
 
 class NetworkLog:
@@ -34,7 +34,7 @@ class NetworkLog:
             return
         site = tracker.locator.here() if outer is None else outer.site
         if outer is None and module not in self._outermost:
-            self._meet_outermost(module, site)
+            self._add_outermost(module, site)
         elif outer is not None and network is None:
             self._adopt(module, outer.outermost.network, site)
         network = network or self._network(module, site, {}, type(module).__name__)
@@ -67,9 +67,9 @@ class NetworkLog:
 
     def _search(self) -> dict[int, str]:
         self._searches += 1
-        return names_in_scope(self._named) if self._searches <= MOST_SEARCHES else {}
+        return names_in_scope(self._named) if self._searches <= MAX_SEARCHES else {}
 
-    def _meet_outermost(self, module: nn.Module, site: Site) -> None:
+    def _add_outermost(self, module: nn.Module, site: Site) -> None:
         self._outermost[module] = True
         if next(module.parameters(), None) is None:
             return

@@ -12,7 +12,7 @@ from torch.autograd.graph import Node
 
 from autograd_clinic.diagnosis.facts.walks import walk
 
-DEEPEST_WHOLE_GRAPH, NEAREST_NODES = 500, 2000
+MAX_GRAPH_DEPTH, NEAREST_NODES = 500, 2000
 
 
 def nodes_behind(tensors: Iterable[Tensor], most: int | None = NEAREST_NODES) -> list[Node]:

@@ -11,18 +11,18 @@ from autograd_clinic.diagnosis.facts import torch_internals
 from autograd_clinic.diagnosis.facts.graph import Value
 from autograd_clinic.diagnosis.facts.operations import named
 from autograd_clinic.diagnosis.recorder import env_hooks, patches
-from autograd_clinic.diagnosis.recorder.env_hooks import Family
+from autograd_clinic.diagnosis.recorder.copy_window import CopyWindow
+from autograd_clinic.diagnosis.recorder.env_hooks import EnvApi
 from autograd_clinic.diagnosis.recorder.environments import EnvironmentLog, read_action
-from autograd_clinic.diagnosis.recorder.looks import LookLog
-from autograd_clinic.diagnosis.recorder.moves import MoveLog
+from autograd_clinic.diagnosis.recorder.network_inputs import NetworkInputLog
 from autograd_clinic.diagnosis.recorder.probabilities import (
     BERNOULLI,
     CONTINUOUS,
     MULTINOMIAL,
     ProbabilityLog,
 )
+from autograd_clinic.diagnosis.recorder.step_stats import StepStatsLog
 from autograd_clinic.diagnosis.recorder.tracker import Tracker
-from autograd_clinic.diagnosis.recorder.window import Window
 
 _DATA = named("data_in")
 
@@ -32,12 +32,12 @@ class NumberLog:
 
     def __init__(self, tracker: Tracker, is_watching: Callable[[], bool]) -> None:
         self.tracker, self.numbers = tracker, tracker.recording.numbers
-        self.window = Window()
-        self.looks = LookLog(tracker, self.window)
-        self.moves = MoveLog(tracker)
+        self.window = CopyWindow()
+        self.batches = NetworkInputLog(tracker, self.window)
+        self.step_stats = StepStatsLog(tracker)
         self._probabilities = ProbabilityLog(tracker, self.window)
         self._environments = EnvironmentLog(tracker)
-        self.looks.env_returned_at = lambda: self._environments.returned_at
+        self.batches.env_returned_at = lambda: self._environments.returned_at
         self._is_watching = is_watching
         self._in_environment = self._in_distribution = False
 
@@ -49,8 +49,8 @@ class NumberLog:
             return not is_idle and self._is_watching()
 
         for cls in CONTINUOUS:
-            undo.enter_context(patches.wrapped(cls, "sample", self._on_draw, is_open))
-            undo.enter_context(patches.wrapped(cls, "rsample", self._on_draw, is_open))
+            undo.enter_context(patches.wrapped(cls, "sample", self._on_sample, is_open))
+            undo.enter_context(patches.wrapped(cls, "rsample", self._on_sample, is_open))
             undo.enter_context(patches.wrapped(cls, "log_prob", self._on_score, is_open))
         wrappers: list[tuple[Any, str, Callable[..., Any]]] = [
             (torch.autocast, "__enter__", self._on_enter_autocast),
@@ -81,7 +81,7 @@ class NumberLog:
             return None
 
     def _note(self, value: Value, result: Tensor, inputs: list[Tensor], args: tuple) -> None:
-        self.looks.note(value, result, inputs, args)
+        self.batches.note(value, result, inputs, args)
         self._probabilities.note(value, result, inputs, args)
 
     def _acted(self) -> None:
@@ -89,7 +89,7 @@ class NumberLog:
             self.window.acted()
 
     def _on_environment(
-        self, family: Family, name: str, method: Any, args: tuple, kwargs: dict[str, Any]
+        self, api: EnvApi, name: str, method: Any, args: tuple, kwargs: dict[str, Any]
     ) -> Any:
         if not self._is_watching():
             return method(*args, **kwargs)
@@ -100,14 +100,12 @@ class NumberLog:
         env, given = args[0], [*args[1:], *kwargs.values(), None][0]
         is_recorded, serial = not self.window.is_closed, self.tracker.serial
         action = (
-            self.attempt(read_action, family, env, given)
-            if is_recorded and name == "step"
-            else None
+            self.attempt(read_action, api, env, given) if is_recorded and name == "step" else None
         )
         options = dict(kwargs["options"]) if type(kwargs.get("options")) is dict else None
         self._in_environment, log.was_reset_inside = True, False
         try:
-            if family is Family.COURSE and name == "step" and _is_data(given):
+            if api is EnvApi.COURSE and name == "step" and _is_data(given):
                 result = self._step_unseen(method, args, kwargs)
             else:
                 result = method(*args, **kwargs)
@@ -116,10 +114,10 @@ class NumberLog:
         if is_recorded:
             self.numbers.saw_environment = True
             if name == "reset":
-                self.attempt(log.reset, family, env, options, result)
+                self.attempt(log.reset, api, env, options, result)
             elif action is not None:
                 self.window.acted()
-                self.attempt(log.step, family, env, action, result, serial)
+                self.attempt(log.step, api, env, action, result, serial)
         return result
 
     def _step_unseen(self, step: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
@@ -143,10 +141,10 @@ class NumberLog:
                         tracker.measure(tensor, value)
         return result
 
-    def _on_draw(self, draw: Any, policy: Any, *args: Any, **kwargs: Any) -> Any:
+    def _on_sample(self, sample: Any, policy: Any, *args: Any, **kwargs: Any) -> Any:
         self._in_distribution = True
         try:
-            action = draw(policy, *args, **kwargs)
+            action = sample(policy, *args, **kwargs)
             self._acted()
             if self.window.is_copying and not self._in_environment:
                 self.attempt(self._probabilities.continuous, policy, action, None)
@@ -162,17 +160,17 @@ class NumberLog:
         return score
 
     def _on_enter_autocast(self, enter: Any, context: Any) -> Any:
-        self.moves.enter_autocast()
+        self.step_stats.enter_autocast()
         return enter(context)
 
     def _on_leave_autocast(self, leave: Any, *args: Any) -> Any:
-        self.moves.leave_autocast()
+        self.step_stats.leave_autocast()
         return leave(*args)
 
     def _on_unscale(self, unscale: Any, scaler: Any, optimizer: Any) -> None:
-        self.moves.before_unscaling()
+        self.step_stats.before_unscaling()
         unscale(scaler, optimizer)
-        self.attempt(self.moves.unscaled, scaler, optimizer)
+        self.attempt(self.step_stats.unscaled, scaler, optimizer)
 
 
 def _is_data(thing: object) -> bool:

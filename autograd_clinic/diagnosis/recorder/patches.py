@@ -43,7 +43,7 @@ def wrapped(
 @contextmanager
 def swappable_despite(own_reference: type) -> Iterator[None]:
     """`swap_tensors` refuses a tensor with weak references. Ours stay valid, so hide them."""
-    owner, name = torch_internals.SWAP_LOOKS_FOR_REFERENCES_IN
+    owner, name = torch_internals.SWAP_INPUTS_FOR_REFERENCES_IN
     before = getattr(owner, name)
 
     def getweakrefs(thing: object) -> list[Any]:

@@ -12,21 +12,21 @@ from autograd_clinic.diagnosis.facts.numbers import Actions
 from autograd_clinic.diagnosis.facts.operations import LAYERS, Op, named
 from autograd_clinic.diagnosis.facts.walks import nearest_ancestors
 from autograd_clinic.diagnosis.recorder.arrays import copy_of, is_readable
-from autograd_clinic.diagnosis.recorder.looks import MOST_ROWS
-from autograd_clinic.diagnosis.recorder.moves import COARSE
+from autograd_clinic.diagnosis.recorder.copy_window import CopyWindow
+from autograd_clinic.diagnosis.recorder.network_inputs import MAX_ROWS
+from autograd_clinic.diagnosis.recorder.step_stats import LOW_PRECISION
 from autograd_clinic.diagnosis.recorder.tracker import Tracker
-from autograd_clinic.diagnosis.recorder.window import Window
 
 # Each with the parameter that a network gives it. Their `log_prob` caches nothing.
 CONTINUOUS = {Normal: "loc", MultivariateNormal: "loc", Beta: "_dirichlet"}
 MULTINOMIAL, BERNOULLI = named("multinomial"), named("bernoulli")
 _GATHERS = (named("gather"), named("take_along_dim"))
 _GETITEM, _BINARY = named("getitem"), named("binary_cross_entropy_with_logits")
-LARGEST_TABLE = 2**24
+MAX_TABLE_SIZE = 2**24
 
 
 class ProbabilityLog:
-    def __init__(self, tracker: Tracker, window: Window) -> None:
+    def __init__(self, tracker: Tracker, window: CopyWindow) -> None:
         self.tracker, self.window, self.numbers = tracker, window, tracker.recording.numbers
 
     def note(self, value: Value, result: Tensor, inputs: list[Tensor], args: tuple) -> None:
@@ -34,10 +34,10 @@ class ProbabilityLog:
         op = value.op
         if not (value.attached or op is MULTINOMIAL or op is BERNOULLI):
             return
-        if not inputs or result.numel() > MOST_ROWS:
+        if not inputs or result.numel() > MAX_ROWS:
             return
         if op is MULTINOMIAL or op is BERNOULLI:
-            self._draw(value, result, inputs[0].detach())
+            self._discrete_sample(value, result, inputs[0].detach())
         elif op in _GATHERS or op is _GETITEM:
             self._pick(value, inputs[0].detach(), args)
         elif value.is_a(Op.CROSS_ENTROPY, Op.LIKELIHOOD) and len(inputs) == 2:
@@ -56,9 +56,9 @@ class ProbabilityLog:
         parameter = getattr(policy, name)
         source = self.tracker.known(getattr(parameter, "concentration", parameter))
         value = source if score is None else self.tracker.known(score)
-        if value is None or source is None or source.look is None or not is_readable(action):
+        if value is None or source is None or source.batch is None or not is_readable(action):
             return
-        value.look, count = source.look, len(source.look.rows)
+        value.batch, count = source.batch, len(source.batch.rows)
         if action.numel() % count or action.requires_grad or not (score is None or value.attached):
             return  # a draw that stays attached is scored for its entropy, and not for its return
         with torch.no_grad():
@@ -70,11 +70,11 @@ class ProbabilityLog:
             copy_of(log_probs).reshape(count, -1).sum(1),
         )
         if score is None:
-            self._drawn(value, action, taken, summed, 0, -float(summed.mean()))
+            self._add_sample(value, action, taken, summed, 0, -float(summed.mean()))
         else:
             self._score(value, action, taken, summed, 0)
 
-    def _draw(self, value: Value, drawn: Tensor, weights: Tensor) -> None:
+    def _discrete_sample(self, value: Value, drawn: Tensor, weights: Tensor) -> None:
         source = value.parents[0]
         if source.layer is None or not is_readable(weights):
             return
@@ -86,7 +86,7 @@ class ProbabilityLog:
             index = drawn.detach().reshape(-1, 1).long()
             log_probs = copy_of(table.gather(1, index).log()).ravel()
             entropy = torch.special.entr(table).sum().item() / len(table)
-            self._drawn(source, weights, copy_of(index), log_probs, table.shape[1], entropy)
+            self._add_sample(source, weights, copy_of(index), log_probs, table.shape[1], entropy)
 
     def _pick(self, value: Value, table: Tensor, args: tuple) -> None:
         source = value.parents[0]
@@ -145,18 +145,18 @@ class ProbabilityLog:
     ) -> None:
         flat = table.reshape(-1, table.shape[-1]).float()
         entries, totals = copy_of(flat[rows, columns]), copy_of(flat.logsumexp(1)[rows])
-        slack = 0.02 if table.dtype in COARSE else 1e-4
+        slack = 0.02 if table.dtype in LOW_PRECISION else 1e-4
         are_probs = bool(((flat.sum(1) - 1).abs().max() < slack) & (flat.min() >= 0))
         log_probs = np.log(np.maximum(entries, 1e-38)) if are_probs else entries - totals
         taken = copy_of(columns).reshape(-1, 1)
-        look = (source or value.parents[0]).look
+        batch = (source or value.parents[0]).batch
         score = self._score(value, table, taken, log_probs, flat.shape[1])
-        if look is not None and len(look.rows) == len(flat):
-            score.look, score.rows = look, copy_of(rows).astype(int)
+        if batch is not None and len(batch.rows) == len(flat):
+            score.batch, score.rows = batch, copy_of(rows).astype(int)
         score.slope = entries if are_probs else 1.0
         score.is_normalised = are_probs or bool(abs(totals).max() < slack)
 
-    def _drawn(
+    def _add_sample(
         self,
         source: Value,
         tensor: Tensor,
@@ -165,11 +165,11 @@ class ProbabilityLog:
         choices: int,
         entropy: float,
     ) -> None:
-        draw = self._actions(source, tensor, taken, log_probs, choices)
-        draw.entropy = entropy
-        if len(self.numbers.draws) < 4:  # enough to say how a draw differs from its score
+        sample = self._actions(source, tensor, taken, log_probs, choices)
+        sample.entropy = entropy
+        if len(self.numbers.samples) < 4:  # enough to say how a draw differs from its score
             self.window.spend(0, self.tracker.keep(source))
-        self.numbers.draws.append(draw)
+        self.numbers.samples.append(sample)
 
     def _score(
         self, value: Value, tensor: Tensor, taken: Array, log_probs: Array, choices: int
@@ -180,8 +180,8 @@ class ProbabilityLog:
     def _actions(
         self, value: Value, tensor: Tensor, taken: Array, log_probs: Array, choices: int
     ) -> Actions:
-        look = value.look if value.look and len(value.look.rows) == len(taken) else None
-        is_coarse = any(v.dtype in COARSE for v in nearest_ancestors(value, 24))
+        batch = value.batch if value.batch and len(value.batch.rows) == len(taken) else None
+        is_low_precision = any(v.dtype in LOW_PRECISION for v in nearest_ancestors(value, 24))
         self.window.spend(taken.nbytes + log_probs.nbytes, 3)
         return Actions(
             actions=taken,
@@ -189,13 +189,13 @@ class ProbabilityLog:
             value=value,
             site=self.tracker.locator.here(),
             serial=self.tracker.serial,
-            look=look,
-            rows=np.arange(len(taken)) if look else None,
+            batch=batch,
+            rows=np.arange(len(taken)) if batch else None,
             choices=choices,
-            tolerance=0.25 if is_coarse else 1e-3 if tensor.is_cpu else 2e-2,
+            tolerance=0.25 if is_low_precision else 1e-3 if tensor.is_cpu else 2e-2,
         )
 
 
 def _is_a_table(source: Value, table: Tensor) -> bool:
-    is_wide = table.dim() > 0 and table.shape[-1] > 1 and math.prod(table.shape) <= LARGEST_TABLE
+    is_wide = table.dim() > 0 and table.shape[-1] > 1 and math.prod(table.shape) <= MAX_TABLE_SIZE
     return source.layer is not None and is_wide and is_readable(table)

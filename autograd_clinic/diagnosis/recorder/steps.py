@@ -8,16 +8,16 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from autograd_clinic.diagnosis.facts import torch_internals
 from autograd_clinic.diagnosis.facts.graph import Optimizer, Value, Write
-from autograd_clinic.diagnosis.facts.recording import Pinned, Step
+from autograd_clinic.diagnosis.facts.recording import LiveGraphs, Step
 from autograd_clinic.diagnosis.facts.sites import UNKNOWN, Site
 from autograd_clinic.diagnosis.facts.walks import graph_of
 from autograd_clinic.diagnosis.recorder.backward import BackwardLog, all_finite
 from autograd_clinic.diagnosis.recorder.networks import NetworkLog
 from autograd_clinic.diagnosis.recorder.origins import optimizer_line
-from autograd_clinic.diagnosis.recorder.sampling import MOST_PASSES
+from autograd_clinic.diagnosis.recorder.pass_sampler import MAX_PASSES
 from autograd_clinic.diagnosis.recorder.tracker import Tracker, parameters_of, single_number
 
-MOST_OPTIMIZERS = 256
+MAX_OPTIMIZERS = 256
 # A line's tensors are worth a garbage collection once they span this many updates.
 SUSPICIOUS_UPDATES = 3
 
@@ -27,16 +27,16 @@ class StepLog:
         self.tracker, self.networks, self.passes = tracker, networks, passes
         self._optimizers = WeakIdKeyDictionary()
         self._versions: dict[int, int] = {}
-        self._steps_by_hand = self._next_census = 0
+        self._steps_by_hand = self._next_count = 0
         self._collected = False
 
     def built(self, optimizer: torch.optim.Optimizer) -> None:
-        self._facts(optimizer, self.tracker.locator.here())
+        self._record_of(optimizer, self.tracker.locator.here())
 
     def before_step(self, optimizer: torch.optim.Optimizer) -> None:
         self._versions = {id(t): torch_internals.version(t) for t in parameters_of(optimizer)}
         numbers = self.passes.numbers
-        numbers.attempt(numbers.moves.before_step, optimizer)
+        numbers.attempt(numbers.step_stats.before_step, optimizer)
 
     def notice_step_by_hand(self) -> bool:
         """Count a step if, since the last pass, the code itself has moved that pass's weights."""
@@ -56,7 +56,7 @@ class StepLog:
     def stepped(self, optimizer: torch.optim.Optimizer, ran_closure: bool) -> None:
         tracker, recording = self.tracker, self.tracker.recording
         site = tracker.locator.here()
-        facts = self._facts(optimizer, None)
+        facts = self._record_of(optimizer, None)
         if not facts.steps:
             facts.name = self.networks.name_tensors().get(id(optimizer), facts.name)
             facts.stepped_at = site
@@ -64,7 +64,7 @@ class StepLog:
             facts.built_at = facts.built_at or optimizer_line(tracker.locator, facts.name, kind)
         facts.steps += 1
         numbers = self.passes.numbers
-        numbers.attempt(numbers.moves.stepped, optimizer, facts, site)
+        numbers.attempt(numbers.step_stats.stepped, optimizer, facts, site)
 
         step = Step(site, facts, {}, {}, [])
         sequence, moved = torch_internals.next_sequence_number(), []
@@ -99,7 +99,7 @@ class StepLog:
         used = frozenset(backward.key for passes in step.used.values() for backward in passes)
         erased = frozenset(where for lost in step.erased.values() for _, where in lost)
         sort = site, facts.built_at, facts.name, bool(step.used_before), used, erased
-        if recording.should_keep(sort) and len(recording.steps) < MOST_PASSES:
+        if recording.should_keep(sort) and len(recording.steps) < MAX_PASSES:
             recording.steps.append(step)
         if not recording.non_finite_writes and not all_finite(moved):
             recording.non_finite_writes.append(Write(site, sequence, tracker.serial, True, facts))
@@ -112,7 +112,7 @@ class StepLog:
         if found_a_gradient:
             recording.wasted_passes.clear()
         if of_this_optimizer > recording.update:
-            self._take_census()
+            self._count_live_graphs()
             recording.update = of_this_optimizer
             self.tracker.forget_old_values()
 
@@ -127,15 +127,15 @@ class StepLog:
                 thing
             )
             if is_built and any(id(tensor) in live for tensor in parameters_of(thing)):
-                facts = self._facts(thing, None)
+                facts = self._record_of(thing, None)
                 if not facts.steps:
                     facts.name = self.networks.name_tensors().get(id(thing), facts.name)
 
-    def _facts(self, optimizer: torch.optim.Optimizer, built_at: Site | None) -> Optimizer:
+    def _record_of(self, optimizer: torch.optim.Optimizer, built_at: Site | None) -> Optimizer:
         facts = self._optimizers.get(optimizer)
         if facts is None:
             facts = self._optimizers[optimizer] = Optimizer(type(optimizer).__name__, built_at)
-            if len(self.tracker.recording.optimizers) < MOST_OPTIMIZERS:
+            if len(self.tracker.recording.optimizers) < MAX_OPTIMIZERS:
                 self.tracker.recording.optimizers.append(facts)
         tensors = parameters_of(optimizer)
         facts.weights = [self.tracker.weight_of(t, built_at or UNKNOWN) for t in tensors]
@@ -145,33 +145,33 @@ class StepLog:
                 weight.optimizers = [*weight.optimizers[-7:], facts]
         return facts
 
-    def _take_census(self) -> None:
+    def _count_live_graphs(self) -> None:
         recording = self.tracker.recording
-        if recording.update < self._next_census:
+        if recording.update < self._next_count:
             return
         # Ever rarer, because a census takes time in proportion to the live tensors.
-        self._next_census = recording.update + 1 + recording.update // 4
-        census = self._count_pinned()
-        if not self._collected and any(p.updates >= SUSPICIOUS_UPDATES for p in census.values()):
+        self._next_count = recording.update + 1 + recording.update // 4
+        counts = self._find_live_graphs()
+        if not self._collected and any(p.updates >= SUSPICIOUS_UPDATES for p in counts.values()):
             self._collected = True
             gc.collect()
-            census = self._count_pinned()
-        if len(recording.censuses) < 6:
-            self.tracker.keep(*(pinned.newest for pinned in census.values()))
-        recording.censuses = [*recording.censuses[:7], census]
+            counts = self._find_live_graphs()
+        if len(recording.live_graph_counts) < 6:
+            self.tracker.keep(*(live.newest for live in counts.values()))
+        recording.live_graph_counts = [*recording.live_graph_counts[:7], counts]
 
-    def _count_pinned(self) -> dict[tuple[Site, ...], Pinned]:
+    def _find_live_graphs(self) -> dict[tuple[Site, ...], LiveGraphs]:
         by_line: dict[tuple[Site, ...], list[Value]] = defaultdict(list)
         for _, value in self.tracker.live():
             if value.attached and value.weight is None:
                 by_line[value.site, value.call.site if value.call else value.site].append(value)
-        census = {}
+        counts = {}
         for line, values in by_line.items():
             newest = max(values, key=lambda value: value.serial)
             chain = newest.update - newest.oldest_update + 1
             updates = max(chain if _feeds_itself(newest) else 1, len({v.update for v in values}))
-            census[line] = Pinned(newest, updates, min(v.oldest_update for v in values))
-        return census
+            counts[line] = LiveGraphs(newest, updates, min(v.oldest_update for v in values))
+        return counts
 
 
 def _feeds_itself(value: Value) -> bool:

@@ -9,15 +9,15 @@ from autograd_clinic.diagnosis.facts.operations import Op, named
 from autograd_clinic.diagnosis.facts.sites import Site
 from autograd_clinic.diagnosis.recorder.names import names_of_holders
 from autograd_clinic.diagnosis.recorder.origins import alias_line
-from autograd_clinic.diagnosis.recorder.tracker import Entry, Tracker, has_numbers
+from autograd_clinic.diagnosis.recorder.tracker import TensorRef, Tracker, has_numbers
 
-LONGEST_EXPRESSION = 32
+MAX_EXPRESSION_LENGTH = 32
 
 
 class SyncLog:
     def __init__(self, tracker: Tracker) -> None:
         self.tracker = tracker
-        self._index: dict[int, dict[Weight, Entry]] = defaultdict(dict)
+        self._index: dict[int, dict[Weight, TensorRef]] = defaultdict(dict)
         self._indexed_at: object = None
         self._aliases: dict[Network | None, tuple[Site | None, tuple[str, ...]]] = {}
 
@@ -88,7 +88,7 @@ def _several_names(holders: list[list[str]]) -> tuple[str, ...]:
 def _sources(value: Value) -> tuple[list[Weight], bool]:
     """Each read of a weight in a short expression, and whether anything else went into it."""
     weights, has_data, stack = [], False, list(value.parents)
-    for _ in range(LONGEST_EXPRESSION):
+    for _ in range(MAX_EXPRESSION_LENGTH):
         if not stack:
             break
         source = stack.pop()

@@ -23,21 +23,21 @@ from autograd_clinic.diagnosis.recorder.nodes import leaves_of, nodes_behind
 # A value forgets its parents after this many updates, unless it is kept.
 HISTORY_UPDATES = 3
 # It also does once this many later values are in use.
-MOST_VALUES = 1_000_000
+MAX_VALUES = 1_000_000
 RECENT_ENTRIES = 2048
 # After this many tensors from one line of compiled code, the next have the same weights.
-MOST_WALKS_PER_LINE = 16
+MAX_WALKS_PER_LINE = 16
 
 
-class Entry(weakref.ref):
+class TensorRef(weakref.ref):
     __slots__ = ("as_weight", "value")
-    as_weight: "Entry"
+    as_weight: "TensorRef"
     value: Value
 
 
-def _entry_that_leaves(table: dict[int, Entry], tensor: Tensor) -> Entry:
+def _entry_that_leaves(table: dict[int, TensorRef], tensor: Tensor) -> TensorRef:
     """Its callback runs no Python code, because a Ctrl-C that lands in a callback is lost."""
-    return Entry(tensor, partial(table.pop, id(tensor)))
+    return TensorRef(tensor, partial(table.pop, id(tensor)))
 
 
 def tensors_in(items: Iterable[Any]) -> list[Tensor]:
@@ -93,10 +93,10 @@ class Tracker:
         self.last_unchecked_write: Write | None = None
         self.stepped_by_hand: set[Weight] = set()
         self.last_nan: Value | None = None
-        self._entries: dict[int, Entry] = {}
-        self._weights: dict[int, Entry] = {}
+        self._entries: dict[int, TensorRef] = {}
+        self._weights: dict[int, TensorRef] = {}
         self._history: deque[weakref.ref[Value]] = deque()
-        self._next_tidying = MOST_VALUES // 20
+        self._next_pruning = MAX_VALUES // 20
         self._walks: dict[Site, tuple[int, tuple[Value, ...]]] = {}
         self.serial = 0
 
@@ -126,8 +126,8 @@ class Tracker:
             value.sequence = torch_internals.next_sequence_number()
         if parents:
             self._history.append(weakref.ref(value))
-            if len(self._history) > self._next_tidying:
-                self._tidy_history()
+            if len(self._history) > self._next_pruning:
+                self._prune_history()
         return value
 
     def bind(self, tensor: Tensor, value: Value) -> Value:
@@ -141,7 +141,7 @@ class Tracker:
         entry = self._entries.get(id(tensor))
         return None if entry is None else entry.value
 
-    def entry_of(self, tensor: Tensor) -> Entry:
+    def entry_of(self, tensor: Tensor) -> TensorRef:
         return self._entries[id(tensor)]
 
     @property
@@ -151,7 +151,7 @@ class Tracker:
     def value_of(self, tensor: Tensor, site: Site) -> Value:
         entry = self._entries.get(id(tensor))
         if entry is None:
-            return self._meet(tensor, site, None)
+            return self._add_unknown(tensor, site, None)
         value = entry.value
         if value.attached == tensor.requires_grad:
             return value
@@ -160,7 +160,7 @@ class Tracker:
         base = torch_internals.view_base(tensor)
         if base is not None and base.requires_grad and tensor.is_leaf:
             return value  # a view taken under no_grad says requires_grad, but has no graph
-        return self._meet(tensor, site, value)
+        return self._add_unknown(tensor, site, value)
 
     def weight_of(self, tensor: Tensor, site: Site) -> Weight:
         value = self.value_of(tensor, site)
@@ -229,21 +229,21 @@ class Tracker:
             table.clear()
         self.escaped_numbers.clear()
 
-    def _tidy_history(self) -> None:
+    def _prune_history(self) -> None:
         self._history = deque(ref for ref in self._history if (v := ref()) and not v.kept)
-        if len(self._history) > MOST_VALUES:
+        if len(self._history) > MAX_VALUES:
             values = [value for ref in self._history if (value := ref())]
-            old, rest = values[: -MOST_VALUES // 2], values[-MOST_VALUES // 2 :]
+            old, rest = values[: -MAX_VALUES // 2], values[-MAX_VALUES // 2 :]
             # A long warm-up repeats the same lines with no graph, and loses nothing by this.
             repeated = {value.site for value in rest}
             if any(v.attached or (v.site not in repeated and _leaves_a_graph(v)) for v in old):
                 self.leave_out(
-                    f"Over {MOST_VALUES:,} linked operations ran within {HISTORY_UPDATES} updates. "
+                    f"Over {MAX_VALUES:,} linked operations ran within {HISTORY_UPDATES} updates. "
                     "The oldest are left out, and a fault among them will be missed."
                 )
             for _ in old:
                 self._forget_oldest()
-        self._next_tidying = min(2 * len(self._history), MOST_VALUES) + MOST_VALUES // 20
+        self._next_pruning = min(2 * len(self._history), MAX_VALUES) + MAX_VALUES // 20
 
     def _forget_oldest(self) -> None:
         value = self._history.popleft()()
@@ -251,12 +251,12 @@ class Tracker:
             value.parents = ()
 
     @staticmethod
-    def _alive(entries: dict[int, Entry]) -> Iterator[tuple[Tensor, Value]]:
+    def _alive(entries: dict[int, TensorRef]) -> Iterator[tuple[Tensor, Value]]:
         for entry in list(entries.values()):
             if (tensor := entry()) is not None:
                 yield tensor, entry.value
 
-    def _meet(self, tensor: Tensor, site: Site, before: Value | None) -> Value:
+    def _add_unknown(self, tensor: Tensor, site: Site, before: Value | None) -> Value:
         """Account for a tensor that was made, or joined a graph, out of the recorder's sight."""
         if not tensor.is_leaf:
             if before is None:
@@ -265,7 +265,7 @@ class Tracker:
                 inside = walk([before], lambda v: () if v.attached else v.parents)
                 parents = tuple(v for v in inside if v.attached)
                 # A kernel inside it may have read inputs out of our sight.
-                if self._walks.get(site, (0,))[0] < MOST_WALKS_PER_LINE:
+                if self._walks.get(site, (0,))[0] < MAX_WALKS_PER_LINE:
                     whole = self._unseen(tensor, site)
                     if not weights_in(whole.parents) <= weights_in(graph_of(*parents)):
                         parents += (whole,)
@@ -277,18 +277,18 @@ class Tracker:
             return self._leaf(tensor, site, None, ())
         if before is None:
             before = self.from_outside(tensor, named("data_in"), site, "")
-        return self.settle(tensor, before)
+        return self.bind_without_graph(tensor, before)
 
     def _unseen(self, tensor: Tensor, site: Site) -> Value:
         count, parents = self._walks.get(site, (0, ()))
-        if count < MOST_WALKS_PER_LINE:
+        if count < MAX_WALKS_PER_LINE:
             parents = tuple(self.value_of(t, site) for t in leaves_of(nodes_behind([tensor])))
         self._walks[site] = count + 1, parents
         value = self.make(tensor, named("unseen"), site, "", parents, True)
         value.depth = count * 10  # it may be one step of a chain, of which nothing else is known
         return value
 
-    def settle(self, tensor: Tensor, value: Value) -> Value:
+    def bind_without_graph(self, tensor: Tensor, value: Value) -> Value:
         """Bind a tensor that has no graph, as a new leaf if it asks for a gradient."""
         if tensor.requires_grad:
             return self._leaf(tensor, value.site, None, (value,))

@@ -7,7 +7,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from typing import Any
 
-from autograd_clinic.diagnosis import drawing
+from autograd_clinic.diagnosis.drawing import matching, pair, render
+from autograd_clinic.diagnosis.drawing.boxes import Diagram, fold_into_boxes
 from autograd_clinic.diagnosis.drawing.naming import name_of_value
 from autograd_clinic.diagnosis.drawing.picture import Picture
 from autograd_clinic.diagnosis.facts.graph import Backward
@@ -21,7 +22,7 @@ from autograd_clinic.diagnosis.report.summary import Summary
 from autograd_clinic.diagnosis.rules import apply_rules
 from autograd_clinic.diagnosis.rules.findings import Detection, Finding
 
-MOST_MARKS = 3
+MAX_MARKS = 3
 
 
 class Report:
@@ -60,8 +61,8 @@ class Report:
             raise TypeError(f"`beside` takes a report from watch(), not {type(beside).__name__}.")
         diagram = self._diagram(loss, notes)
         if beside is None:
-            return drawing.alone(diagram)
-        return drawing.side_by_side(diagram, beside._diagram_like(diagram))
+            return render.single_picture(diagram)
+        return pair.side_by_side(diagram, beside._diagram_like(diagram))
 
     def __str__(self) -> str:
         return self._summary().as_text()
@@ -84,13 +85,11 @@ class Report:
         try:
             # First the chosen pass, and then those of the findings that it does not show.
             diagrams = [self._diagram(loss)]
-            for backward in dict.fromkeys(f.backward for f in found[:MOST_MARKS]):
+            for backward in dict.fromkeys(f.backward for f in found[:MAX_MARKS]):
                 if backward is not diagrams[0].backward:
                     marks = self._marks(backward)
-                    diagrams.append(
-                        drawing.fold_into_boxes(backward, marks, self._recording.passes)
-                    )
-            data["pictures"] = [(drawing.to_dot(one), drawing.describe(one)) for one in diagrams]
+                    diagrams.append(fold_into_boxes(backward, marks, self._recording.passes))
+            data["pictures"] = [(render.to_dot(one), render.describe(one)) for one in diagrams]
         except Exception as error:
             data["why_no_picture"] = str(error)
         return data
@@ -105,8 +104,8 @@ class Report:
             recording.is_over,
         )
         if moment != self._judged_at:
-            checkup = apply_rules(recording)
-            observed, failed = checkup.found, checkup.failed
+            results = apply_rules(recording)
+            observed, failed = results.found, results.failed
             findings = [(found, found.finding()) for found in observed]
             summary = Summary(
                 findings=[finding for _, finding in findings if finding not in self._accepted],
@@ -119,9 +118,9 @@ class Report:
                 unseen=sorted(recording.blind_spots),
                 left_out=list(recording.left_out),
                 failed_rules=failed,
-                checked=checkup.held,
-                unchecked=checkup.unchecked,
-                vital_signs=checkup.vital_signs,
+                checked=results.passed,
+                unchecked=results.unchecked,
+                vital_signs=results.vital_signs,
             )
             counted = [found for found, finding in findings if finding not in self._accepted]
             self._judged_at, self._verdict = moment, (counted, summary)
@@ -129,7 +128,7 @@ class Report:
 
     def _diagram(
         self, loss: str | int | None = None, notes: Mapping[str | int, str] | None = None
-    ) -> drawing.Diagram:
+    ) -> Diagram:
         found, passes = self._judge()[0], self._recording.passes
         losses = {backward.key: backward for backward in passes}
         backward: Backward | None
@@ -146,28 +145,28 @@ class Report:
         else:
             raise ValueError("There is no graph to draw: no backward pass ran.")
         own = [_note_on(backward, where, text) for where, text in (notes or {}).items()]
-        diagram = drawing.fold_into_boxes(backward, self._marks(backward) + own, passes)
+        diagram = fold_into_boxes(backward, self._marks(backward) + own, passes)
         drawn = [_label(other) for other in (backward, diagram.drawn_earlier) if other]
         others = dict.fromkeys(map(_label, losses.values())) if backward else ()
         diagram.other_losses = [label for label in others if label not in drawn]
         return diagram
 
-    def _diagram_like(self, before: drawing.Diagram) -> drawing.Diagram:
+    def _diagram_like(self, before: Diagram) -> Diagram:
         """The pass that corresponds to another run's, with the places that were marked there."""
         found, passes = self._judge()[0], self._recording.passes
         if not passes and not found:
             raise ValueError("There is no graph to draw beside it: no backward pass ran.")
         if not passes:
             return self._diagram()
-        backward = drawing.matching_pass(before, passes, [f.backward for f in found])
+        backward = matching.matching_pass(before, passes, [f.backward for f in found])
         marks = self._marks(backward)
         # A finding that is still there, in whichever pass, must not be drawn as mended.
-        unmended = {f.marks[0].title for f in found}
-        marks += drawing.counterparts(before, backward, passes, unmended)
-        return drawing.fold_into_boxes(backward, marks, passes)
+        unfixed = {f.marks[0].title for f in found}
+        marks += matching.fixed_marks_for(before, backward, passes, unfixed)
+        return fold_into_boxes(backward, marks, passes)
 
     def _marks(self, backward: Backward | None) -> list[tuple[Site, Mark]]:
-        here = [f for f in self._judge()[0] if f.backward is backward][:MOST_MARKS]
+        here = [f for f in self._judge()[0] if f.backward is backward][:MAX_MARKS]
         return [(f.site, replace(mark, weights=f.weights)) for f in here for mark in f.marks[:3]]
 
 

@@ -24,8 +24,8 @@ from autograd_clinic.diagnosis.rules import (
     target_network,
 )
 from autograd_clinic.diagnosis.rules.findings import Detection, root_causes
-from autograd_clinic.diagnosis.rules.numbers import Checkup, check_numbers
-from autograd_clinic.diagnosis.rules.roles import Run
+from autograd_clinic.diagnosis.rules.numbers import RuleResults, check_numbers
+from autograd_clinic.diagnosis.rules.roles import RecordedRun
 
 RULES = (
     stale_graph.reused_graph,
@@ -42,10 +42,10 @@ RULES = (
     stop_gradient.attached_advantage,
     stop_gradient.gradient_in_synced_copy,
     non_finite.non_finite,
-    cut_graph.starved_weights,
+    cut_graph.weights_cut_off,
     cut_graph.detached_prediction,
     cut_graph.constant_term,
-    cut_graph.verdict_cut_off,
+    cut_graph.action_cut_off,
     cut_graph.all_frozen,
     cut_graph.flat_operation,
     target_network.synced_with_itself,
@@ -66,16 +66,16 @@ RULES = (
 )
 
 
-def apply_rules(recording: Recording) -> Checkup:
+def apply_rules(recording: Recording) -> RuleResults:
     """The root causes, and the rules that failed. A failure of ours must never be the user's."""
     found: list[Detection] = []
-    run, failed = Run(recording), []
+    run, failed = RecordedRun(recording), []
     for rule in RULES:
         try:
             found += rule(run)
         except Exception as error:
             failed.append(f"{rule.__name__} ({type(error).__name__})")
-    checkup = check_numbers(run, graph_is_healthy=not found)
+    results = check_numbers(run, graph_is_healthy=not found)
     return replace(
-        checkup, found=root_causes(found + checkup.found), failed=failed + checkup.failed
+        results, found=root_causes(found + results.found), failed=failed + results.failed
     )

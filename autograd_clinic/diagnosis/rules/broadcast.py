@@ -10,7 +10,7 @@ from autograd_clinic.diagnosis.rules import words
 from autograd_clinic.diagnosis.rules.expressions import through
 from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
 from autograd_clinic.diagnosis.rules.kinds import Rank
-from autograd_clinic.diagnosis.rules.roles import LOG_PROB, Pass, Run, is_log_probability
+from autograd_clinic.diagnosis.rules.roles import LOG_PROB, Pass, RecordedRun, is_log_probability
 
 # fmt: off
 CROSSED_BATCH = Problem(
@@ -45,43 +45,43 @@ _ELEMENTWISE = (*ADDING, Op.MULTIPLY, Op.DIVIDE, Op.EXTREME, Op.MASK, Op.REGRESS
 _SCALING = (Op.MULTIPLY, Op.NEGATE, Op.DIVIDE)
 
 
-def crossed_shapes(run: Run) -> Iterator[Detection]:
-    for seen in run.training:
+def crossed_shapes(run: RecordedRun) -> Iterator[Detection]:
+    for pass_ in run.training:
         spoiled: set[Value] = set()  # later tables follow from the first
-        for value in sorted(seen.examples, key=lambda value: value.serial):
+        for value in sorted(pass_.examples, key=lambda value: value.serial):
             if value in spoiled or (pair := _crossed_pair(value)) is None:
                 continue
             column, row = pair
             if (
                 _excused_as_a_grid(row)
-                or _excused_as_a_quantile_loss(seen, value)
-                or _excused_as_only_averaged(seen, value)
-                or _excused_as_a_table_made_on_purpose(seen, value, column)
+                or _excused_as_a_quantile_loss(pass_, value)
+                or _excused_as_only_averaged(pass_, value)
+                or _excused_as_a_table_made_on_purpose(pass_, value, column)
             ):
                 continue
             size = column.shape[0]
             shapes = f"shape {words.shape(column)} with shape {words.shape(row)}"
             if value.broadcast_with:
                 shapes = f"a column of {size} with a batch of {size}"
-            yield CROSSED_BATCH.at(value.site, seen.backward, value, shapes=shapes, size=size)
-            spoiled.update(walk([value], seen.children.__getitem__))
+            yield CROSSED_BATCH.at(value.site, pass_.backward, value, shapes=shapes, size=size)
+            spoiled.update(walk([value], pass_.children.__getitem__))
 
 
-def joint_log_probability(run: Run) -> Iterator[Detection]:
+def joint_log_probability(run: RecordedRun) -> Iterator[Detection]:
     """A squeeze or a sum has made one event of the whole batch."""
-    for seen in run.training:
-        for ratio in seen.ratios:
+    for pass_ in run.training:
+        for ratio in pass_.ratios:
             size = math.prod(ratio.old.shape)
             if math.prod(ratio.new.shape) == 1 < size and is_log_probability(ratio.new):
                 yield JOINT_LOG_PROBABILITY.at(
-                    ratio.quotient.site, seen.backward, ratio.quotient, size=size
+                    ratio.quotient.site, pass_.backward, ratio.quotient, size=size
                 )
 
 
-def unsummed_log_probability(run: Run) -> Iterator[Detection]:
+def unsummed_log_probability(run: RecordedRun) -> Iterator[Detection]:
     """A target is as wide as the action, where the prediction is one number."""
-    for seen in run.training:
-        for found in seen.regressions:
+    for pass_ in run.training:
+        for found in pass_.regressions:
             if not all(value.shape[1:] == (1,) for value in found.predictions):
                 continue
             targets = [term.value for term in found.targets if term.value]
@@ -94,7 +94,7 @@ def unsummed_log_probability(run: Run) -> Iterator[Detection]:
                 ):
                     yield UNSUMMED_LOG_PROBABILITY.at(
                         value.site,
-                        seen.backward,
+                        pass_.backward,
                         value,
                         shape=words.shape(value),
                         size=value.shape[1],
@@ -136,13 +136,13 @@ def _excused_as_a_grid(row: Value) -> bool:
     )
 
 
-def _excused_as_a_quantile_loss(seen: Pass, table: Value) -> bool:
+def _excused_as_a_quantile_loss(pass_: Pass, table: Value) -> bool:
     """It asks for the sign of each pair's error."""
-    users = walk([table], lambda v: seen.children[v] if v is table or v.is_a(Op.DETACH) else ())
+    users = walk([table], lambda v: pass_.children[v] if v is table or v.is_a(Op.DETACH) else ())
     return any(user.is_a(Op.COMPARE) and user.number == 0 for user in users)
 
 
-def _excused_as_only_averaged(seen: Pass, table: Value) -> bool:
+def _excused_as_only_averaged(pass_: Pass, table: Value) -> bool:
     """The mean of a column plus a row is the sum of their means."""
 
     def is_linear(use: Value) -> bool:
@@ -151,26 +151,26 @@ def _excused_as_only_averaged(seen: Pass, table: Value) -> bool:
 
     return (
         table.is_a(*ADDING)
-        and all(map(is_linear, uses := _uses_of(seen, table)))
+        and all(map(is_linear, uses := _uses_of(pass_, table)))
         and not uses[-1].shape
     )
 
 
-def _excused_as_a_table_made_on_purpose(seen: Pass, table: Value, column: Value) -> bool:
+def _excused_as_a_table_made_on_purpose(pass_: Pass, table: Value, column: Value) -> bool:
     """A column is made in order to pair things up, and the table is no plain error."""
     if not column.is_a(Op.VIEW, Op.SLICE) or column.via.startswith("Distribution."):
         return False
-    uses = _uses_of(seen, table)
+    uses = _uses_of(pass_, table)
     is_a_kernel = any(use.is_a(Op.EXP) for use in uses)
     is_a_plain_error = not is_a_kernel and any(
         found.error in uses and (found.bootstraps or len(table.gradient_parents) == 1)
-        for found in seen.regressions
+        for found in pass_.regressions
     )
-    is_a_plain_error = is_a_plain_error or any(seed in uses for seed in seen.backward.seeds)
+    is_a_plain_error = is_a_plain_error or any(seed in uses for seed in pass_.backward.seeds)
     pairs_up_here = column.site is table.site and table.is_a(Op.SUBTRACT) and not is_a_plain_error
     return pairs_up_here or any(use.shape and use.shape[:2] != table.shape[:2] for use in uses)
 
 
-def _uses_of(seen: Pass, table: Value) -> list[Value]:
+def _uses_of(pass_: Pass, table: Value) -> list[Value]:
     """The table, and what is made of it up to and including its reductions."""
-    return walk([table], lambda v: seen.children[v] if v.shape[:2] == table.shape[:2] else ())
+    return walk([table], lambda v: pass_.children[v] if v.shape[:2] == table.shape[:2] else ())

@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import count
+from typing import Any
 
 from autograd_clinic.diagnosis.facts.graph import Backward, Value, Weight
 from autograd_clinic.diagnosis.facts.operations import ADDING, CUTTING, REDUCING, Op
@@ -21,8 +22,8 @@ from autograd_clinic.diagnosis.rules.expressions import (
 )
 from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
 from autograd_clinic.diagnosis.rules.kinds import NO_GRADIENT_KINDS, Rank
-from autograd_clinic.diagnosis.rules.roles import Pass, Run, is_draw, is_estimate
-from autograd_clinic.diagnosis.rules.sampling import USE_RSAMPLE, advice_for_a_cut_draw
+from autograd_clinic.diagnosis.rules.roles import Pass, RecordedRun, is_estimate, is_sample
+from autograd_clinic.diagnosis.rules.sampling import USE_RSAMPLE, advice_for_a_cut_sample
 
 # fmt: off
 REMOVE_DETACH = Advice(
@@ -67,7 +68,7 @@ PREDICTION_CUT_OFF = Problem(
     "{site} {what}, so the prediction learns nothing, and the target is trained in its place.",
     rank=Rank.MISSING_GRADIENT, style="cut",
 )
-VERDICT_CUT_OFF = Problem(
+ACTION_CUT_OFF = Problem(
     "cut-graph", "suspicion", "CUT",
     "{site} {what}, so the loss term built at {term} cannot train {weights}. They still learn from "
     "the other terms, so no error is raised.",
@@ -98,70 +99,72 @@ INFERENCE_TENSOR = Problem(
 # fmt: on
 
 
-def starved_weights(run: Run) -> Iterator[Detection]:
+def weights_cut_off(run: RecordedRun) -> Iterator[Detection]:
     """Weights that should learn, and got no gradient from any pass."""
-    for seen in run.training:
-        backward = seen.backward
+    for pass_ in run.training:
+        backward = pass_.backward
         trains_nothing = not trained_by(*backward.losses)
         if trains_nothing and _excused_as_a_gradient_for_an_input(backward):
             continue
         problem = LOSS_CUT_OFF if trains_nothing else WEIGHTS_CUT_OFF
-        starved = _expected_weights(run, backward, trains_nothing)
-        while starved and (cut := _best_cut(seen, starved)):
+        without_gradient = _expected_weights(run, backward, trains_nothing)
+        while without_gradient and (cut := _best_cut(pass_, without_gradient)):
             ran_with = cut.call.outermost.network.weights if cut.call else ()
-            behind = starved.intersection(ran_with) or starved & weights_in(ancestors(cut))
-            yield _detect_cut(problem, seen, cut, frozenset(behind))
-            starved -= behind
-            if trains_nothing and not any(weight.optimizers for weight in starved):
+            behind = without_gradient.intersection(ran_with) or without_gradient & weights_in(
+                ancestors(cut)
+            )
+            yield _detect_cut(problem, pass_, cut, frozenset(behind))
+            without_gradient -= behind
+            if trains_nothing and not any(weight.optimizers for weight in without_gradient):
                 break  # with no optimizer to say what should learn, the rest may be targets
 
 
-def detached_prediction(run: Run) -> Iterator[Detection]:
-    for seen in run.training:
-        for found in seen.regressions:
+def detached_prediction(run: RecordedRun) -> Iterator[Detection]:
+    for pass_ in run.training:
+        for found in pass_.regressions:
             if found.bootstraps and not any(value.attached for value in found.predictions):
                 weights = frozenset(weights_in(ancestors(*found.predictions)))
-                if cut := _find_cut(seen, found.predictions[0], weights):
-                    yield _detect_cut(PREDICTION_CUT_OFF, seen, cut, weights)
+                if cut := _find_cut(pass_, found.predictions[0], weights):
+                    yield _detect_cut(PREDICTION_CUT_OFF, pass_, cut, weights)
 
 
-def constant_term(run: Run) -> Iterator[Detection]:
+def constant_term(run: RecordedRun) -> Iterator[Detection]:
     """A term of the loss that trains nothing, while another term keeps the error away."""
-    for seen in run.training:
-        live = [term for term in seen.terms if term.attached]
-        constants = examples(term for term in seen.terms if term.learned and not term.attached)
+    for pass_ in run.training:
+        live = [term for term in pass_.terms if term.attached]
+        constants = examples(term for term in pass_.terms if term.learned and not term.attached)
         dead = [term for term in constants if not _excused_as_switched_off(term)]
         if not (dead and (trained := trained_by(*live))):
             continue
         behind_live = set(ancestors(*live))
         for term in dead:
-            score = _log_probability_in(seen, term)
+            score = _log_probability_in(pass_, term)
             if score is None and _excused_as_half_of_a_difference(term, behind_live):
                 continue
-            if cut := _find_cut(seen, score or term, trained):
-                yield _detect_cut(TERM_CUT_OFF, seen, cut, frozenset(), term=term.site)
+            if cut := _find_cut(pass_, score or term, trained):
+                yield _detect_cut(TERM_CUT_OFF, pass_, cut, frozenset(), term=term.site)
 
 
-def verdict_cut_off(run: Run) -> Iterator[Detection]:
+def action_cut_off(run: RecordedRun) -> Iterator[Detection]:
     """A term has a graph, but only into a critic: the policy's action is cut on its way there."""
     applied: dict[object, set[Weight]] = {}
-    for seen in run.training:
-        applied.setdefault(seen.backward.key, set()).update(seen.backward.applied)
-    for seen in run.training:
-        learners = applied[seen.backward.key]
-        for term in examples(t for t in seen.terms if t.attached and learners and not t.weight):
+    for pass_ in run.training:
+        applied.setdefault(pass_.backward.key, set()).update(pass_.backward.applied)
+    for pass_ in run.training:
+        learners = applied[pass_.backward.key]
+        for term in examples(t for t in pass_.terms if t.attached and learners and not t.weight):
             judges = trained_by(term)
             if judges & learners or not is_estimate(term) or _excused_as_waiting_for_a_step(judges):
                 continue
-            cut = _find_cut(seen, term, learners)
-            if cut and not is_draw(cut) and cut.passes_before > seen.backward.previous_index:
+            cut = _find_cut(pass_, term, learners)
+            if cut and not is_sample(cut) and cut.passes_before > pass_.backward.previous_index:
                 weights = frozenset(learners & weights_in(ancestors(cut)))
-                yield _detect_cut(VERDICT_CUT_OFF, seen, cut, weights, term=outer_site(term))
+                yield _detect_cut(ACTION_CUT_OFF, pass_, cut, weights, term=outer_site(term))
 
 
-def all_frozen(run: Run) -> Iterator[Detection]:
-    for seen in run.training:
-        backward = seen.backward
+def all_frozen(run: RecordedRun) -> Iterator[Detection]:
+    for pass_ in run.training:
+        backward = pass_.backward
         if backward.loss.attached or backward.error is None:
             continue
         behind = walk([backward.loss], operands)
@@ -169,7 +172,7 @@ def all_frozen(run: Run) -> Iterator[Detection]:
         if (
             leaves
             and not leaves[0].attached
-            and not _find_cut(seen, backward.loss, weights_in(behind))
+            and not _find_cut(pass_, backward.loss, weights_in(behind))
         ):
             user = next(value for value in behind if leaves[0] in value.parents)
             weights = user.call.outermost.network.weights if user.call else weights_in(leaves[:1])
@@ -182,19 +185,19 @@ def all_frozen(run: Run) -> Iterator[Detection]:
             )
 
 
-def flat_operation(run: Run) -> Iterator[Detection]:
+def flat_operation(run: RecordedRun) -> Iterator[Detection]:
     """Weights whose only way to a loss leads through `round`, `sign` or the like."""
     flat = [(s, v) for s in run.training for v in s.examples if v.is_a(Op.FLAT) and v in s.in_graph]
-    losses = [seen.backward.loss for seen in run.training] if flat else []
+    losses = [pass_.backward.loss for pass_ in run.training] if flat else []
     steered = weights_in(walk(losses, lambda v: () if v.is_a(Op.FLAT) else v.gradient_parents))
-    for seen, value in flat:
+    for pass_, value in flat:
         if blocked := trained_by(value) - steered:
             yield FLAT_OPERATION.at(
-                value.site, seen.backward, value, weights=blocked, op=value.op.name
+                value.site, pass_.backward, value, weights=blocked, op=value.op.name
             )
 
 
-def inference_tensor(run: Run) -> Iterator[Detection]:
+def inference_tensor(run: RecordedRun) -> Iterator[Detection]:
     for failure in run.recording.failures:
         for value in failure.inference_inputs[:1]:
             made = next((v for v in ancestors(value) if v.switched_off_at), value)
@@ -222,13 +225,13 @@ def _excused_as_a_gradient_for_an_input(backward: Backward) -> bool:
     return backward.error is None and any(weight.fed_to_network for weight in backward.reached)
 
 
-def _expected_weights(run: Run, backward: Backward, trains_nothing: bool) -> set[Weight]:
+def _expected_weights(run: RecordedRun, backward: Backward, trains_nothing: bool) -> set[Weight]:
     expected = {
         weight
         for optimizer in run.recording.optimizers
         if optimizer.steps or trains_nothing or backward.reached.intersection(optimizer.weights)
         for weight in optimizer.weights
-        if weight in run.starved
+        if weight in run.without_gradient
     }
     if trains_nothing and not expected:
         behind = weights_in(ancestors(*backward.losses, *backward.escapes))
@@ -238,18 +241,18 @@ def _expected_weights(run: Run, backward: Backward, trains_nothing: bool) -> set
     return expected
 
 
-def _best_cut(seen: Pass, starved: set[Weight]) -> Value | None:
-    backward = seen.backward
-    if cut := _find_cut(seen, backward.loss, starved):
+def _best_cut(pass_: Pass, without_gradient: set[Weight]) -> Value | None:
+    backward = pass_.backward
+    if cut := _find_cut(pass_, backward.loss, without_gradient):
         return cut
-    by_integers = _find_cut(seen, backward.loss, starved, integers=True)
+    by_integers = _find_cut(pass_, backward.loss, without_gradient, integers=True)
     is_recent = by_integers is not None and by_integers.passes_before == backward.index
-    if by_integers and is_recent and not by_integers.is_float and not is_draw(by_integers):
+    if by_integers and is_recent and not by_integers.is_float and not is_sample(by_integers):
         return by_integers
     # Arithmetic in Python or NumPy cannot be followed, but the way out of PyTorch was seen.
-    if any(value.fingerprint is not None for value in seen.values):
+    if any(value.fingerprint is not None for value in pass_.values):
         for escape in sorted(backward.escapes, key=lambda value: -value.serial):
-            cut = _find_cut(seen, escape, starved)
+            cut = _find_cut(pass_, escape, without_gradient)
             if cut and not _excused_as_acting(cut):
                 return cut
     return by_integers if not trained_by(backward.loss) else None
@@ -257,7 +260,7 @@ def _best_cut(seen: Pass, starved: set[Weight]) -> Value | None:
 
 def _excused_as_acting(cut: Value) -> bool:
     """An action leaves PyTorch on its way to the environment."""
-    return cut.switched_off_at is not None or is_draw(cut)
+    return cut.switched_off_at is not None or is_sample(cut)
 
 
 def _excused_as_half_of_a_difference(term: Value, behind_live: set[Value]) -> bool:
@@ -273,19 +276,19 @@ def _excused_as_half_of_a_difference(term: Value, behind_live: set[Value]) -> bo
     return not (judges_the_policy and weights_in(behind) - weights_in(behind_live))
 
 
-def _log_probability_in(seen: Pass, term: Value) -> Value | None:
+def _log_probability_in(pass_: Pass, term: Value) -> Value | None:
     """In `log_prob * advantage`, only the log-probability is meant to be attached."""
     parts = set(
         through([term], *REDUCING, *ADDING, Op.NEGATE, Op.MULTIPLY, Op.DIVIDE, Op.EXTREME, Op.JOIN)
     )
     scores = (
-        g.log_probability for g in seen.policy_gradients if g.advantage and g.product in parts
+        g.log_probability for g in pass_.policy_gradients if g.advantage and g.product in parts
     )
     return next(scores, None)
 
 
 def _find_cut(
-    seen: Pass, start: Value, weights: Collection[Weight], integers: bool = False
+    pass_: Pass, start: Value, weights: Collection[Weight], integers: bool = False
 ) -> Value | None:
     """The first value without a graph on the path from `weights` to `start` with fewest cuts."""
     order = count()
@@ -300,7 +303,7 @@ def _find_cut(
             return cut
         passes_gradient = value.attached and value.weight is None
         for parent in value.parents if integers else operands(value):
-            if not parent.attached and _excused_as_a_constant(seen, parent, value):
+            if not parent.attached and _excused_as_a_constant(pass_, parent, value):
                 continue
             cuts_here = parent.attached and not passes_gradient
             # A path that is cut twice would not be mended by removing one cut.
@@ -310,14 +313,14 @@ def _find_cut(
     return None
 
 
-def _excused_as_a_constant(seen: Pass, parent: Value, child: Value) -> bool:
+def _excused_as_a_constant(pass_: Pass, parent: Value, child: Value) -> bool:
     """A target, an advantage and an old log-probability are cut on purpose."""
-    return seen.is_meant_as_constant(parent, child)
+    return pass_.is_meant_as_constant(parent, child)
 
 
 def _explain(cut: Value) -> tuple[Site, str, Advice]:
     """The line to blame, what it does, and how to mend it."""
-    if is_draw(cut) and cut.is_float:
+    if is_sample(cut) and cut.is_float:
         return cut.site, "draws a sample that has no graph", USE_RSAMPLE
     if cut.is_a(Op.DETACH):
         return cut.site, f"drops the graph with {_spelled(cut)}", REMOVE_DETACH
@@ -345,12 +348,12 @@ def _spelled(cut: Value) -> str:
 
 
 def _detect_cut(
-    problem: Problem, seen: Pass, cut: Value, weights: frozenset[Weight], **details: object
+    problem: Problem, pass_: Pass, cut: Value, weights: frozenset[Weight], **details: Any
 ) -> Detection:
     site, what, fix = _explain(cut)
-    if is_draw(cut) and cut.is_float:
-        problem, fix = replace(problem, kind="sampling"), advice_for_a_cut_draw(seen, cut)
-    if cut.is_a(Op.DETACH) and any(use.is_a(Op.ESCAPE) for use in seen.children.get(cut, ())):
+    if is_sample(cut) and cut.is_float:
+        problem, fix = replace(problem, kind="sampling"), advice_for_a_cut_sample(pass_, cut)
+    if cut.is_a(Op.DETACH) and any(use.is_a(Op.ESCAPE) for use in pass_.children.get(cut, ())):
         fix = KEEP_THE_TENSOR  # without the cut, `.numpy()` would only raise
     details |= {"what": what, "spelled": _spelled(cut)}
-    return problem.at(site, seen.backward, cut, advice=fix, weights=weights, **details)
+    return problem.at(site, pass_.backward, cut, advice=fix, weights=weights, **details)

@@ -9,11 +9,11 @@ from autograd_clinic.diagnosis.facts.operations import ADDING, REARRANGING, REDU
 from autograd_clinic.diagnosis.facts.sites import Site
 from autograd_clinic.diagnosis.facts.walks import graph_of, walk, weights_in
 
-EXAMPLES_PER_MOTIF = 4
+EXAMPLES_PER_PATTERN = 4
 _SIGNS = {Op.ADD: (1, 1), Op.SUBTRACT: (1, -1), Op.SUBTRACT_FROM: (-1, 1)}
 
 
-def motif(value: Value) -> Hashable:
+def pattern(value: Value) -> Hashable:
     """The same for the values that a loop makes at one place in the same way."""
     made_of = [(parent.site, parent.op, parent.attached) for parent in value.parents[:3]]
     return value.site, value.op, len(value.shape), *made_of
@@ -23,9 +23,9 @@ def examples(values: Iterable[Value]) -> Iterator[Value]:
     """A few of each motif. Walking on from every step of a rollout would take quadratic time."""
     counts: Counter[Hashable] = Counter()
     for value in values:
-        key = motif(value)
+        key = pattern(value)
         counts[key] += 1
-        if counts[key] <= EXAMPLES_PER_MOTIF:
+        if counts[key] <= EXAMPLES_PER_PATTERN:
             yield value
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from autograd_clinic.diagnosis.facts.cells import split_cell_file
 from autograd_clinic.diagnosis.facts.graph import Backward, Value, Weight, Write
-from autograd_clinic.diagnosis.facts.marks import Mark, Style
+from autograd_clinic.diagnosis.facts.marks import Mark, MarkStyle
 from autograd_clinic.diagnosis.facts.sites import Site
 from autograd_clinic.diagnosis.rules import words
 from autograd_clinic.diagnosis.rules.kinds import Kind, Level, Rank
@@ -66,7 +66,7 @@ class Problem:
     message: str  # `{site}` and `{weights}` are filled in, and the rule gives the other fields
     advice: Advice | None = None  # None if the rule chooses it from the recording
     rank: Rank = Rank.WRONG_NUMBERS
-    style: Style = "box"
+    style: MarkStyle = "plain"
     follows_from: tuple[Kind, ...] = ()  # it is listed as a consequence of such a finding
 
     def at(

@@ -10,7 +10,7 @@ from autograd_clinic.diagnosis.rules import words
 from autograd_clinic.diagnosis.rules.expressions import reached_through
 from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
 from autograd_clinic.diagnosis.rules.kinds import Rank
-from autograd_clinic.diagnosis.rules.roles import Run
+from autograd_clinic.diagnosis.rules.roles import RecordedRun
 
 # fmt: off
 CLEAR_FIRST = Advice(
@@ -47,7 +47,7 @@ LEFT_OVER = Problem(
 # fmt: on
 
 
-def never_cleared(run: Run) -> Iterator[Detection]:
+def never_cleared(run: RecordedRun) -> Iterator[Detection]:
     for step in run.recording.steps:
         for old in step.used_before[:1]:
             yield NEVER_CLEARED.at(
@@ -60,7 +60,7 @@ def never_cleared(run: Run) -> Iterator[Detection]:
             )
 
 
-def cleared_too_early(run: Run) -> Iterator[Detection]:
+def cleared_too_early(run: RecordedRun) -> Iterator[Detection]:
     for step in run.recording.steps:
         used = {backward for passes in step.used.values() for backward in passes}
         for backward, site in dict.fromkeys(e for erased in step.erased.values() for e in erased):
@@ -90,7 +90,7 @@ def cleared_too_early(run: Run) -> Iterator[Detection]:
                 )
 
 
-def left_over(run: Run) -> Iterator[Detection]:
+def left_over(run: RecordedRun) -> Iterator[Detection]:
     """A critic is stepped on a gradient that only passed through it on the way to the actor."""
     for step in run.recording.steps:
         passes = list({b.key: b for used in step.used.values() for b in used}.values())

@@ -6,7 +6,7 @@ from autograd_clinic.diagnosis.facts.graph import Optimizer
 from autograd_clinic.diagnosis.rules import words
 from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
 from autograd_clinic.diagnosis.rules.kinds import NO_GRADIENT_KINDS, Rank
-from autograd_clinic.diagnosis.rules.roles import Run
+from autograd_clinic.diagnosis.rules.roles import RecordedRun
 
 # fmt: off
 CALL_BACKWARD = Advice(
@@ -33,29 +33,34 @@ NOT_A_SCALAR = Problem(
 # fmt: on
 
 
-def steps_in_vain(run: Run, optimizer: Optimizer) -> bool:
+def steps_in_vain(run: RecordedRun, optimizer: Optimizer) -> bool:
     weights = [weight for weight in optimizer.weights if weight.trainable]
     is_used = any(weight.read for weight in weights) or not run.recording.pass_count
-    return optimizer.steps >= 2 and bool(weights) and is_used and run.starved.issuperset(weights)
+    return (
+        optimizer.steps >= 2
+        and bool(weights)
+        and is_used
+        and run.without_gradient.issuperset(weights)
+    )
 
 
-def steps_without_gradients(run: Run) -> Iterator[Detection]:
+def steps_without_gradients(run: RecordedRun) -> Iterator[Detection]:
     # An optimizer that was given the wrong network is a not-optimized finding.
     if any(
-        seen.backward.next_optimizer and not seen.backward.applied and run.orphans(seen)
-        for seen in run.training
+        pass_.backward.next_optimizer and not pass_.backward.applied and run.orphans(pass_)
+        for pass_ in run.training
     ):
         return
     for optimizer in run.recording.optimizers:
         if optimizer.stepped_at and steps_in_vain(run, optimizer):
             yield (STEP_WITHOUT_GRADIENT if run.passes else NO_BACKWARD_AT_ALL).at(
                 optimizer.stepped_at,
-                weights=frozenset(run.starved.intersection(optimizer.weights)),
+                weights=frozenset(run.without_gradient.intersection(optimizer.weights)),
                 optimizer=optimizer.name,
             )
 
 
-def loss_is_no_scalar(run: Run) -> Iterator[Detection]:
+def loss_is_no_scalar(run: RecordedRun) -> Iterator[Detection]:
     for backward in run.recording.passes:
         if "only for scalar outputs" in (backward.error or ""):
             loss = backward.loss

@@ -9,7 +9,7 @@ from autograd_clinic.diagnosis.facts.sites import Site
 from autograd_clinic.diagnosis.rules import words
 from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
 from autograd_clinic.diagnosis.rules.kinds import Rank
-from autograd_clinic.diagnosis.rules.roles import Pass, Run
+from autograd_clinic.diagnosis.rules.roles import Pass, RecordedRun
 
 # fmt: off
 SKIP_ONE_SAMPLE = Advice(
@@ -48,7 +48,7 @@ CHECK_THE_INPUTS = Advice(
 NON_FINITE = Problem(
     "non-finite", "fault", "FIRST NON-FINITE VALUE",
     "{site} {what}, and it reaches {reaches}.",
-    rank=Rank.WRONG_FORMULA, style="spread",
+    rank=Rank.WRONG_FORMULA, style="non-finite",
 )
 # fmt: on
 
@@ -63,16 +63,16 @@ _ADVICE = {
 }
 
 
-def non_finite(run: Run) -> Iterator[Detection]:
+def non_finite(run: RecordedRun) -> Iterator[Detection]:
     """Only the first one counts: after it, everything is NaN."""
     recording = run.recording
-    for seen in run.passes:
-        backward = seen.backward
+    for pass_ in run.passes:
+        backward = pass_.backward
         if origin := backward.loss.non_finite_from:
             yield _detect(origin.site, _makes(origin), "the loss", origin, backward)
             return
-        if backward.non_finite_gradient and not _excused_as_loss_scaling(seen, recording):
-            yield _in_gradient(seen)
+        if backward.non_finite_gradient and not _excused_as_loss_scaling(pass_, recording):
+            yield _in_gradient(pass_)
             return
     for write in recording.non_finite_writes:
         if write.value is not None and (origin := write.value.non_finite_from):
@@ -86,14 +86,14 @@ def non_finite(run: Run) -> Iterator[Detection]:
             return
 
 
-def _excused_as_loss_scaling(seen: Pass, recording: Recording) -> bool:
+def _excused_as_loss_scaling(pass_: Pass, recording: Recording) -> bool:
     """A gradient scaler overflows half precision on purpose, and then skips the step."""
-    is_half = any(str(value.dtype) == "torch.float16" for value in seen.graph)
+    is_half = any(str(value.dtype) == "torch.float16" for value in pass_.graph)
     return is_half and not recording.non_finite_writes
 
 
-def _in_gradient(seen: Pass) -> Detection:
-    backward = seen.backward
+def _in_gradient(pass_: Pass) -> Detection:
+    backward = pass_.backward
     if steep := backward.non_finite_gradient_from:
         origin = steep.non_finite_from or next(
             (p.non_finite_from for p in steep.parents if p.is_nan), None
@@ -103,7 +103,7 @@ def _in_gradient(seen: Pass) -> Detection:
             return _detect(steep.site, what, "a gradient", steep, backward)
     else:
         # A NaN that `where` or `nan_to_num` hid from the loss still spoils the gradient.
-        spoiled = [value for value in seen.values if value.non_finite_from]
+        spoiled = [value for value in pass_.values if value.non_finite_from]
         origin = max(spoiled, key=lambda v: v.is_nan).non_finite_from if spoiled else None
     if origin is None:
         return _detect(

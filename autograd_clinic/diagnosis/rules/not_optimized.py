@@ -11,7 +11,7 @@ from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
 from autograd_clinic.diagnosis.rules.kinds import NO_GRADIENT_KINDS, Rank
 from autograd_clinic.diagnosis.rules.no_backward import steps_in_vain
 from autograd_clinic.diagnosis.rules.reuse import is_copy_of_weight, old_inputs
-from autograd_clinic.diagnosis.rules.roles import Pass, Run
+from autograd_clinic.diagnosis.rules.roles import Pass, RecordedRun
 
 # fmt: off
 ADD_TO_THE_OPTIMIZER = Advice(
@@ -67,15 +67,15 @@ NEVER_USED = Problem(
 # fmt: on
 
 
-def stale_copy(run: Run) -> Iterator[Detection]:
+def stale_copy(run: RecordedRun) -> Iterator[Detection]:
     """The loss reads a copy that was made once, while the optimizer moves the original."""
-    for seen in run.training:
-        for value in old_inputs(seen.backward) if seen.backward.error is None else ():
+    for pass_ in run.training:
+        for value in old_inputs(pass_.backward) if pass_.backward.error is None else ():
             weights = trained_by(value)
             if is_copy_of_weight(value) and any(weight.applied for weight in weights):
                 yield STALE_COPY.at(
                     value.site,
-                    seen.backward,
+                    pass_.backward,
                     value,
                     weights=weights,
                     makes="reads" if value.is_a(Op.UNSEEN) else "makes",
@@ -83,19 +83,21 @@ def stale_copy(run: Run) -> Iterator[Detection]:
                 )
 
 
-def loss_runs_the_copy(run: Run) -> Iterator[Detection]:
+def loss_runs_the_copy(run: RecordedRun) -> Iterator[Detection]:
     """The gradient goes to a synced copy, and the optimizer holds the original."""
-    for seen in run.training:
+    for pass_ in run.training:
         copies = frozenset(
-            w for w in run.orphans(seen) if w in run.copies and run.copies[w] <= run.starved
+            w
+            for w in run.orphans(pass_)
+            if w in run.copies and run.copies[w] <= run.without_gradient
         )
-        optimizer = seen.backward.next_optimizer
-        users = (v for v in seen.graph if any(parent.weight in copies for parent in v.parents))
+        optimizer = pass_.backward.next_optimizer
+        users = (v for v in pass_.graph if any(parent.weight in copies for parent in v.parents))
         if copies and optimizer and (value := next(users, None)):
             originals = frozenset().union(*(run.copies[weight] for weight in copies))
             yield RUNS_THE_COPY.at(
                 calling_site(value),
-                seen.backward,
+                pass_.backward,
                 value,
                 weights=originals,
                 optimizer=optimizer.name,
@@ -104,19 +106,19 @@ def loss_runs_the_copy(run: Run) -> Iterator[Detection]:
             )
 
 
-def outside_every_optimizer(run: Run) -> Iterator[Detection]:
+def outside_every_optimizer(run: RecordedRun) -> Iterator[Detection]:
     """Each weight is named once, with the optimizer of its own loss if it has one."""
     idle = [o for o in run.recording.optimizers if any(weight.is_idle for weight in o.weights)]
     found = [
-        (seen, orphans)
-        for seen in run.training
-        if (orphans := frozenset(w for w in run.orphans(seen) if not w.written_by_hand))
+        (pass_, orphans)
+        for pass_ in run.training
+        if (orphans := frozenset(w for w in run.orphans(pass_) if not w.written_by_hand))
     ]
     named: set[Weight] = set()
-    for seen, orphans in sorted(
+    for pass_, orphans in sorted(
         found, key=lambda pair: len(reached_through(pair[0].graph, pair[1]))
     ):
-        backward, orphans = seen.backward, orphans - named
+        backward, orphans = pass_.backward, orphans - named
         optimizer = backward.next_optimizer
         if not orphans or optimizer is None or run.recording.steps_in_threads:
             continue
@@ -125,7 +127,7 @@ def outside_every_optimizer(run: Run) -> Iterator[Detection]:
             optimizer = idle[0]
         unused = [w for w in optimizer.weights if w.trainable and not w.gradients]
         fix = BUILD_THE_OPTIMIZER_LAST if unused else ADD_TO_THE_OPTIMIZER
-        owner = _hiding(seen, orphans)
+        owner = _hiding(pass_, orphans)
         yield IN_NO_OPTIMIZER.at(
             _where(optimizer, backward),
             backward,
@@ -139,9 +141,9 @@ def outside_every_optimizer(run: Run) -> Iterator[Detection]:
         )
 
 
-def _hiding(seen: Pass, orphans: frozenset[Weight]) -> str:
+def _hiding(pass_: Pass, orphans: frozenset[Weight]) -> str:
     """The network that runs these weights without having them among its parameters."""
-    for value in seen.examples:
+    for value in pass_.examples:
         for weight in orphans.intersection(parent.weight for parent in value.parents):
             if (
                 value.call
@@ -152,7 +154,7 @@ def _hiding(seen: Pass, orphans: frozenset[Weight]) -> str:
     return ""
 
 
-def never_stepped(run: Run) -> Iterator[Detection]:
+def never_stepped(run: RecordedRun) -> Iterator[Detection]:
     """Gradients are computed and cleared again and again, and no step ever uses any of them."""
     for optimizer in run.recording.optimizers:
         wasted = frozenset(
@@ -160,17 +162,17 @@ def never_stepped(run: Run) -> Iterator[Detection]:
             for w in optimizer.weights
             if w.clearings >= 2 and not w.applied and not w.written_by_hand
         )
-        passes = [seen.backward for seen in run.training if seen.backward.reached & wasted]
+        passes = [pass_.backward for pass_ in run.training if pass_.backward.reached & wasted]
         has_stepped = optimizer.steps or run.recording.steps_in_threads
         if passes and not has_stepped and not _excused_as_gradients_for_others(passes):
             yield NEVER_STEPPED.at(passes[0].site, passes[0], weights=wasted)
 
 
-def never_used(run: Run) -> Iterator[Detection]:
+def never_used(run: RecordedRun) -> Iterator[Detection]:
     blamed = {found.site for found in outside_every_optimizer(run)}  # for the same mistake
     for optimizer in run.recording.optimizers:
-        starved = run.starved.intersection(optimizer.weights)
-        idle = frozenset(w for w in starved if not _excused_as_a_target_network(run, w))
+        without_gradient = run.without_gradient.intersection(optimizer.weights)
+        idle = frozenset(w for w in without_gradient if not _excused_as_a_target_network(run, w))
         if not idle or optimizer.steps < 2 or not run.training or steps_in_vain(run, optimizer):
             continue
         backward = run.training[0].backward
@@ -193,7 +195,7 @@ def _excused_as_gradients_for_others(passes: list[Backward]) -> bool:
     return any(backward.applied or backward.non_finite_gradient for backward in passes)
 
 
-def _excused_as_a_target_network(run: Run, weight: Weight) -> bool:
+def _excused_as_a_target_network(run: RecordedRun, weight: Weight) -> bool:
     """It may share an optimizer with its online network, and do no harm."""
     return weight in run.target_weights
 

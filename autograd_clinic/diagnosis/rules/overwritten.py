@@ -8,7 +8,7 @@ from autograd_clinic.diagnosis.rules.expressions import trained_by
 from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
 from autograd_clinic.diagnosis.rules.kinds import Rank
 from autograd_clinic.diagnosis.rules.reuse import DETACH_WHAT_IS_SHARED
-from autograd_clinic.diagnosis.rules.roles import Pass, Run
+from autograd_clinic.diagnosis.rules.roles import Pass, RecordedRun
 
 # fmt: off
 REBUILD_AFTER_THE_STEP = Advice(
@@ -41,15 +41,15 @@ _SILENCE = (
 )
 
 
-def overwritten(run: Run) -> Iterator[Detection]:
-    for seen in run.passes:
-        backward = seen.backward
+def overwritten(run: RecordedRun) -> Iterator[Detection]:
+    for pass_ in run.passes:
+        backward = pass_.backward
         # If the pass succeeded, the write got past the version counter.
         if not (backward.found_modified or (backward.error is None and not backward.partial)):
             continue
         for value, write in backward.overwritten:
             is_stale = write.weight is not None and reuse.outlived_its_update(value, backward)
-            if is_stale and not reuse.steps_too_often(seen):
+            if is_stale and not reuse.steps_too_often(pass_):
                 continue  # stale-graph
             what = words.name_weights([write.weight]) if write.weight else ""
             changes = f"writes in place to {what or f'a tensor saved at {value.site}'}"
@@ -59,7 +59,7 @@ def overwritten(run: Run) -> Iterator[Detection]:
                 write.site,
                 backward,
                 value,
-                advice=STEP_ONCE if is_stale else _mend(seen, write),
+                advice=STEP_ONCE if is_stale else _choose_advice(pass_, write),
                 write=write,
                 weights=trained_by(*backward.losses),
                 changes=changes,
@@ -67,19 +67,19 @@ def overwritten(run: Run) -> Iterator[Detection]:
                 built=backward.loss.site,
                 backward=backward.site,
                 silence="" if backward.error else _SILENCE,
-                **reuse.details(seen, reuse.shared_with_another_loss(seen)),
+                **reuse.details(pass_, reuse.shared_with_another_loss(pass_)),
             )
             break
 
 
-def _mend(seen: Pass, write: Write) -> Advice:
+def _choose_advice(pass_: Pass, write: Write) -> Advice:
     if write.weight is None:
         return MAKE_A_NEW_TENSOR
     if write.optimizer is None and not write.weight.applied:
         return WRITE_AFTER_BACKWARD
-    shared = reuse.shared_with_another_loss(seen)
-    changed = [v for v, _ in seen.backward.overwritten]
-    is_all_shared = all(value.first_pass is not seen.backward for value in changed)
-    if is_all_shared and reuse.needs_only_as_constants(seen, shared):
+    shared = reuse.shared_with_another_loss(pass_)
+    changed = [v for v, _ in pass_.backward.overwritten]
+    is_all_shared = all(value.first_pass is not pass_.backward for value in changed)
+    if is_all_shared and reuse.needs_only_as_constants(pass_, shared):
         return DETACH_WHAT_IS_SHARED
     return REBUILD_AFTER_THE_STEP

@@ -8,7 +8,7 @@ from autograd_clinic.diagnosis.facts.walks import walk
 from autograd_clinic.diagnosis.rules.expressions import operands, outer_site, trained_by
 from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
 from autograd_clinic.diagnosis.rules.kinds import Rank
-from autograd_clinic.diagnosis.rules.roles import Run, is_draw
+from autograd_clinic.diagnosis.rules.roles import RecordedRun, is_sample
 
 # fmt: off
 RATIO_OF_ONE = Problem(
@@ -25,14 +25,14 @@ RATIO_OF_ONE = Problem(
 TOLERANCE = 1e-6
 
 
-def always_one(run: Run) -> Iterator[Detection]:
-    by_index = {seen.backward.index: seen.backward for seen in run.training}
-    for seen in run.training:
-        backward = seen.backward
+def always_one(run: RecordedRun) -> Iterator[Detection]:
+    by_index = {pass_.backward.index: pass_.backward for pass_ in run.training}
+    for pass_ in run.training:
+        backward = pass_.backward
         previous = by_index.get(backward.previous_index)
         if previous is None or previous.update == backward.update:
             continue
-        for ratio in seen.ratios:
+        for ratio in pass_.ratios:
             bounds, old = ratio.value.bounds, ratio.old
             is_one = bounds is not None and all(abs(end - 1) <= TOLERANCE for end in bounds)
             is_recomputed = old.learned and old.update == backward.update
@@ -58,7 +58,7 @@ def _samples(backward: Backward) -> set[object]:
     """The data that a loss was built from, whichever rows of it a minibatch picked."""
 
     def onward(value: Value) -> tuple[Value, ...]:
-        if is_draw(value):
+        if is_sample(value):
             return ()
         picks_rows = value.op.indexed and value.is_a(Op.SLICE, Op.MOVE)
         return operands(value) if picks_rows else value.parents
@@ -66,5 +66,5 @@ def _samples(backward: Backward) -> set[object]:
     return {
         value if value.fingerprint is None else value.fingerprint
         for value in walk([backward.loss], onward)
-        if is_draw(value) or value.is_a(Op.RANDOM, Op.NOISE) or value.fingerprint is not None
+        if is_sample(value) or value.is_a(Op.RANDOM, Op.NOISE) or value.fingerprint is not None
     }

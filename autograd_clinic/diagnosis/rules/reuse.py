@@ -54,31 +54,33 @@ def old_inputs(backward: Backward) -> list[Value]:
     return list(examples(sorted(filter(is_old, reached), key=lambda value: -value.serial)))
 
 
-def steps_too_often(seen: Pass) -> bool:
+def steps_too_often(pass_: Pass) -> bool:
     """A policy's losses were all built before the last step, and each gets a step of its own."""
-    backward = seen.backward
-    if not (backward.overwritten and seen.policy_gradients) or seen.ratios:
+    backward = pass_.backward
+    if not (backward.overwritten and pass_.policy_gradients) or pass_.ratios:
         return False
-    runs_a_network = (v for v in seen.graph if any(parent.weight for parent in v.parents))
+    runs_a_network = (v for v in pass_.graph if any(parent.weight for parent in v.parents))
     return all(
         outlived_its_update(v, backward) and v.first_pass is backward for v in runs_a_network
     )
 
 
-def shared_with_another_loss(seen: Pass) -> list[Value]:
+def shared_with_another_loss(pass_: Pass) -> list[Value]:
     def is_shared(value: Value) -> bool:
-        return value.weight is None and value.first_pass is not seen.backward
+        return value.weight is None and value.first_pass is not pass_.backward
 
-    reached = walk(seen.backward.losses, lambda v: () if is_shared(v) else v.gradient_parents)
+    reached = walk(pass_.backward.losses, lambda v: () if is_shared(v) else v.gradient_parents)
     return list(filter(is_shared, reached))
 
 
-def needs_only_as_constants(seen: Pass, shared: list[Value]) -> bool:
+def needs_only_as_constants(pass_: Pass, shared: list[Value]) -> bool:
     """Whether detaching what this loss shares costs no weight a gradient that it needs."""
-    if seen.meant_to_train.isdisjoint(shared):
+    if pass_.meant_to_train.isdisjoint(shared):
         return True
     stops = set(shared)
-    own = weights_in(walk(seen.backward.losses, lambda v: () if v in stops else v.gradient_parents))
+    own = weights_in(
+        walk(pass_.backward.losses, lambda v: () if v in stops else v.gradient_parents)
+    )
     own_learners = {optimizer for weight in own for optimizer in weight.optimizers}
     behind = trained_by(*shared)
     have_had_their_step = all(w.applied or not w.optimizers for w in behind) and all(
@@ -88,20 +90,20 @@ def needs_only_as_constants(seen: Pass, shared: list[Value]) -> bool:
     return bool(own_learners) and is_separate and have_had_their_step
 
 
-def details(seen: Pass, shared: list[Value]) -> dict[str, object]:
+def details(pass_: Pass, shared: list[Value]) -> dict[str, object]:
     """The fields of the advice."""
     shared = list(examples(shared))
     names = (words.name_value(value, f"the result of {outer_site(value)}") for value in shared)
-    uses = (calling_site(user) for user in users_of(seen, shared))
-    first = min((v for v in seen.graph if not v.weight), key=lambda value: value.serial)
+    uses = (calling_site(user) for user in users_of(pass_, shared))
+    first = min((v for v in pass_.graph if not v.weight), key=lambda value: value.serial)
     start = calling_site(first)
     clear = " Call its optimizer's `zero_grad()` just before its `backward()`."
     return {
         "shared": listing(names),
-        "use": listing(map(str, uses)) or seen.backward.site,
+        "use": listing(map(str, uses)) or pass_.backward.site,
         "behind": words.name_weights(trained_by(*shared)),
-        "start": start if _stands_beside(start, seen.backward.site) else start.caller or start,
-        "clear": clear if seen.backward.met_old_gradients else "",
+        "start": start if _stands_beside(start, pass_.backward.site) else start.caller or start,
+        "clear": clear if pass_.backward.met_old_gradients else "",
     }
 
 
@@ -113,7 +115,7 @@ def _stands_beside(site: Site, backward: Site) -> bool:
     )
 
 
-def users_of(seen: Pass, shared: list[Value]) -> Iterator[Value]:
+def users_of(pass_: Pass, shared: list[Value]) -> Iterator[Value]:
     older = set(graph_of(*shared))
-    children = (child for value in shared for child in seen.children[value])
-    return (child for child in children if child in seen.in_graph and child not in older)
+    children = (child for value in shared for child in pass_.children[value])
+    return (child for child in children if child in pass_.in_graph and child not in older)

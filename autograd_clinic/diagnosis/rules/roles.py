@@ -35,9 +35,9 @@ from autograd_clinic.diagnosis.rules.expressions import (
     changes_rows,
     examples,
     loss_terms,
-    motif,
     operands,
     outer_site,
+    pattern,
     source,
     terms_of,
     through,
@@ -79,7 +79,7 @@ def _picks_an_action(value: Value) -> bool:
     return by_one_hot or (value.is_a(Op.PICK, Op.SLICE) and value.op.indexed)
 
 
-def is_draw(value: Value) -> bool:
+def is_sample(value: Value) -> bool:
     """A sample from a policy that has no graph."""
     return value.via == "Distribution.sample" or (value.is_a(Op.RANDOM, Op.NOISE) and value.learned)
 
@@ -140,7 +140,7 @@ class Ratio:
 
 
 @dataclass(frozen=True)
-class Draw:
+class Sample:
     value: Value
     policy: list[Value]  # the attached values that it was drawn from
 
@@ -190,13 +190,13 @@ class Pass:
         return [found for v in self.examples if v in self.in_graph and (found := _ratio(v))]
 
     @cached_property
-    def draws(self) -> list[Draw]:
+    def samples(self) -> list[Sample]:
         """Continuous draws, with or without a graph."""
         return [
-            Draw(v, [p for p in nearest_ancestors(v, 8) if p.attached and not p.weight])
+            Sample(v, [p for p in nearest_ancestors(v, 8) if p.attached and not p.weight])
             for v in self.examples
             if v.is_float
-            and (self._is_reparameterised(v) or v.is_a(Op.RANDOM) if v.attached else is_draw(v))
+            and (self._is_reparameterised(v) or v.is_a(Op.RANDOM) if v.attached else is_sample(v))
         ]
 
     @cached_property
@@ -216,11 +216,11 @@ class Pass:
         """Whether `child` reads `parent` as a target, an advantage or an old log-probability."""
         if len(child.parents) > 3 or child.op.family not in self._constant_readers:
             return False
-        return (motif(child), child.parents.index(parent)) in self._constants
+        return (pattern(child), child.parents.index(parent)) in self._constants
 
     @cached_property
     def _constants(self) -> set[tuple[Hashable, int]]:
-        return {(motif(child), child.parents.index(parent)) for parent, child in self._uses}
+        return {(pattern(child), child.parents.index(parent)) for parent, child in self._uses}
 
     @cached_property
     def _constant_readers(self) -> set[Op]:
@@ -249,7 +249,7 @@ class Pass:
         )
 
 
-class Run:
+class RecordedRun:
     """A recording, with its passes read into roles."""
 
     def __init__(self, recording: Recording) -> None:
@@ -259,10 +259,10 @@ class Run:
 
     @cached_property
     def sites(self) -> set[Site]:
-        return {outer_site(value) for seen in self.passes for value in seen.graph}
+        return {outer_site(value) for pass_ in self.passes for value in pass_.graph}
 
     @cached_property
-    def starved(self) -> set[Weight]:
+    def without_gradient(self) -> set[Weight]:
         """Weights that an optimizer holds, and that no loss of their own has reached."""
         if self.recording.passes_in_threads:
             return set()
@@ -277,7 +277,7 @@ class Run:
         """As a twin critic is by the actor's loss, while its optimizer steps for the other twin."""
         if weight.applied or weight.written_by_hand or optimizer.steps < 2:
             return False
-        passes = [seen.backward for seen in self.training if weight in seen.backward.reached]
+        passes = [pass_.backward for pass_ in self.training if weight in pass_.backward.reached]
         for_others = all(b.applied_by and optimizer not in b.applied_by for b in passes)
         return bool(passes) and for_others and any(other.applied for other in optimizer.weights)
 
@@ -286,24 +286,24 @@ class Run:
         """The weights that are synced from others, with those others."""
         return {sync.weight: sync.sources for sync in self.recording.syncs if sync.sources}
 
-    def orphans(self, seen: Pass) -> frozenset[Weight]:
+    def orphans(self, pass_: Pass) -> frozenset[Weight]:
         """Lasting weights that the pass gives a gradient, and that nothing steps."""
         return frozenset(
             w
-            for w in seen.backward.reached - self.bootstrap_weights
+            for w in pass_.backward.reached - self.bootstrap_weights
             if (w.is_parameter or (w.gradients > 1 and not w.fed_to_network))
             and not (w.optimizers or w.applied)
         )
 
     @cached_property
     def prediction_weights(self) -> set[Weight]:
-        found = (v for seen in self.training for r in seen.regressions for v in r.predictions)
+        found = (v for pass_ in self.training for r in pass_.regressions for v in r.predictions)
         return weights_in(walk(found, operands))
 
     @cached_property
     def bootstrap_weights(self) -> frozenset[Weight]:
         """The weights that are attached to a loss as a bootstrap, and never as a prediction."""
-        found = [r for seen in self.training for r in seen.regressions]
+        found = [r for pass_ in self.training for r in pass_.regressions]
         bootstraps = trained_by(*(t.value for r in found for t in r.bootstraps if t.value))
         return bootstraps - trained_by(*(value for r in found for value in r.predictions))
 
@@ -333,7 +333,7 @@ def _regression(error: Value) -> Regression | None:
     terms = [term for side in sides for term in side]
     if len(terms) < 2:
         return None
-    estimates = [t for t in _one_per_motif(terms) if t.value and is_estimate(t.value)]
+    estimates = [t for t in _few_per_pattern(terms) if t.value and is_estimate(t.value)]
     constants = [term for term in terms if not term.attached]
 
     for bootstrap in (term for term in estimates if term.attached):
@@ -358,7 +358,7 @@ def _regression(error: Value) -> Regression | None:
     return Regression(error, predictions, [], [], targets)
 
 
-def _one_per_motif(terms: list[Term]) -> Iterator[Term]:
+def _few_per_pattern(terms: list[Term]) -> Iterator[Term]:
     for sign in (1, -1):
         chosen = set(examples(t.value for t in terms if t.value and t.sign == sign))
         yield from (term for term in terms if term.sign == sign and term.value in chosen)

@@ -9,7 +9,7 @@ from autograd_clinic.diagnosis.rules import words
 from autograd_clinic.diagnosis.rules.expressions import operands, through
 from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
 from autograd_clinic.diagnosis.rules.kinds import Rank
-from autograd_clinic.diagnosis.rules.roles import Pass, Run
+from autograd_clinic.diagnosis.rules.roles import Pass, RecordedRun
 
 # fmt: off
 SOFTMAX_OVER_BATCH = Problem(
@@ -30,13 +30,13 @@ SECOND_SOFTMAX = Problem(
 # fmt: on
 
 
-_TAKE_LOGITS = (Op.SOFTMAX, Op.LOG_SOFTMAX, Op.CROSS_ENTROPY, Op.RELAXED_DRAW)
+_TAKE_LOGITS = (Op.SOFTMAX, Op.LOG_SOFTMAX, Op.CROSS_ENTROPY, Op.RELAXED_SAMPLE)
 _CARRYING = (*REARRANGING, Op.DROPOUT)
 
 
-def over_the_batch(run: Run) -> Iterator[Detection]:
-    for seen in run.training:
-        for value in seen.examples:
+def over_the_batch(run: RecordedRun) -> Iterator[Detection]:
+    for pass_ in run.training:
+        for value in pass_.examples:
             rank = len(value.shape)
             if not (value.is_a(Op.SOFTMAX, Op.LOG_SOFTMAX) and value.parents) or rank < 2:
                 continue
@@ -44,21 +44,21 @@ def over_the_batch(run: Run) -> Iterator[Detection]:
             dim = int(rank != 3) if value.dim is None else value.dim % rank
             if dim == rank - 1 or not _counts_samples(value, dim):
                 continue
-            if not (_excused_as_one_score_each(value) or _excused_as_attention(seen, value)):
+            if not (_excused_as_one_score_each(value) or _excused_as_attention(pass_, value)):
                 yield SOFTMAX_OVER_BATCH.at(
-                    value.site, seen.backward, value, dim=dim, shape=words.shape(value)
+                    value.site, pass_.backward, value, dim=dim, shape=words.shape(value)
                 )
 
 
-def applied_twice(run: Run) -> Iterator[Detection]:
-    for seen in run.training:
-        for value in seen.examples:
+def applied_twice(run: RecordedRun) -> Iterator[Detection]:
+    for pass_ in run.training:
+        for value in pass_.examples:
             normalises = value.is_a(Op.LOG_SUM_EXP) and value.via == "Distribution.__init__"
             if not (normalises or value.is_a(*_TAKE_LOGITS)):
                 continue
             inputs = through(value.parents[:1], *REARRANGING, Op.MASK)
             for first in [v for v in inputs if v.is_a(Op.SOFTMAX)][:1]:
-                yield SECOND_SOFTMAX.at(value.site, seen.backward, value, first=first.site)
+                yield SECOND_SOFTMAX.at(value.site, pass_.backward, value, first=first.site)
 
 
 def _counts_samples(softmax: Value, dim: int) -> bool:
@@ -81,9 +81,9 @@ def _excused_as_one_score_each(softmax: Value) -> bool:
     return softmax.shape[-1] == 1
 
 
-def _excused_as_attention(seen: Pass, softmax: Value) -> bool:
+def _excused_as_attention(pass_: Pass, softmax: Value) -> bool:
     """Attention weighs features by a softmax over time or over a set."""
-    children = seen.children
+    children = pass_.children
     weights = walk([softmax], lambda v: [c for c in children[v] if c.is_a(*_CARRYING)])
     derived, scored = set(walk([softmax], children.__getitem__)), set(ancestors(softmax))
     others = [

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar
 
 from autograd_clinic.diagnosis.facts.sites import Site
 
-Node = TypeVar("Node", bound=ast.AST)
+AstNode = TypeVar("AstNode", bound=ast.AST)
 _LOOPS = (ast.For, ast.While, ast.comprehension)
 _SHUFFLES = ("shuffle", "permutation", "randperm", "sample", "choice")
 _WRITES_WEIGHTS = re.compile(
@@ -103,9 +103,9 @@ class Source:
         is_a_helper = len(calls) == 1 and "backward" not in map(_called, beside)
         return self._site(calls[0]) if is_a_helper else recursion
 
-    def choice_after(self, look: Site) -> Site | None:
+    def choice_after(self, batch: Site) -> Site | None:
         """The first line from a network's call on that picks an action."""
-        calls = [call for call in self._calls_beside(look) if 0 <= call.lineno - look.line < 8]
+        calls = [call for call in self._calls_beside(batch) if 0 <= call.lineno - batch.line < 8]
         picks = [
             call
             for call in calls
@@ -174,7 +174,7 @@ class Source:
     def _calls_of(self, function: ast.FunctionDef) -> list[ast.Call]:
         return [call for call in self._all(ast.Call) if _called(call) == function.name]
 
-    def _all(self, kind: type[Node]) -> list[Node]:
+    def _all(self, kind: type[AstNode]) -> list[AstNode]:
         return [node for node in self._files if isinstance(node, kind)]
 
     def _on(self, site: Site, kind: type[ast.Assign]) -> list[ast.Assign]:

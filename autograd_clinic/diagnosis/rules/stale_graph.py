@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from autograd_clinic.diagnosis.facts.graph import Value
 from autograd_clinic.diagnosis.facts.operations import REARRANGING, Op
-from autograd_clinic.diagnosis.facts.recording import Pinned
+from autograd_clinic.diagnosis.facts.recording import LiveGraphs
 from autograd_clinic.diagnosis.facts.sites import Site
 from autograd_clinic.diagnosis.facts.walks import graph_of, weights_in
 from autograd_clinic.diagnosis.rules import reuse, words
@@ -12,7 +12,7 @@ from autograd_clinic.diagnosis.rules.expressions import outer_site, trained_by
 from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
 from autograd_clinic.diagnosis.rules.kinds import Rank
 from autograd_clinic.diagnosis.rules.reuse import DETACH_WHAT_IS_SHARED
-from autograd_clinic.diagnosis.rules.roles import Pass, Run
+from autograd_clinic.diagnosis.rules.roles import Pass, RecordedRun
 
 # fmt: off
 DETACH_WHAT_IS_STORED = Advice(
@@ -79,20 +79,20 @@ GROWING_GRAPH = Problem(
 GROWING_UPDATES = 3
 
 
-def reused_graph(run: Run) -> Iterator[Detection]:
-    for seen in run.passes:
-        backward = seen.backward
-        for old in () if reuse.steps_too_often(seen) else reuse.old_inputs(backward):
+def reused_graph(run: RecordedRun) -> Iterator[Detection]:
+    for pass_ in run.passes:
+        backward = pass_.backward
+        for old in () if reuse.steps_too_often(pass_) else reuse.old_inputs(backward):
             if backward.error is None and (reuse.is_copy_of_weight(old) or _excused_as_a_view(old)):
                 continue  # a copy is not-optimized
             first, value, shared = old.first_pass, _before_storage(old), [old]
             was_freed = backward.found_freed and first is not None and first is not backward
             is_anothers = was_freed and not reuse.outlived_its_update(old, backward)
             if is_anothers:
-                shared = reuse.shared_with_another_loss(seen)
-                fix = _advice_for_another_loss(seen, shared)
+                shared = reuse.shared_with_another_loss(pass_)
+                fix = _advice_for_another_loss(pass_, shared)
             else:
-                fix = _advice_for_the_same_loss(run, seen, old, value)
+                fix = _advice_for_the_same_loss(run, pass_, old, value)
             yield (FREED_GRAPH if was_freed else OUTDATED_GRAPH).at(
                 _own_site(value, run),
                 backward,
@@ -103,17 +103,17 @@ def reused_graph(run: Run) -> Iterator[Detection]:
                 tensor=words.name_value(value, "a tensor"),
                 earlier=first and first.site,
                 backward=backward.site,
-                **reuse.details(seen, shared),
+                **reuse.details(pass_, shared),
             )
             if is_anothers:
                 break  # the advice covers all that the two losses share
 
 
-def growing_graph(run: Run) -> Iterator[Detection]:
+def growing_graph(run: RecordedRun) -> Iterator[Detection]:
     """Tensors from one line pin the graphs of ever more updates, and none is ever let go."""
-    censuses, growing = run.recording.censuses, []
-    for line, last in censuses[-1].items() if censuses else ():
-        history = [census[line] for census in censuses if line in census]
+    live_graph_counts, growing = run.recording.live_graph_counts, []
+    for line, last in live_graph_counts[-1].items() if live_graph_counts else ():
+        history = [counts[line] for counts in live_graph_counts if line in counts]
         grows = last.updates >= GROWING_UPDATES and last.updates > history[0].updates
         if grows and not _excused_as_a_window(history):
             growing.append(history)
@@ -128,7 +128,7 @@ def growing_graph(run: Run) -> Iterator[Detection]:
         )
 
 
-def _excused_as_a_window(history: list[Pinned]) -> bool:
+def _excused_as_a_window(history: list[LiveGraphs]) -> bool:
     """A log that is emptied now and then lets its oldest graphs go."""
     return history[-1].oldest_update > history[0].oldest_update
 
@@ -149,37 +149,37 @@ def _before_storage(value: Value) -> Value:
     return value
 
 
-def _own_site(value: Value, run: Run) -> Site:
+def _own_site(value: Value, run: RecordedRun) -> Site:
     """If acting and learning run the network through one function, the line that called it."""
     site = outer_site(value)
     is_shared = any(other.place == site.place and other is not site for other in run.sites)
     return site.caller if is_shared and site.caller else site
 
 
-def _advice_for_the_same_loss(run: Run, seen: Pass, old: Value, made: Value) -> Advice:
+def _advice_for_the_same_loss(run: RecordedRun, pass_: Pass, old: Value, made: Value) -> Advice:
     """`old` is from before this loss's previous pass, and `made` is what it stores."""
     behind = trained_by(old)
     has_no_learner = run.recording.step_count and not any(w.optimizers or w.applied for w in behind)
-    if _is_a_carried_state(seen, old):
+    if _is_a_carried_state(pass_, old):
         return DETACH_WHAT_IS_STORED
-    if has_no_learner or old not in seen.meant_to_train:
-        if any(old in other.meant_to_train for other in run.passes if other is not seen):
+    if has_no_learner or old not in pass_.meant_to_train:
+        if any(old in other.meant_to_train for other in run.passes if other is not pass_):
             return DETACH_WHAT_IS_SHARED
-        is_stored = _is_stored(seen, made)
+        is_stored = _is_stored(pass_, made)
         return DETACH_WHAT_IS_STORED if is_stored else DETACH_BEFORE_THE_LOOP
     learners = {optimizer for weight in behind for optimizer in weight.optimizers}
-    is_picked_from = all(child.is_a(Op.SLICE) for child in reuse.users_of(seen, [old]))
+    is_picked_from = all(child.is_a(Op.SLICE) for child in reuse.users_of(pass_, [old]))
     if old.is_a(Op.JOIN) and is_picked_from and len(learners) > 1:
         return KEEP_RESULTS_APART
-    if _takes_in_the_last_update(run, seen, made):
+    if _takes_in_the_last_update(run, pass_, made):
         return EMPTY_THE_LIST
-    is_stored = _is_stored(seen, made)
+    is_stored = _is_stored(pass_, made)
     return RECOMPUTE_WHAT_IS_STORED if is_stored else RECOMPUTE_IN_THE_LOOP
 
 
-def _advice_for_another_loss(seen: Pass, shared: list[Value]) -> Advice:
+def _advice_for_another_loss(pass_: Pass, shared: list[Value]) -> Advice:
     """An earlier pass of another loss has freed `shared`."""
-    if reuse.needs_only_as_constants(seen, shared):
+    if reuse.needs_only_as_constants(pass_, shared):
         return DETACH_WHAT_IS_SHARED
     earlier = {value.first_pass for value in shared if value.first_pass}
     # Without a step or a clearing between them, the two passes would have added up anyway.
@@ -188,28 +188,28 @@ def _advice_for_another_loss(seen: Pass, shared: list[Value]) -> Advice:
     return RECOMPUTE_FOR_THIS_LOSS
 
 
-def _is_a_carried_state(seen: Pass, old: Value) -> bool:
+def _is_a_carried_state(pass_: Pass, old: Value) -> bool:
     """The network that made it runs on it again, so its weights learn without the old graph."""
-    later = seen.attached_uses(reuse.users_of(seen, [old]))
-    fresh = [value for value in later if not reuse.outlived_its_update(value, seen.backward)]
+    later = pass_.attached_uses(reuse.users_of(pass_, [old]))
+    fresh = [value for value in later if not reuse.outlived_its_update(value, pass_.backward)]
     return not trained_by(old).isdisjoint(weights_in(p for v in fresh for p in v.parents))
 
 
-def _made_alike(seen: Pass, made: Value) -> set[Value]:
-    return {value for value in seen.graph if value.site is made.site and value.op is made.op}
+def _made_alike(pass_: Pass, made: Value) -> set[Value]:
+    return {value for value in pass_.graph if value.site is made.site and value.op is made.op}
 
 
-def _is_stored(seen: Pass, made: Value) -> bool:
+def _is_stored(pass_: Pass, made: Value) -> bool:
     """Whether its line runs again and again, as acting does, rather than once above a loop."""
-    runs_again = any(value.first_pass is seen.backward for value in _made_alike(seen, made))
-    return runs_again and not seen.ratios
+    runs_again = any(value.first_pass is pass_.backward for value in _made_alike(pass_, made))
+    return runs_again and not pass_.ratios
 
 
-def _takes_in_the_last_update(run: Run, seen: Pass, made: Value) -> bool:
+def _takes_in_the_last_update(run: RecordedRun, pass_: Pass, made: Value) -> bool:
     earlier = next(
-        (p for p in run.passes if p.backward.index == seen.backward.previous_index), None
+        (p for p in run.passes if p.backward.index == pass_.backward.previous_index), None
     )
     before = _made_alike(earlier, made) if earlier else set()
-    added = _made_alike(seen, made) - before
-    is_new = any(not reuse.outlived_its_update(value, seen.backward) for value in added)
-    return bool(before) and before <= seen.in_graph and is_new
+    added = _made_alike(pass_, made) - before
+    is_new = any(not reuse.outlived_its_update(value, pass_.backward) for value in added)
+    return bool(before) and before <= pass_.in_graph and is_new

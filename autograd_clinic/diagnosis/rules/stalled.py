@@ -6,7 +6,7 @@ from autograd_clinic.diagnosis.rules.findings import Detection, Problem
 from autograd_clinic.diagnosis.rules.kinds import Rank
 from autograd_clinic.diagnosis.rules.no_backward import CALL_BACKWARD
 from autograd_clinic.diagnosis.rules.not_optimized import CALL_STEP
-from autograd_clinic.diagnosis.rules.roles import Run
+from autograd_clinic.diagnosis.rules.roles import RecordedRun
 
 # fmt: off
 STEPS_STOP = Problem(
@@ -28,7 +28,7 @@ GRADIENTS_STOP = Problem(
 MIN_UPDATES = 10
 
 
-def learning_stopped(run: Run) -> Iterator[Detection]:
+def learning_stopped(run: RecordedRun) -> Iterator[Detection]:
     recording = run.recording
     if recording.steps_in_threads or recording.passes_in_threads:
         return

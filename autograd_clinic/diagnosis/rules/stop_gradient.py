@@ -8,7 +8,7 @@ from autograd_clinic.diagnosis.facts.walks import graph_of
 from autograd_clinic.diagnosis.rules.expressions import outer_site, trained_by
 from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
 from autograd_clinic.diagnosis.rules.kinds import Rank
-from autograd_clinic.diagnosis.rules.roles import Run
+from autograd_clinic.diagnosis.rules.roles import RecordedRun
 
 # fmt: off
 DETACH_THE_TARGET = Advice(
@@ -45,49 +45,49 @@ ATTACHED_ADVANTAGE = Problem(
 # fmt: on
 
 
-def attached_target(run: Run) -> Iterator[Detection]:
-    for seen in run.training:
-        for found in seen.regressions:
+def attached_target(run: RecordedRun) -> Iterator[Detection]:
+    for pass_ in run.training:
+        for found in pass_.regressions:
             if not any(prediction.attached for prediction in found.predictions):
                 continue  # cut-graph
             for term in found.bootstraps:
                 assert term.value is not None
-                if problem := _if_harmful(ATTACHED_TARGET, run, seen.backward, term.value):
+                if problem := _if_harmful(ATTACHED_TARGET, run, pass_.backward, term.value):
                     joined = term.joined_at or found.error
                     if problem is ATTACHED_TARGET and _changes_no_update(
-                        run, seen.backward, term.value
+                        run, pass_.backward, term.value
                     ):
                         problem = WASTEFUL_TARGET
                     yield problem.at(
-                        joined.site, seen.backward, joined, weights=trained_by(term.value)
+                        joined.site, pass_.backward, joined, weights=trained_by(term.value)
                     )
 
 
-def attached_advantage(run: Run) -> Iterator[Detection]:
-    for seen in run.training:
-        for found in seen.policy_gradients:
-            is_trained = found.product in seen.in_graph and found.log_probability.attached
+def attached_advantage(run: RecordedRun) -> Iterator[Detection]:
+    for pass_ in run.training:
+        for found in pass_.policy_gradients:
+            is_trained = found.product in pass_.in_graph and found.log_probability.attached
             for term in found.baselines[:1] if is_trained else ():
                 assert term.value is not None
-                if problem := _if_harmful(ATTACHED_ADVANTAGE, run, seen.backward, term.value):
+                if problem := _if_harmful(ATTACHED_ADVANTAGE, run, pass_.backward, term.value):
                     joined = term.joined_at or found.product
                     yield problem.at(
                         joined.site,
-                        seen.backward,
+                        pass_.backward,
                         joined,
                         weights=trained_by(term.value),
                         product=found.product.site,
                     )
 
 
-def gradient_in_synced_copy(run: Run) -> Iterator[Detection]:
+def gradient_in_synced_copy(run: RecordedRun) -> Iterator[Detection]:
     """Whatever the loss looks like, a network that is only ever copied into needs no gradient."""
     copies = {weight for weight in run.copies if not weight.optimizers}
-    for seen in run.training:
-        backward = seen.backward
-        if not backward.applied or any(found.bootstraps for found in seen.regressions):
+    for pass_ in run.training:
+        backward = pass_.backward
+        if not backward.applied or any(found.bootstraps for found in pass_.regressions):
             continue
-        for value in seen.graph if copies & backward.reached else ():
+        for value in pass_.graph if copies & backward.reached else ():
             weights = frozenset(value.output_of.network.weights if value.output_of else ())
             if (
                 weights
@@ -99,8 +99,8 @@ def gradient_in_synced_copy(run: Run) -> Iterator[Detection]:
                 break
 
 
-def _changes_no_update(run: Run, backward: Backward, bootstrap: Value) -> bool:
-    if any(seen.backward.error and seen.backward.key == backward.key for seen in run.passes):
+def _changes_no_update(run: RecordedRun, backward: Backward, bootstrap: Value) -> bool:
+    if any(pass_.backward.error and pass_.backward.key == backward.key for pass_ in run.passes):
         return False  # its graph may be what the pass failed on
     weights = trained_by(bootstrap)
     if backward.applied:
@@ -108,7 +108,9 @@ def _changes_no_update(run: Run, backward: Backward, bootstrap: Value) -> bool:
     return not any(weight.optimizers for weight in weights)
 
 
-def _if_harmful(problem: Problem, run: Run, backward: Backward, value: Value) -> Problem | None:
+def _if_harmful(
+    problem: Problem, run: RecordedRun, backward: Backward, value: Value
+) -> Problem | None:
     behind = [v for v in graph_of(value) if not v.weight]
     for later in run.passes:
         crashed = later.backward.found_freed and later.backward.index > backward.index
@@ -121,6 +123,8 @@ def _if_harmful(problem: Problem, run: Run, backward: Backward, value: Value) ->
     return None if _excused_as_cleared_before_use(run, backward, weights) else problem
 
 
-def _excused_as_cleared_before_use(run: Run, backward: Backward, own: frozenset[Weight]) -> bool:
+def _excused_as_cleared_before_use(
+    run: RecordedRun, backward: Backward, own: frozenset[Weight]
+) -> bool:
     piles_up = run.recording.step_count and any(not weight.optimizers for weight in own)
     return not (piles_up or own & backward.applied)

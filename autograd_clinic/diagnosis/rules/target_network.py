@@ -7,7 +7,7 @@ from autograd_clinic.diagnosis.facts.operations import Op, named
 from autograd_clinic.diagnosis.rules import words
 from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
 from autograd_clinic.diagnosis.rules.kinds import Rank
-from autograd_clinic.diagnosis.rules.roles import Run
+from autograd_clinic.diagnosis.rules.roles import RecordedRun
 
 # fmt: off
 DEEPCOPY_THE_TARGET = Advice(
@@ -52,8 +52,8 @@ SYNCED_BACKWARDS = Problem(
 # fmt: on
 
 
-def synced_with_itself(run: Run) -> Iterator[Detection]:
-    during = run.training[0].backward if run.training else None
+def synced_with_itself(run: RecordedRun) -> Iterator[Detection]:
+    backward = run.training[0].backward if run.training else None
     follows = {s.weight for s in run.recording.syncs if s.sources and s.value.passes_before}
     targets = run.target_weights | run.bootstrap_weights
     left_behind = {w for w in targets - follows if _is_only_a_target(run, w) and not w.optimizers}
@@ -69,21 +69,21 @@ def synced_with_itself(run: Run) -> Iterator[Detection]:
         is_a_bystander = left_behind and sync.same_memory.isdisjoint(targets)
         if is_a_bystander if is_trained else sync.weight in left_behind:
             yield COPY_LOADS_ITSELF.at(
-                site, during, weights=weights, target=words.name_weights(left_behind)
+                site, backward, weights=weights, target=words.name_weights(left_behind)
             )
         elif not is_trained:
             continue
         elif first.value.op is named("assign") and len(first.same_memory) > 1:
-            yield SHARED_MEMORY.at(site, during, weights=weights)
+            yield SHARED_MEMORY.at(site, backward, weights=weights)
         else:
             yield (
                 (ALIASED_TARGET if first.aliased_at else SYNCED_WITH_ITSELF)
-                .at(first.aliased_at or site, during, weights=weights, sync=site)
+                .at(first.aliased_at or site, backward, weights=weights, sync=site)
                 .with_names(first.names)
             )
 
 
-def synced_backwards(run: Run) -> Iterator[Detection]:
+def synced_backwards(run: RecordedRun) -> Iterator[Detection]:
     """The trained network is pulled towards a target that nothing ever moves."""
     wrong = [
         sync
@@ -103,12 +103,12 @@ def synced_backwards(run: Run) -> Iterator[Detection]:
         )
 
 
-def _is_only_a_target(run: Run, weight: Weight) -> bool:
+def _is_only_a_target(run: RecordedRun, weight: Weight) -> bool:
     is_a_target = weight in run.target_weights or weight in run.bootstrap_weights
     return is_a_target and not weight.applied and not _excused_as_a_frozen_trunk(run, weight)
 
 
-def _excused_as_a_frozen_trunk(run: Run, weight: Weight) -> bool:
+def _excused_as_a_frozen_trunk(run: RecordedRun, weight: Weight) -> bool:
     """Both networks may share a part that never learns."""
     return weight in run.prediction_weights
 

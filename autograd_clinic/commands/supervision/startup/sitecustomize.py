@@ -24,7 +24,7 @@ def _start() -> None:
         assert spec is not None and spec.loader is not None
         sys.modules[spec.name] = package = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(package)
-        importlib.import_module("autograd_clinic.commands.supervision.probe").start()
+        importlib.import_module("autograd_clinic.commands.supervision.monitor").start()
 
 
 try:

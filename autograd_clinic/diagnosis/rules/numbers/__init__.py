@@ -24,11 +24,11 @@ from autograd_clinic.diagnosis.rules.numbers import (
     returns,
     updates,
 )
-from autograd_clinic.diagnosis.rules.numbers.study import Held, Study
+from autograd_clinic.diagnosis.rules.numbers.analysis import Analysis, PassedCheck
 from autograd_clinic.diagnosis.rules.numbers.vitals import vital_signs
-from autograd_clinic.diagnosis.rules.roles import Run
+from autograd_clinic.diagnosis.rules.roles import RecordedRun
 
-Rule = Callable[[Study], Iterable[Detection | Held]]
+Rule = Callable[[Analysis], Iterable[Detection | PassedCheck]]
 
 # Each of these takes for granted what the ones before it check, so the first finding ends them.
 ON_THE_ROWS: tuple[Rule, ...] = (
@@ -55,10 +55,10 @@ ON_THE_ENVIRONMENT: tuple[Rule, ...] = (
     copies.copy_acts,
     episode_ends.reset_steps_stored,
 )
-ON_THE_DRAWS: tuple[Rule, ...] = (
+ON_THE_SAMPLES: tuple[Rule, ...] = (
     probabilities.other_probability,
     probabilities.first_ratio_partly_off,
-    copies.copy_draws,
+    copies.copy_samples,
 )
 ON_ANY_CODE: tuple[Rule, ...] = (
     probabilities.ratio_of_itself,
@@ -71,78 +71,76 @@ ON_ANY_CODE: tuple[Rule, ...] = (
 
 
 @dataclass
-class Checkup:
+class RuleResults:
     found: list[Detection] = field(default_factory=list)
     failed: list[str] = field(default_factory=list)
-    held: list[str] = field(default_factory=list)
+    passed: list[str] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
     vital_signs: dict[str, str] = field(default_factory=dict)
 
 
-def check_numbers(run: Run, graph_is_healthy: bool) -> Checkup:
-    study, checkup = Study(run), Checkup()
+def check_numbers(recorded: RecordedRun, graph_is_healthy: bool) -> RuleResults:
+    run, results = Analysis(recorded), RuleResults()
 
     def apply(rule: Rule) -> bool:
-        before = len(checkup.found)
+        before = len(results.found)
         try:
-            for result in rule(study):
-                if not isinstance(result, Held):
-                    checkup.found.append(result)
-                elif result.topic not in checkup.held:
-                    checkup.held.append(result.topic)
+            for result in rule(run):
+                if not isinstance(result, PassedCheck):
+                    results.found.append(result)
+                elif result.topic not in results.passed:
+                    results.passed.append(result.topic)
         except Exception as error:
-            checkup.failed.append(f"{rule.__name__} ({type(error).__name__})")
-        return len(checkup.found) > before
+            results.failed.append(f"{rule.__name__} ({type(error).__name__})")
+        return len(results.found) > before
 
-    def sum_up(study: Study) -> list[Held]:
-        checkup.vital_signs, checkup.unchecked = vital_signs(study), _unchecked(study, checkup)
+    def sum_up(run: Analysis) -> list[PassedCheck]:
+        results.vital_signs, results.unchecked = (vital_signs(run), _unchecked(run, results))
         return []
 
     with np.errstate(all="ignore"):
-        if study.numbers.env_steps and not any(map(apply, ON_THE_ROWS)):
+        if run.numbers.env_steps and not any(map(apply, ON_THE_ROWS)):
             list(map(apply, ON_THE_ENVIRONMENT))
         list(map(apply, ON_ANY_CODE))
-        if not checkup.found:
-            any(map(apply, ON_THE_DRAWS))
-        if graph_is_healthy and not checkup.found:  # otherwise it is only a result
+        if not results.found:
+            any(map(apply, ON_THE_SAMPLES))
+        if graph_is_healthy and not results.found:  # otherwise it is only a result
             apply(updates.zero_gradients)
         apply(sum_up)
-    return checkup
+    return results
 
 
-def _unchecked(study: Study, checkup: Checkup) -> list[str]:
+def _unchecked(run: Analysis, results: RuleResults) -> list[str]:
     """What was left open, and why."""
-    if not study.passes:
+    if not run.passes:
         return []
     gaps = []
-    if not study.numbers.env_steps:
+    if not run.numbers.env_steps:
         gaps.append("the data, because no environment was seen")
-    elif not (study.critics or study.policies):
+    elif not (run.critics or run.policies):
         gaps.append(
             "the data, because the loss's rows could not be matched to the environment's steps"
         )
-    elif not checkup.found:
-        gaps += _open_questions(study, checkup.held)
-    if study.scored and not study.pairs:
+    elif not results.found:
+        gaps += _open_questions(run, results.passed)
+    if run.scored and not run.pairs:
         gaps.append(
             "the probabilities, because no draw by PyTorch was found for the scored actions"
         )
     return gaps
 
 
-def _open_questions(study: Study, held: list[str]) -> list[str]:
-    gaps, history = [], study.history
-    has_a_formula = study.bellmans or any(
-        r and s.is_target for some in study.series for s, r in some
-    )
-    if study.critics and not has_a_formula:
+def _open_questions(run: Analysis, passed: list[str]) -> list[str]:
+    gaps, history = [], run.history
+    has_a_formula = run.bellmans or any(r and s.is_target for some in run.series for s, r in some)
+    if run.critics and not has_a_formula:
         gaps.append("the targets, because they fit no formula that it knows")
-    elif study.critics:
+    elif run.critics:
         for topic, flags, name in (
             (episode_ends.MASK, history.terminated, "terminations"),
             (episode_ends.LIMIT, history.truncated, "time limits"),
         ):
-            if topic not in held:
+            if topic not in passed:
                 gaps.append(
                     f"{name}, because "
                     + (
@@ -151,7 +149,7 @@ def _open_questions(study: Study, held: list[str]) -> list[str]:
                         else "none was seen"
                     )
                 )
-    if study.policies and direction.SIGN not in held:
+    if run.policies and direction.SIGN not in passed:
         gaps.append(
             "the sign of the policy's loss, because its weights fit no formula that it knows"
         )

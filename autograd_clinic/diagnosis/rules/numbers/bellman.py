@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autograd_clinic.diagnosis.facts.graph import Array, Look, Reading, Value
+from autograd_clinic.diagnosis.facts.graph import Array, NetworkInput, NetworkOutput, Value
 from autograd_clinic.diagnosis.facts.operations import Op
 from autograd_clinic.diagnosis.facts.walks import walk
 from autograd_clinic.diagnosis.rules.numbers.fitting import Fit, exact_fit
 from autograd_clinic.diagnosis.rules.numbers.history import NONE, History
 from autograd_clinic.diagnosis.rules.numbers.matching import Matcher
-from autograd_clinic.diagnosis.rules.numbers.rows import Term, by_pass, grouped, numbers_of
+from autograd_clinic.diagnosis.rules.numbers.rows import LossRows, by_pass, grouped, numbers_of
 
-MOST_LOOKS_IN_LINE, MOST_CANDIDATES, LONGEST_STRETCH = 12, 80, 64
+MAX_INPUTS_IN_LINE, MAX_CANDIDATES, MAX_N_STEPS = 12, 80, 64
 SMALLEST_DISCOUNT = 0.05
 
 
@@ -22,8 +22,8 @@ SMALLEST_DISCOUNT = 0.05
 class Bootstrap:
     """A number for each row of a term, which its target may have been made from."""
 
-    look: Look
-    reading: Reading
+    batch: NetworkInput
+    reading: NetworkOutput
     extreme: str  # "max" or "min" over the actions, if that is what it is
     numbers: Array
     states: Array  # that it was computed for
@@ -32,7 +32,7 @@ class Bootstrap:
 
 @dataclass
 class Bellman:
-    term: Term
+    term: LossRows
     bootstrap: Bootstrap
     rewards: Array  # the environment's, or the tensor that the code has in their place
     fit: Fit
@@ -61,14 +61,14 @@ class Bellman:
         )
 
 
-def explain(term: Term, matcher: Matcher) -> Bellman | None:
+def explain(term: LossRows, matcher: Matcher) -> Bellman | None:
     history, targets = matcher.history, numbers_of(term)
     candidates = [(b, *_narrowed(term, b, history)) for b in _bootstraps(term, matcher)]
     # Neighbouring states can have almost the same value, so the right explanation comes first.
     candidates.sort(key=lambda c: (np.mean(c[2]) < 0.5, c[0].reading.serial, not c[0].is_in_line))
     tensors = list(_data_in_targets(term))
     for only_at_ends in (False, True):
-        for bootstrap, steps, leads_there in candidates[:MOST_CANDIDATES]:
+        for bootstrap, steps, leads_there in candidates[:MAX_CANDIDATES]:
             # The flags of a row that is out of line, or unknown, cannot sort it.
             ends = history.agreed(history.terminated if only_at_ends else history.ended, steps)
             rows = (ends == 1) if only_at_ends else (ends != 1) & (bootstrap.states != NONE)
@@ -101,7 +101,7 @@ def arithmetic_behind(target: Value) -> list[Value]:
     )
 
 
-def _data_in_targets(term: Term) -> Iterator[Array]:
+def _data_in_targets(term: LossRows) -> Iterator[Array]:
     """A shaped reward is not the environment's, but it is a tensor beside the bootstrap."""
     columns: dict[object, Array] = defaultdict(lambda: np.full(len(term), np.nan))
     positions = {row: position for position, row in enumerate(term)}
@@ -127,9 +127,11 @@ def _data_in_targets(term: Term) -> Iterator[Array]:
     return iter(columns.values())
 
 
-def _columns(look: Look, choices: set[int]) -> Iterator[tuple[tuple, Reading, str, Array]]:
+def _columns(
+    batch: NetworkInput, choices: set[int]
+) -> Iterator[tuple[tuple, NetworkOutput, str, Array]]:
     seen: Counter[object] = Counter()
-    for reading in look.readings:
+    for reading in batch.outputs:
         key = reading.layer.name, reading.site.place, reading.op
         seen[key] += 1
         if reading.op.name.startswith("arg"):
@@ -141,7 +143,7 @@ def _columns(look: Look, choices: set[int]) -> Iterator[tuple[tuple, Reading, st
             yield (*key, seen[key], "min"), reading, "min", reading.numbers.min(1)
 
 
-def _bootstraps(term: Term, matcher: Matcher) -> list[Bootstrap]:
+def _bootstraps(term: LossRows, matcher: Matcher) -> list[Bootstrap]:
     """Whatever a network gave since the loss's last pass: row for row, or for the next state."""
     history, table = matcher.history, term[0].table
     choices = {history.choices, table.shape[-1] if table else 0}
@@ -150,35 +152,37 @@ def _bootstraps(term: Term, matcher: Matcher) -> list[Bootstrap]:
     )
     found: dict[object, Bootstrap] = {}
 
-    def slot(key: object, look: Look, reading: Reading, extreme: str, in_line: bool) -> Bootstrap:
+    def slot(
+        key: object, batch: NetworkInput, reading: NetworkOutput, extreme: str, in_line: bool
+    ) -> Bootstrap:
         if key not in found:
             empty = np.full(len(term), np.nan), np.full(len(term), NONE)
-            found[key] = Bootstrap(look, reading, extreme, *empty, in_line)
+            found[key] = Bootstrap(batch, reading, extreme, *empty, in_line)
         return found[key]
 
     start, since, rollout = 0, 0, None
     latest: dict[tuple, dict[int, float]] = {}
     for rows in by_pass(term):
-        during, here = rows[0].during, slice(start, start + len(rows))
-        looks = matcher.between(since, during.serial)
-        start, since = here.stop, during.serial
+        captured, here = rows[0].captured, slice(start, start + len(rows))
+        batches = matcher.between(since, captured.serial)
+        start, since = here.stop, captured.serial
         by_state: dict[tuple, dict[int, float]] = defaultdict(dict)
-        own = {row.look for row in rows}
-        size = len(rows[0].look.rows) if len(own) == 1 and rows[0].look else 0
-        in_line = [look for look in looks if len(look.rows) == size][-MOST_LOOKS_IN_LINE:]
+        own = {row.batch for row in rows}
+        size = len(rows[0].batch.rows) if len(own) == 1 and rows[0].batch else 0
+        in_line = [batch for batch in batches if len(batch.rows) == size][-MAX_INPUTS_IN_LINE:]
         indices, repeats = [row.index for row in rows], Counter[object]()
-        for look in looks:
-            states = matcher.states(look)
-            repeats[look.site, look.weight, len(look.rows)] += 1
-            for key, reading, extreme, numbers in _columns(look, choices):
+        for batch in batches:
+            states = matcher.states(batch)
+            repeats[batch.site, batch.weight, len(batch.rows)] += 1
+            for key, reading, extreme, numbers in _columns(batch, choices):
                 by_state[key].update(zip(states.tolist(), numbers.tolist()))
-                slot(key, look, reading, extreme, False)
-                if look in in_line and look not in own:
-                    place = key, look.site, repeats[look.site, look.weight, size]
-                    beside = slot(place, look, reading, extreme, True)
+                slot(key, batch, reading, extreme, False)
+                if batch in in_line and batch not in own:
+                    place = key, batch.site, repeats[batch.site, batch.weight, size]
+                    beside = slot(place, batch, reading, extreme, True)
                     beside.numbers[here], beside.states[here] = numbers[indices], states[indices]
-        if during.rollout != rollout:  # targets may be computed once, for all the epochs
-            rollout, latest = during.rollout, {}
+        if captured.rollout != rollout:  # targets may be computed once, for all the epochs
+            rollout, latest = captured.rollout, {}
         latest |= by_state
         for key, known in latest.items():
             known.pop(NONE, None)
@@ -189,7 +193,7 @@ def _bootstraps(term: Term, matcher: Matcher) -> list[Bootstrap]:
     return [b for b in found.values() if np.isfinite(b.numbers).any()]
 
 
-def _by_action(term: Term, history: History) -> list[tuple[int, ...]]:
+def _by_action(term: LossRows, history: History) -> list[tuple[int, ...]]:
     """The steps of each row, without those of another action, if the columns are the actions."""
     if term[0].action is None or not history.choices:
         return [row.steps for row in term]
@@ -203,7 +207,7 @@ def _by_action(term: Term, history: History) -> list[tuple[int, ...]]:
 
 
 def _narrowed(
-    term: Term, bootstrap: Bootstrap, history: History
+    term: LossRows, bootstrap: Bootstrap, history: History
 ) -> tuple[list[tuple[int, ...]], Array]:
     steps, leads_there = _by_action(term, history), np.zeros(len(term), bool)
     next_states = history.next_state.tolist()
@@ -217,7 +221,7 @@ def _narrowed(
 
 def comes_later(history: History, step: int, state: int) -> bool:
     """Whether the episode reaches this state, as the end of an n-step stretch does."""
-    for _ in range(LONGEST_STRETCH):
+    for _ in range(MAX_N_STEPS):
         if step == NONE or history.next_state[step] == state:
             break
         step = history.successor[step]

@@ -12,13 +12,13 @@ from autograd_clinic.diagnosis.facts.operations import Op
 from autograd_clinic.diagnosis.facts.sites import Site
 from autograd_clinic.diagnosis.facts.walks import ancestors, graph_of, walk
 from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
+from autograd_clinic.diagnosis.rules.numbers.analysis import Analysis, PassedCheck, some
 from autograd_clinic.diagnosis.rules.numbers.episode_ends import target_line
 from autograd_clinic.diagnosis.rules.numbers.fitting import mostly
 from autograd_clinic.diagnosis.rules.numbers.history import NONE, History
 from autograd_clinic.diagnosis.rules.numbers.observations import UNRELATED
-from autograd_clinic.diagnosis.rules.numbers.rows import Row, Term, numbers_of
+from autograd_clinic.diagnosis.rules.numbers.rows import LossRows, Row, numbers_of
 from autograd_clinic.diagnosis.rules.numbers.series import products_with
-from autograd_clinic.diagnosis.rules.numbers.study import Held, Study, some
 
 # fmt: off
 GREEDY_CREDITED = Problem(
@@ -39,7 +39,7 @@ SHIFTED = Problem(
 
 
 CREDIT = "the loss credits the action that was taken"
-FEWEST_ROWS = 24
+MIN_ROWS = 24
 
 
 @dataclass
@@ -47,8 +47,8 @@ class _Credit:
     """A term's different rows: the steps that each may be, and the action that it credits."""
 
     history: History
-    term: Term
-    rows: Term
+    term: LossRows
+    rows: LossRows
     steps: list[tuple[int, ...]]
     credited: Array
 
@@ -69,7 +69,7 @@ class _Credit:
         )
         return self.is_own.mean() > 0.98 or is_renamed
 
-    def found(self, study: Study, problem: Problem, site: Site, **details: Any) -> Detection:
+    def found(self, run: Analysis, problem: Problem, site: Site, **details: Any) -> Detection:
         shown = some(~self.is_own & self.is_sure)
         table = {
             "observation": list(self.history.observations[self.history.state[self.first[shown]]]),
@@ -77,49 +77,49 @@ class _Credit:
             "credited": list(self.credited[shown]),
         }
         details |= {"count": (~self.is_own).sum(), "total": len(self.rows)}
-        return study.found(problem, site, self.rows[0], table, **details)
+        return run.found(problem, site, self.rows[0], table, **details)
 
 
-def wrong_action(study: Study) -> Iterator[Detection | Held]:
+def wrong_action(run: Analysis) -> Iterator[Detection | PassedCheck]:
     # A row whose next state never followed is imagined, and so is its action.
     real_steps = {
         found.term[0]: [
             steps if leads else () for steps, leads in zip(found.steps, found.leads_there.tolist())
         ]
-        for found in study.bellmans
+        for found in run.bellmans
         if found.leads_there.mean() > 0.5
     }
-    for term in (*study.critics, *study.policies):
-        credit = _read(study, term, real_steps.get(term[0]) or [row.steps for row in term])
+    for term in (*run.critics, *run.policies):
+        credit = _read(run, term, real_steps.get(term[0]) or [row.steps for row in term])
         if credit is None:
             continue
         is_a_policy, line = term[0].error is None, _pick_line(term[0])
         if credit.holds():
-            yield Held(CREDIT)
+            yield PassedCheck(CREDIT)
         elif _excused_as_other_actions(term) if is_a_policy else term[0] not in real_steps:
             continue
         elif extreme := _extreme(term[0]):
-            if study.history.choices and (~credit.is_own & credit.is_sure).sum() >= 3:
-                yield credit.found(study, GREEDY_CREDITED, line, extreme=extreme)
-        elif (credit.is_one_step & ~credit.is_own).sum() >= FEWEST_ROWS / 3:
-            if shifted := _shifted(study, credit):
+            if run.history.choices and (~credit.is_own & credit.is_sure).sum() >= 3:
+                yield credit.found(run, GREEDY_CREDITED, line, extreme=extreme)
+        elif (credit.is_one_step & ~credit.is_own).sum() >= MIN_ROWS / 3:
+            if shifted := _shifted(run, credit):
                 yield shifted
-            elif _is_unrelated(study, credit):
-                yield credit.found(study, UNRELATED, line, what="actions")
+            elif _is_unrelated(run, credit):
+                yield credit.found(run, UNRELATED, line, what="actions")
 
 
-def _read(study: Study, term: Term, candidates: list[tuple[int, ...]]) -> _Credit | None:
+def _read(run: Analysis, term: LossRows, candidates: list[tuple[int, ...]]) -> _Credit | None:
     different = {}
     for row, steps in zip(term, candidates):
         action = row.action
-        if action is None and row.look and not study.history.choices:
-            action = study.matcher.beside_the_state(row.look)[row.index]
-        if steps and action is not None and len(action) == study.history.action.shape[1]:
+        if action is None and row.batch and not run.history.choices:
+            action = run.matcher.beside_the_state(row.batch)[row.index]
+        if steps and action is not None and len(action) == run.history.action.shape[1]:
             different[steps, action.tobytes()] = row, steps, action
     if len(different) < 8:
         return None
     rows, steps_of_rows, actions = map(list, zip(*different.values()))
-    return _Credit(study.history, term, rows, steps_of_rows, np.array(actions))
+    return _Credit(run.history, term, rows, steps_of_rows, np.array(actions))
 
 
 def _equal(actions: Array, others: Array) -> Array:
@@ -133,34 +133,32 @@ def _neighbours(history: History, steps: Array) -> Iterator[tuple[str, Array, Ar
         yield which, others, (others != NONE) & (history.episode[others] == history.episode[steps])
 
 
-def _shifted(study: Study, credit: _Credit) -> Detection | None:
-    history, row = study.history, credit.rows[0]
+def _shifted(run: Analysis, credit: _Credit) -> Detection | None:
+    history, row = run.history, credit.rows[0]
     for which, others, inside in _neighbours(history, credit.first):
         is_theirs = _equal(history.action[others], credit.credited)[inside & credit.is_one_step]
-        if len(is_theirs) >= FEWEST_ROWS and is_theirs.mean() > 0.98:
+        if len(is_theirs) >= MIN_ROWS and is_theirs.mean() > 0.98:
             # If no row begins an episode, it is the observations that have slipped.
             has_starts = history.is_first[credit.first].any()
-            site = _pick_line(row) if has_starts or row.look is None else study.line_of(row.look)
-            return credit.found(study, SHIFTED, site, what="action", which=which)
+            site = _pick_line(row) if has_starts or row.batch is None else run.line_of(row.batch)
+            return credit.found(run, SHIFTED, site, what="action", which=which)
     return None
 
 
-def _is_unrelated(study: Study, credit: _Credit) -> bool:
+def _is_unrelated(run: Analysis, credit: _Credit) -> bool:
     count, credited = credit.is_one_step.sum(), credit.credited
-    if count < FEWEST_ROWS or not mostly(np.array([row.state != NONE for row in credit.term])):
+    if count < MIN_ROWS or not mostly(np.array([row.state != NONE for row in credit.term])):
         return False
     if not credit.is_discrete:
-        real = {action.tobytes() for action in study.history.action}
+        real = {action.tobytes() for action in run.history.action}
         is_anothers = np.array([action.tobytes() in real for action in credited]) & ~credit.is_own
-        return mostly(is_anothers) or (
-            not credit.is_own.any() and _is_redrawn(study, credit.rows[0])
-        )
+        return mostly(is_anothers) or (not credit.is_own.any() and _is_redrawn(run, credit.rows[0]))
     chance = sum(
         np.mean(credited == one) * np.mean(credit.taken == one) for one in np.unique(credited)
     )
     # A policy is rightly credited with what it proposed, however often that is overridden.
     slack = (1 - chance) / 2 if credit.rows[0].error else 1.5 / np.sqrt(count)
-    return bool(study.history.choices and credit.is_own[credit.is_one_step].mean() < chance + slack)
+    return bool(run.history.choices and credit.is_own[credit.is_one_step].mean() < chance + slack)
 
 
 def _is_a_relabelling(columns: Array, actions: Array) -> bool:
@@ -186,48 +184,48 @@ def _pick_line(row: Row) -> Site:
     if row.error is None:
         return row.value.site
     picks = (v for v in graph_of(row.value) if row.table in v.parents)
-    return next((v.site for v in picks), row.look.site if row.look else row.value.site)
+    return next((v.site for v in picks), row.batch.site if row.batch else row.value.site)
 
 
-def _is_redrawn(study: Study, row: Row) -> bool:
+def _is_redrawn(run: Analysis, row: Row) -> bool:
     """Whether the scored actions were drawn in the update, and so never reached the environment."""
-    copies = len(study.history.calls[0].table)
-    draws = [d for d in study.numbers.draws if d.look is row.look and len(d.actions) > copies]
-    return row.error is None and any((d.actions[row.index] == row.action).all() for d in draws)
+    copies = len(run.history.calls[0].table)
+    samples = [d for d in run.numbers.samples if d.batch is row.batch and len(d.actions) > copies]
+    return row.error is None and any((d.actions[row.index] == row.action).all() for d in samples)
 
 
-def _excused_as_other_actions(term: Term) -> bool:
+def _excused_as_other_actions(term: LossRows) -> bool:
     """Cloning an expert weighs every row alike, and a critic can judge an action never taken."""
-    pushes = numbers_of([row for row in term if row.during is term[0].during])
-    if len(pushes) > 1 and np.ptp(pushes) <= 1e-5 * abs(pushes).max():
+    log_prob_grads = numbers_of([row for row in term if row.captured is term[0].captured])
+    if len(log_prob_grads) > 1 and np.ptp(log_prob_grads) <= 1e-5 * abs(log_prob_grads).max():
         return True
     score = term[0].value
-    draws = {value for value in ancestors(score)[:24] if value.is_a(Op.RANDOM, Op.NOISE)}
-    products = products_with(score, term[0].during.backward.loss)
+    samples = {value for value in ancestors(score)[:24] if value.is_a(Op.RANDOM, Op.NOISE)}
+    products = products_with(score, term[0].captured.backward.loss)
     factors = [factor for _, factor in products if factor is not None and not factor.attached]
-    return not draws.isdisjoint(ancestors(*factors))
+    return not samples.isdisjoint(ancestors(*factors))
 
 
-def wrong_reward(study: Study) -> Iterator[Detection]:
-    history = study.history
-    for found in study.bellmans:
+def wrong_reward(run: Analysis) -> Iterator[Detection]:
+    history = run.history
+    for found in run.bellmans:
         steps = np.array([row.step for row in found.term])
         rows = np.flatnonzero((steps != NONE) & found.goes_on & found.leads_there)
         rows = rows[np.unique(steps[rows], return_index=True)[1]]
         used, steps = found.rewards[rows], steps[rows]
         is_own = np.isclose(used, history.reward[steps], atol=1e-6)
-        if len(rows) < FEWEST_ROWS or (~is_own).sum() < FEWEST_ROWS / 2:
+        if len(rows) < MIN_ROWS or (~is_own).sum() < MIN_ROWS / 2:
             continue
         table = {
             "reward given": list(history.reward[steps[~is_own]]),
             "reward in the target": list(used[~is_own]),
         }
-        site, near = target_line(study, found.term, found.goes_on), found.term[0]
+        site, near = target_line(run, found.term, found.goes_on), found.term[0]
         details: dict[str, Any] = {"count": (~is_own).sum(), "total": len(rows)}
         for which, others, inside in _neighbours(history, steps):
             if np.isclose(used, history.reward[others], atol=1e-6)[inside].mean() > 0.98:
-                yield study.found(SHIFTED, site, near, table, what="reward", which=which, **details)
+                yield run.found(SHIFTED, site, near, table, what="reward", which=which, **details)
                 return
         was_given = np.isin(used.astype(np.float32), history.reward.astype(np.float32))
         if mostly(was_given & ~is_own) and len(np.unique(used)) > len(used) / 2:
-            yield study.found(UNRELATED, site, near, table, what="rewards", **details)
+            yield run.found(UNRELATED, site, near, table, what="rewards", **details)

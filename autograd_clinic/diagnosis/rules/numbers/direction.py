@@ -5,24 +5,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd_clinic.diagnosis.facts.graph import Array, Look, Value, Weight
+from autograd_clinic.diagnosis.facts.graph import Array, NetworkInput, Value, Weight
 from autograd_clinic.diagnosis.facts.operations import LAYERS, REARRANGING, REDUCING, Op
 from autograd_clinic.diagnosis.facts.sites import Site
 from autograd_clinic.diagnosis.facts.walks import children_within, graph_of, walk
 from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
+from autograd_clinic.diagnosis.rules.numbers.analysis import Analysis, PassedCheck
 from autograd_clinic.diagnosis.rules.numbers.bellman import Bellman, arithmetic_behind, target_of
 from autograd_clinic.diagnosis.rules.numbers.episode_ends import target_line
 from autograd_clinic.diagnosis.rules.numbers.fitting import correlation, mostly
 from autograd_clinic.diagnosis.rules.numbers.history import NONE
 from autograd_clinic.diagnosis.rules.numbers.returns import reward_sign
 from autograd_clinic.diagnosis.rules.numbers.rows import (
-    Term,
+    LossRows,
     by_pass,
     by_rollout,
     grouped,
     numbers_of,
 )
-from autograd_clinic.diagnosis.rules.numbers.study import Held, Study
 
 
 def _wrong_sign(evidence: str) -> Problem:
@@ -59,20 +59,20 @@ WORST_IN_TARGET = Problem(
 
 SIGN = "the policy is pushed towards more reward"
 BEST = "the agent acts on the best action"
-FEWEST_ROWS = 20
+MIN_ROWS = 20
 _NAMES = {1: ("largest", "max"), -1: ("smallest", "min")}
 
 
-class Verdict(NamedTuple):
+class SignCheck(NamedTuple):
     sign: int  # 1 if the policy is pushed the right way
     problem: Problem
     cases: int
     table: dict[str, list]
 
 
-def _orientation(study: Study, found: Bellman) -> int:
+def _orientation(run: Analysis, found: Bellman) -> int:
     """1 if the critic counts reward, -1 if it counts cost, and 0 if it cannot tell."""
-    rewards = study.history.agreed(study.history.reward, found.steps)
+    rewards = run.history.agreed(run.history.reward, found.steps)
     rows = found.goes_on & np.isfinite(rewards)
     given, used = rewards[rows], found.plain[rows]
     if not rows.any():
@@ -84,9 +84,9 @@ def _orientation(study: Study, found: Bellman) -> int:
     return int(np.sign(given[0] * used[0])) if is_constant else 0
 
 
-def _critics(study: Study) -> list[tuple[Term, int]]:
-    critics = [(found.term, _orientation(study, found)) for found in study.bellmans]
-    for rollouts in study.series:
+def _critics(run: Analysis) -> list[tuple[LossRows, int]]:
+    critics = [(found.term, _orientation(run, found)) for found in run.bellmans]
+    for rollouts in run.series:
         signs = {reward_sign(series, recursion) for series, recursion in rollouts if recursion} - {
             0
         }
@@ -95,24 +95,24 @@ def _critics(study: Study) -> list[tuple[Term, int]]:
     return [(term, sign) for term, sign in critics if sign]
 
 
-def policy_sign(study: Study) -> Iterator[Detection | Held]:
+def policy_sign(run: Analysis) -> Iterator[Detection | PassedCheck]:
     judges = (_against_the_critic, _against_returns, _against_totals)
     verdicts = [
         (term, verdict)
-        for term in study.policies
-        if (verdict := next(filter(None, (judge(study, term) for judge in judges)), None))
+        for term in run.policies
+        if (verdict := next(filter(None, (judge(run, term) for judge in judges)), None))
     ]
-    pushed_up = {(t[0].during, t[0].value.layer) for t, verdict in verdicts if verdict.sign > 0}
+    pushed_up = {(t[0].captured, t[0].value.layer) for t, verdict in verdicts if verdict.sign > 0}
     for term, verdict in verdicts:
         if verdict.sign > 0:
-            yield Held(SIGN)
-        elif (term[0].during, term[0].value.layer) not in pushed_up:  # as a ratio's old side is
-            site = _sign_line(term[0].value, term[0].during.backward.loss)
-            yield study.found(verdict.problem, site, term[0], verdict.table, count=verdict.cases)
+            yield PassedCheck(SIGN)
+        elif (term[0].captured, term[0].value.layer) not in pushed_up:  # as a ratio's old side is
+            site = _sign_line(term[0].value, term[0].captured.backward.loss)
+            yield run.found(verdict.problem, site, term[0], verdict.table, count=verdict.cases)
 
 
-def _against_the_critic(study: Study, term: Term) -> Verdict | None:
-    for critic, sign in _critics(study):
+def _against_the_critic(run: Analysis, term: LossRows) -> SignCheck | None:
+    for critic, sign in _critics(run):
         if critic[0].action is not None:
             continue
         surprises = {row.step: sign * (row.number - row.prediction) for row in reversed(critic)}
@@ -123,17 +123,20 @@ def _against_the_critic(study: Study, term: Term) -> Verdict | None:
             ]
             both = np.array([(surprises[row.step], row.number) for row in rows]).reshape(-1, 2)
             pairs.append(both - both.mean(0) if len(rows) >= 4 else both)  # it may be standardised
-        surprise, push = np.vstack(pairs).T
+        surprise, log_prob_grad = np.vstack(pairs).T
         for verdict in (1, -1):
-            if mostly(verdict * surprise * push > 0, FEWEST_ROWS):
-                table = {"advantage": list(surprise), "the action is made": _directions(push)}
-                count = int((verdict * surprise * push > 0).sum())
-                return Verdict(verdict, AGAINST_THE_ADVANTAGE, count, table)
+            if mostly(verdict * surprise * log_prob_grad > 0, MIN_ROWS):
+                table = {
+                    "advantage": list(surprise),
+                    "the action is made": _directions(log_prob_grad),
+                }
+                count = int((verdict * surprise * log_prob_grad > 0).sum())
+                return SignCheck(verdict, AGAINST_THE_ADVANTAGE, count, table)
     return None
 
 
-def _against_returns(study: Study, term: Term) -> Verdict | None:
-    for rollouts in study.series:
+def _against_returns(run: Analysis, term: LossRows) -> SignCheck | None:
+    for rollouts in run.series:
         if rollouts[0][0].rows[0] not in term:
             continue
         found = [
@@ -142,7 +145,7 @@ def _against_returns(study: Study, term: Term) -> Verdict | None:
         signs = np.array([sign for _, sign in found if sign])
         for verdict in (1, -1):
             if mostly(signs == verdict, 2):
-                series, history = found[0][0], study.history
+                series, history = found[0][0], run.history
                 steps = np.sort(
                     series.steps[history.episode[series.steps] == history.episode[series.steps[0]]]
                 )
@@ -152,46 +155,53 @@ def _against_returns(study: Study, term: Term) -> Verdict | None:
                     "reward to come": list(to_come[shown]),
                     "push on the action": list(series.at(steps[shown])),
                 }
-                return Verdict(verdict, AGAINST_THE_RETURN, len(signs), table)
+                return SignCheck(verdict, AGAINST_THE_RETURN, len(signs), table)
     return None
 
 
-def _against_totals(study: Study, term: Term) -> Verdict | None:
+def _against_totals(run: Analysis, term: LossRows) -> SignCheck | None:
     """For one weight an episode, or a reward that comes only at the end."""
-    history = study.history
+    history = run.history
     totals = np.bincount(history.episode, history.reward)
     signs: list[float] = []
     shown: list[tuple[float, float]] = []
     for rollout in by_rollout(term):
         rows = [row for row in by_pass(rollout)[0] if row.step != NONE]
         lasts = [row for row in rows if history.ended[row.step]]
-        total, push = totals[history.episode[[row.step for row in lasts]]], numbers_of(lasts)
+        total, log_prob_grad = (
+            totals[history.episode[[row.step for row in lasts]]],
+            numbers_of(lasts),
+        )
         episodes = grouped(rows, history.episode[[row.step for row in rows]].tolist())
         is_flat = all(
-            np.ptp(pushes) <= 1e-4 * abs(pushes).max() for pushes in map(numbers_of, episodes)
+            np.ptp(log_prob_grads) <= 1e-4 * abs(log_prob_grads).max()
+            for log_prob_grads in map(numbers_of, episodes)
         )
         if not lasts or not (
             is_flat or np.allclose(total, history.reward[[row.step for row in lasts]])
         ):
             continue
-        shown += zip(total, push)
-        if len(lasts) >= 4 and abs(likeness := correlation(total, push)) > 0.95:
+        shown += zip(total, log_prob_grad)
+        if len(lasts) >= 4 and abs(likeness := correlation(total, log_prob_grad)) > 0.95:
             signs.append(np.sign(likeness))
         elif any(
-            np.allclose(abs(push) * count, abs(total), rtol=1e-3)
+            np.allclose(abs(log_prob_grad) * count, abs(total), rtol=1e-3)
             for count in (1, len(rows), len(lasts))
         ):
-            signs.append(np.sign(push[0] * total[0]))
+            signs.append(np.sign(log_prob_grad[0] * total[0]))
     for verdict in (1, -1):
         if mostly(np.array(signs) == verdict, 3):
-            earned, pushes = map(list, zip(*shown))
-            table = {"episode's reward": earned, "push on its actions": pushes}
-            return Verdict(verdict, AGAINST_THE_RETURN, len(signs), table)
+            earned, log_prob_grads = map(list, zip(*shown))
+            table = {"episode's reward": earned, "push on its actions": log_prob_grads}
+            return SignCheck(verdict, AGAINST_THE_RETURN, len(signs), table)
     return None
 
 
-def _directions(pushes: Array) -> list[str]:
-    return ["more likely" if push > 0 else "less likely" for push in pushes[:8]]
+def _directions(log_prob_grads: Array) -> list[str]:
+    return [
+        "more likely" if log_prob_grad > 0 else "less likely"
+        for log_prob_grad in log_prob_grads[:8]
+    ]
 
 
 def _sign_line(start: Value, loss: Value) -> Site:
@@ -224,35 +234,37 @@ def _sign_line(start: Value, loss: Value) -> Site:
     return last.site
 
 
-def critic_pushed_down(study: Study) -> Iterator[Detection | Held]:
+def critic_pushed_down(run: Analysis) -> Iterator[Detection | PassedCheck]:
     """An actor that learns through a critic, as in DDPG and SAC, must climb it."""
-    signs: dict[Weight | None, int] = {term[0].value.layer: sign for term, sign in _critics(study)}
+    signs: dict[Weight | None, int] = {term[0].value.layer: sign for term, sign in _critics(run)}
     votes = []
-    for during in study.passes:
-        for value, gradient in during.gradients.items():
-            is_output = value.is_a(*LAYERS) and value.layer in signs and value.look is not None
-            is_for_another = during.backward.applied and value.layer not in during.backward.applied
+    for captured in run.passes:
+        for value, gradient in captured.gradients.items():
+            is_output = value.is_a(*LAYERS) and value.layer in signs and value.batch is not None
+            is_for_another = (
+                captured.backward.applied and value.layer not in captured.backward.applied
+            )
             if is_output and is_for_another and gradient.any() and gradient.shape[-1:] == (1,):
                 votes.append(
-                    (-signs[value.layer] * np.sign(gradient[gradient != 0]).mean(), during, value)
+                    (-signs[value.layer] * np.sign(gradient[gradient != 0]).mean(), captured, value)
                 )
     agreement = np.array([vote for vote, _, _ in votes])
     if mostly(agreement > 0.9, 2):
-        yield Held(SIGN)
+        yield PassedCheck(SIGN)
     elif mostly(agreement < -0.9, 2):
-        _, during, value = votes[0]
-        yield study.found(
+        _, captured, value = votes[0]
+        yield run.found(
             AGAINST_THE_CRITIC,
-            _sign_line(value, during.backward.loss),
-            during.backward,
+            _sign_line(value, captured.backward.loss),
+            captured.backward,
             count=len(votes),
         )
 
 
-def worst_action(study: Study) -> Iterator[Detection | Held]:
-    history = study.history
-    for found in study.bellmans:
-        table, sign = found.term[0].table, _orientation(study, found)
+def worst_action(run: Analysis) -> Iterator[Detection | PassedCheck]:
+    history = run.history
+    for found in run.bellmans:
+        table, sign = found.term[0].table, _orientation(run, found)
         if table is None or not sign or table.shape[-1] != history.choices:
             continue
         credited = history.agreed(history.action[:, 0], found.steps)
@@ -266,7 +278,7 @@ def worst_action(study: Study) -> Iterator[Detection | Held]:
             )
         ):
             continue
-        if not (acted := list(_tables_when_acting(study, table))):
+        if not (acted := list(_tables_when_acting(run, table))):
             continue
         worth = sign * np.vstack([numbers for _, _, numbers in acted])
         taken = history.action[np.concatenate([steps for steps, _, _ in acted]), 0]
@@ -280,9 +292,9 @@ def worst_action(study: Study) -> Iterator[Detection | Held]:
         side = found.bootstrap.extreme if is_extreme else ""  # SARSA's is only mostly so
         if lead < -4 and side != wrong:
             shown = {"values": list(sign * worth[on_worst]), "action taken": list(taken[on_worst])}
-            yield study.found(
+            yield run.found(
                 WORST_ACTION,
-                _choosing_line(study, acted[0][1]),
+                _choosing_line(run, acted[0][1]),
                 found.term[0],
                 shown,
                 count=on_worst.sum(),
@@ -295,50 +307,50 @@ def worst_action(study: Study) -> Iterator[Detection | Held]:
             target = row.error and target_of(row.error, row.value)
             behind = arithmetic_behind(target) if target else []
             lines = [value.site for value in behind if value.is_a(Op.EXTREME)]
-            lines += [r.site for r in found.bootstrap.look.readings if r.op.family is Op.EXTREME]
+            lines += [r.site for r in found.bootstrap.batch.outputs if r.op.family is Op.EXTREME]
             shown = {
                 "next state's values": list(found.bootstrap.reading.numbers),
                 "target used": list(getattr(found.bootstrap.reading.numbers, wrong)(1)),
             }
-            yield study.found(
+            yield run.found(
                 WORST_IN_TARGET,
-                lines[0] if lines else target_line(study, found.term, found.goes_on),
+                lines[0] if lines else target_line(run, found.term, found.goes_on),
                 found.term[0],
                 shown,
                 count=found.goes_on.sum(),
                 **words,
             )
         elif lead > 4:
-            yield Held(BEST)
+            yield PassedCheck(BEST)
 
 
-def _tables_when_acting(study: Study, table: Value) -> Iterator[tuple[Array, Look, Array]]:
+def _tables_when_acting(run: Analysis, table: Value) -> Iterator[tuple[Array, NetworkInput, Array]]:
     """The steps of a call, and what the network that is trained made of their observations."""
-    history = study.history
-    for call, looks in study.matcher.acting.items():
+    history = run.history
+    for call, batches in run.matcher.acting.items():
         steps = history.steps_of(call)
-        for look in looks:
+        for batch in batches:
             # The layer's own output, before any line of the user's could negate it.
             outputs = [
                 r
-                for r in look.readings
+                for r in batch.outputs
                 if r.layer is table.layer and r.numbers.shape[1] == history.choices
             ]
             same = [
                 r
-                for r in look.readings
+                for r in batch.outputs
                 if r.site.place == table.site.place
                 and r.op is table.op
                 and r.numbers.shape[1] == history.choices
             ]
             if (outputs := same[-1:] or outputs) and (
-                study.matcher.states(look) == history.state[steps]
+                run.matcher.states(batch) == history.state[steps]
             ).all():
-                yield steps, look, outputs[0].numbers
+                yield steps, batch, outputs[0].numbers
                 break
 
 
-def _choosing_line(study: Study, look: Look) -> Site:
-    choices = [r for r in look.readings if r.op.family is Op.EXTREME or r.op.name.startswith("arg")]
-    line = study.line_of(look)
-    return choices[-1].site if choices else study.source.choice_after(line) or line
+def _choosing_line(run: Analysis, batch: NetworkInput) -> Site:
+    choices = [r for r in batch.outputs if r.op.family is Op.EXTREME or r.op.name.startswith("arg")]
+    line = run.line_of(batch)
+    return choices[-1].site if choices else run.source.choice_after(line) or line

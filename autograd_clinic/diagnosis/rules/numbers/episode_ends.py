@@ -10,13 +10,13 @@ from autograd_clinic.diagnosis.facts.graph import Array
 from autograd_clinic.diagnosis.facts.operations import Op
 from autograd_clinic.diagnosis.facts.sites import Site
 from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
+from autograd_clinic.diagnosis.rules.numbers.analysis import Analysis, PassedCheck, some, span
 from autograd_clinic.diagnosis.rules.numbers.bellman import arithmetic_behind, target_of
 from autograd_clinic.diagnosis.rules.numbers.fitting import correlation, exact_fit, mostly
 from autograd_clinic.diagnosis.rules.numbers.history import NONE
 from autograd_clinic.diagnosis.rules.numbers.observations import RESET_AS_NEXT
 from autograd_clinic.diagnosis.rules.numbers.returns import first_use
-from autograd_clinic.diagnosis.rules.numbers.rows import Term, numbers_of
-from autograd_clinic.diagnosis.rules.numbers.study import Held, Study, some, span
+from autograd_clinic.diagnosis.rules.numbers.rows import LossRows, numbers_of
 
 # fmt: off
 NO_RESET = Problem(
@@ -68,11 +68,11 @@ RESETS = "every episode that ends is reset"
 MASK = "targets stop at a termination"
 LIMIT = "targets go on at a time limit"
 STORED = "last steps are trained on"
-FEWEST_STEPS_PAST_THE_END, FEWEST_ROWS_DUE = 8, 16
+MIN_STEPS_PAST_THE_END, MIN_ROWS_DUE = 8, 16
 
 
-def no_reset(study: Study) -> Iterator[Detection | Held]:
-    history = study.history
+def no_reset(run: Analysis) -> Iterator[Detection | PassedCheck]:
+    history = run.history
     # An environment that starts again by itself stops saying that it is over.
     is_last_episode = ~np.isin(
         history.episode,
@@ -86,15 +86,12 @@ def no_reset(study: Study) -> Iterator[Detection | Held]:
     trained = np.concatenate(
         [
             [],
-            *(
-                history.agreed(is_dead, [r.steps for r in t])
-                for t in (*study.critics, *study.policies)
-            ),
+            *(history.agreed(is_dead, [r.steps for r in t]) for t in (*run.critics, *run.policies)),
         ]
     )
     is_for_good = not len(trained) and (is_dead & is_last_episode).sum() > len(history) / 2
-    if is_dead.sum() >= FEWEST_STEPS_PAST_THE_END and (
-        is_for_good or (trained == 1).sum() >= FEWEST_STEPS_PAST_THE_END
+    if is_dead.sum() >= MIN_STEPS_PAST_THE_END and (
+        is_for_good or (trained == 1).sum() >= MIN_STEPS_PAST_THE_END
     ):
         start = int(history.previous[is_dead.argmax()])
         steps = np.flatnonzero(history.episode == history.episode[start])
@@ -105,14 +102,14 @@ def no_reset(study: Study) -> Iterator[Detection | Held]:
             "reward": list(history.reward[steps]),
             "over": ["yes" if over else "no" for over in history.ended[steps[:8]]],
         }
-        yield study.found(
+        yield run.found(
             NO_RESET, history.call(start).site, None, table, count=is_dead.sum(), total=len(history)
         )
     elif history.ended.any() and not is_dead.any():
-        yield Held(RESETS)
+        yield PassedCheck(RESETS)
 
 
-def target_line(study: Study, term: Term, flags: Array) -> Site:
+def target_line(run: Analysis, term: LossRows, flags: Array) -> Site:
     """The line that adds the bootstrap to the reward in the flagged rows."""
     row = term[int(np.argmax(flags))]
     assert row.error is not None
@@ -120,14 +117,14 @@ def target_line(study: Study, term: Term, flags: Array) -> Site:
     for value in arithmetic_behind(target) if target else []:
         if value.is_a(Op.ADD) and value.learned and not value.output_of:
             return value.site
-    return study.source.discounting_line() or row.error.site
+    return run.source.discounting_line() or row.error.site
 
 
 @dataclass
 class _Targets:
     """A critic's targets, and for each row whether it adds the next state's value."""
 
-    term: Term
+    term: LossRows
     site: Site
     columns: dict[str, Array]  # for the finding's table; "reward" and "target" among them
     is_end: Array
@@ -142,25 +139,23 @@ class _Targets:
             for name, column in self.columns.items()
         }
 
-    def found(self, study: Study, problem: Problem, flags: Array) -> Detection:
+    def found(self, run: Analysis, problem: Problem, flags: Array) -> Detection:
         rewards, targets = (span(self.columns[name][flags]) for name in ("reward", "target"))
         details: dict[str, Any] = {"count": flags.sum(), "rewards": rewards, "targets": targets}
         table = self.table(some(flags, self.states))
-        return study.found(problem, self.site, self.term[0], table, **details)
+        return run.found(problem, self.site, self.term[0], table, **details)
 
-    def judge_time_limits(self, study: Study) -> Iterator[Detection | Held]:
+    def judge_time_limits(self, run: Analysis) -> Iterator[Detection | PassedCheck]:
         if mostly(self.goes_on[self.is_limit]):
-            yield Held(LIMIT)
-        elif mostly(self.stops[self.is_limit]) and not _excused_as_a_known_horizon(
-            study, self.term
-        ):
-            yield self.found(study, TIME_LIMIT, self.is_limit)
+            yield PassedCheck(LIMIT)
+        elif mostly(self.stops[self.is_limit]) and not _excused_as_a_known_horizon(run, self.term):
+            yield self.found(run, TIME_LIMIT, self.is_limit)
 
 
-def masks(study: Study) -> Iterator[Detection | Held]:
+def masks(run: Analysis) -> Iterator[Detection | PassedCheck]:
     """Check that one-step and n-step targets stop at a termination, and only there."""
-    history = study.history
-    for found in study.bellmans:
+    history = run.history
+    for found in run.bellmans:
         term, targets, is_known = found.term, numbers_of(found.term), np.isfinite(found.plain)
         ends, limits, over, rewards = (
             history.agreed(column, found.steps)
@@ -169,7 +164,7 @@ def masks(study: Study) -> Iterator[Detection | Held]:
         rewards = np.where(np.isnan(rewards), found.rewards, rewards)
         is_end, is_limit = (ends == 1) & is_known, (limits == 1) & is_known
         columns = {"reward": rewards, "next value": found.bootstrap.numbers, "target": targets}
-        site, states = target_line(study, term, found.goes_on), [row.state for row in term]
+        site, states = target_line(run, term, found.goes_on), [row.state for row in term]
         rows = _Targets(term, site, columns, is_end, is_limit, found.goes_on, found.stops, states)
         # A penalty for ending changes the reward of these rows, but not the slope.
         own = exact_fit(targets[is_end], found.bootstrap.numbers[is_end], found.rewards[is_end])
@@ -179,21 +174,21 @@ def masks(study: Study) -> Iterator[Detection | Held]:
             if mostly(found.stops[is_ongoing], 8):
                 shown = [*some(is_end, targets)[:2], *some(is_ongoing, states)[:2]]
                 table = rows.table(shown) | {"ended": ["yes" if is_end[i] else "no" for i in shown]}
-                yield study.found(
+                yield run.found(
                     INVERTED_MASK, site, term[0], table, count=is_end.sum(), others=is_ongoing.sum()
                 )
         elif has_the_slope or mostly(found.goes_on[is_end], 2):
-            yield rows.found(study, NO_MASK, is_end)
+            yield rows.found(run, NO_MASK, is_end)
         else:
             if is_end.any() and not found.goes_on[is_end].any():
-                yield Held(MASK)
-            yield from rows.judge_time_limits(study)
+                yield PassedCheck(MASK)
+            yield from rows.judge_time_limits(run)
 
 
-def masks_in_returns(study: Study) -> Iterator[Detection | Held]:
+def masks_in_returns(run: Analysis) -> Iterator[Detection | PassedCheck]:
     """The same for lambda-returns. Plain Monte Carlo returns have no bootstrap to leave out."""
-    history = study.history
-    for rollouts in study.series:
+    history = run.history
+    for rollouts in run.series:
         seen = []
         for series, recursion in rollouts:
             if recursion is None or not series.is_target or recursion.slope(2) < 1e-3:
@@ -217,45 +212,45 @@ def masks_in_returns(study: Study) -> Iterator[Detection | Held]:
         numbers, targets, stops, goes_on, is_restart = np.vstack(seen).T
         steps, term = numbers.astype(int), rollouts[0][0].rows
         is_end, is_limit = history.terminated[steps], history.truncated[steps]
-        site = study.source.discounting_line() or first_use(rollouts[0][0])
+        site = run.source.discounting_line() or first_use(rollouts[0][0])
         columns = {"reward": history.reward[steps], "target": targets}
         rows = _Targets(term, site, columns, is_end, is_limit, goes_on, stops)
         if mostly(goes_on[is_end], 2):
-            yield rows.found(study, NO_MASK, is_end)
+            yield rows.found(run, NO_MASK, is_end)
             continue
         if mostly(stops[is_end]):
-            yield Held(MASK)
+            yield PassedCheck(MASK)
         if mostly(is_restart[is_limit]):
-            yield rows.found(study, RESET_AS_NEXT, is_limit)
+            yield rows.found(run, RESET_AS_NEXT, is_limit)
         else:
-            yield from rows.judge_time_limits(study)
+            yield from rows.judge_time_limits(run)
 
 
-def _excused_as_a_known_horizon(study: Study, term: Term) -> bool:
+def _excused_as_a_known_horizon(run: Analysis, term: LossRows) -> bool:
     """If the network is told the time, the limit can be part of the task."""
-    rows = [row for row in term if row.look and row.step != NONE][:512]
+    rows = [row for row in term if row.batch and row.step != NONE][:512]
     if len(rows) < 8:
         return True
-    inputs = np.array([row.look.rows[row.index] for row in rows if row.look], float)
-    elapsed = study.history.elapsed[[row.step for row in rows]]
+    inputs = np.array([row.batch.rows[row.index] for row in rows if row.batch], float)
+    elapsed = run.history.elapsed[[row.step for row in rows]]
     return any(abs(correlation(column, elapsed)) > 0.9999 for column in inputs.T)
 
 
-def last_steps_not_stored(study: Study) -> Iterator[Detection | Held]:
-    history = study.history
-    for found in study.bellmans:
+def last_steps_not_stored(run: Analysis) -> Iterator[Detection | PassedCheck]:
+    history = run.history
+    for found in run.bellmans:
         if not mostly(found.leads_there[found.goes_on]):
             continue  # an n-step stretch holds its last steps without beginning at them
         is_matched = np.array([bool(steps) for steps in found.steps])
         if (is_matched & (history.agreed(history.terminated, found.steps) != 0)).any():
-            yield Held(STORED)
+            yield PassedCheck(STORED)
             continue
         # A step that ends an episode should be drawn as often as the step that led to it.
-        is_end = history.terminated & (history.serial < found.term[-1].during.serial)
+        is_end = history.terminated & (history.serial < found.term[-1].captured.serial)
         ends = np.bincount(history.state[is_end], minlength=len(history.visits))
         reached = found.bootstrap.states[found.goes_on & found.leads_there]
         due = np.bincount(reached, minlength=len(ends)) * ends / history.visits.clip(1)
-        if due.sum() >= FEWEST_ROWS_DUE and is_end[due[history.state] > 0].sum() >= 3:
+        if due.sum() >= MIN_ROWS_DUE and is_end[due[history.state] > 0].sum() >= 3:
             states = np.argsort(-due)[: np.count_nonzero(due)]
             table = {
                 "last step from": list(history.observations[states]),
@@ -263,15 +258,15 @@ def last_steps_not_stored(study: Study) -> Iterator[Detection | Held]:
                 "rows seen": [0] * len(states),
             }
             step = history.call(int(is_end.argmax())).site
-            site = study.source.store_after(step) or step
-            yield study.found(
+            site = run.source.store_after(step) or step
+            yield run.found(
                 ENDS_NOT_STORED, site, found.term[0], table, due=round(due.sum()), ends=is_end.sum()
             )
 
 
-def reset_steps_stored(study: Study) -> Iterator[Detection]:
-    history = study.history
-    for term in (*study.critics, *study.policies):
+def reset_steps_stored(run: Analysis) -> Iterator[Detection]:
+    history = run.history
+    for term in (*run.critics, *run.policies):
         is_fake = history.agreed(history.only_resets, [row.steps for row in term]) == 1
         steps = list(dict.fromkeys(term[i].steps[0] for i in np.flatnonzero(is_fake)))
         if len(steps) >= 2:
@@ -281,9 +276,9 @@ def reset_steps_stored(study: Study) -> Iterator[Detection]:
                 "to (a new start)": list(history.observations[history.next_state[steps]]),
             }
             step = history.call(steps[0]).site
-            yield study.found(
+            yield run.found(
                 RESET_STEPS_STORED,
-                study.source.store_after(step) or step,
+                run.source.store_after(step) or step,
                 term[0],
                 table,
                 count=is_fake.sum(),

@@ -11,7 +11,7 @@ import numpy as np
 from autograd_clinic.diagnosis.facts.graph import Array
 
 ROUNDING = 1e-5  # of float32, through a few dozen operations, as a share of the largest number
-SHARE_THAT_MUST_FIT, SPARE_ROWS, TRIES, MOST_ROWS = 0.7, 3, 8, 512
+FRACTION_THAT_MUST_FIT, SPARE_ROWS, TRIES, MAX_ROWS = 0.7, 3, 8, 512
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ def exact_fit(result: Array, *columns: Array) -> Fit | None:
     """Rows with a NaN are left out. A column that never varies gets a slope of 0."""
     table = np.column_stack([result, *columns]).astype(float)
     table = table[np.isfinite(table).all(1)]
-    table = np.unique(table[:: 1 + len(table) // MOST_ROWS], axis=0)
+    table = np.unique(table[:: 1 + len(table) // MAX_ROWS], axis=0)
     if not len(table):
         return None
     y, x = table[:, 0], table[:, 1:]
@@ -55,7 +55,7 @@ def exact_fit(result: Array, *columns: Array) -> Fit | None:
             continue
         solution, errors = solve(errors <= 10 * tolerance)
         fits = errors <= tolerance
-        if fits.mean() >= SHARE_THAT_MUST_FIT and fits.sum() >= needed:
+        if fits.mean() >= FRACTION_THAT_MUST_FIT and fits.sum() >= needed:
             slopes = np.zeros(x.shape[1])
             slopes[varies] = solution[:-1]
             # A slope that moves the result by no more than rounding does is none.

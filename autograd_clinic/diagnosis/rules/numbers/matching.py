@@ -7,59 +7,61 @@ from functools import cached_property
 
 import numpy as np
 
-from autograd_clinic.diagnosis.facts.graph import Array, Look, Weight
+from autograd_clinic.diagnosis.facts.graph import Array, NetworkInput, Weight
 from autograd_clinic.diagnosis.rules.numbers.fitting import exact_fit
 from autograd_clinic.diagnosis.rules.numbers.history import NONE, History
 
 Encoding = Callable[[Array], Array]  # from rows to states
-MOST_ACTING_LOOKS, SAMPLED_LOOKS = 6, 48
+MAX_ACTING_INPUTS, SAMPLED_INPUTS = 6, 48
 
 
 class Matcher:
-    def __init__(self, history: History, looks: list[Look]) -> None:
-        self.history, self.looks = history, looks
-        self._serials = [look.serial for look in looks]
-        self._by_input: dict[tuple[Weight, int], list[Look]] = defaultdict(list)
-        for look in looks:
-            self._by_input[look.weight, look.rows.shape[1]].append(look)
+    def __init__(self, history: History, batches: list[NetworkInput]) -> None:
+        self.history, self.batches = history, batches
+        self._serials = [batch.serial for batch in batches]
+        self._by_input: dict[tuple[Weight, int], list[NetworkInput]] = defaultdict(list)
+        for batch in batches:
+            self._by_input[batch.weight, batch.rows.shape[1]].append(batch)
         self._chosen: dict[tuple[Weight, int], tuple[Encoding, slice] | None] = {}
-        self._states: dict[Look, Array] = {}
+        self._states: dict[NetworkInput, Array] = {}
         self._encodings: dict[int, list[Encoding]] = {}
 
-    def between(self, after: int, until: int) -> list[Look]:
-        return self.looks[bisect_right(self._serials, after) : bisect_right(self._serials, until)]
+    def between(self, after: int, until: int) -> list[NetworkInput]:
+        return self.batches[bisect_right(self._serials, after) : bisect_right(self._serials, until)]
 
     @cached_property
-    def acting(self) -> dict[int, list[Look]]:
+    def acting(self) -> dict[int, list[NetworkInput]]:
         """For a call of `step`, the looks just before it that have a row for each copy."""
         found = {}
         for number, call in enumerate(self.history.calls):
-            looks = self.between(call.since, call.serial)
-            if looks := [look for look in looks if len(look.rows) == len(call.table)]:
-                found[number] = looks
+            batches = self.between(call.since, call.serial)
+            if batches := [batch for batch in batches if len(batch.rows) == len(call.table)]:
+                found[number] = batches
         return found
 
-    def states(self, look: Look) -> Array:
+    def states(self, batch: NetworkInput) -> Array:
         """NONE for a row that is no observation, or that could be several."""
-        if look not in self._states:
-            if chosen := self._encoding_for(look):
-                self._states[look] = chosen[0](look.rows[:, chosen[1]])
-            elif look.earlier and len(look.earlier.rows) == len(look.rows):
-                self._states[look] = self.states(look.earlier)
+        if batch not in self._states:
+            if chosen := self._encoding_for(batch):
+                self._states[batch] = chosen[0](batch.rows[:, chosen[1]])
+            elif batch.earlier and len(batch.earlier.rows) == len(batch.rows):
+                self._states[batch] = self.states(batch.earlier)
             else:
-                self._states[look] = np.full(len(look.rows), NONE)
-        return self._states[look]
+                self._states[batch] = np.full(len(batch.rows), NONE)
+        return self._states[batch]
 
-    def beside_the_state(self, look: Look) -> Array:
+    def beside_the_state(self, batch: NetworkInput) -> Array:
         """The other columns of each row, such as the action that a critic is given."""
-        chosen = self._encoding_for(look)
-        return np.delete(look.rows, chosen[1] if chosen else slice(None), axis=1)
+        chosen = self._encoding_for(batch)
+        return np.delete(batch.rows, chosen[1] if chosen else slice(None), axis=1)
 
-    def _encoding_for(self, look: Look) -> tuple[Encoding, slice] | None:
-        key = look.weight, look.rows.shape[1]
+    def _encoding_for(self, batch: NetworkInput) -> tuple[Encoding, slice] | None:
+        key = batch.weight, batch.rows.shape[1]
         if key not in self._chosen:
-            looks = self._by_input[key]
-            rows = np.vstack([one.rows[:32] for one in looks[:: 1 + len(looks) // SAMPLED_LOOKS]])
+            batches = self._by_input[key]
+            rows = np.vstack(
+                [one.rows[:32] for one in batches[:: 1 + len(batches) // SAMPLED_INPUTS]]
+            )
             self._chosen[key], best = None, 0.3
             for encoding, columns in self._ways(key[1]):
                 if (share := np.mean(encoding(rows[:, columns]) != NONE)) > best + 0.05:
@@ -98,14 +100,16 @@ class Matcher:
     def _acted_on(self, width: int) -> tuple[Array, Array]:
         """Rows that first appeared between an observation and the step taken from it."""
         states, rows, seen = [np.zeros(0, int)], [np.zeros((0, width))], set[bytes]()
-        for number, looks in self.acting.items():
+        for number, batches in self.acting.items():
             given = {
-                look.rows.tobytes(): look.rows for look in looks if look.rows.shape[1] == width
+                batch.rows.tobytes(): batch.rows
+                for batch in batches
+                if batch.rows.shape[1] == width
             }
             # With a single one there is no doubt, and its repeats show an encoding that loses much.
             new = list(given) if len(given) == 1 else [key for key in given if key not in seen]
             seen.update(given)
-            if len(new) == 1 and len(looks) <= MOST_ACTING_LOOKS:
+            if len(new) == 1 and len(batches) <= MAX_ACTING_INPUTS:
                 states.append(self.history.state[self.history.steps_of(number)])
                 rows.append(given[new[0]])
         return np.concatenate(states), np.vstack(rows)

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autograd_clinic.diagnosis.facts.graph import Array, Look
+from autograd_clinic.diagnosis.facts.graph import Array, NetworkInput
 from autograd_clinic.diagnosis.facts.numbers import is_a_digest
 from autograd_clinic.diagnosis.facts.sites import Site
 from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
+from autograd_clinic.diagnosis.rules.numbers.analysis import Analysis, PassedCheck, some
 from autograd_clinic.diagnosis.rules.numbers.bellman import comes_later
 from autograd_clinic.diagnosis.rules.numbers.fitting import mostly
 from autograd_clinic.diagnosis.rules.numbers.history import NONE, distinct
-from autograd_clinic.diagnosis.rules.numbers.study import Held, Study, some
 
 # fmt: off
 NEVER_ADVANCED = Problem(
@@ -68,43 +68,41 @@ UNRELATED = Problem(
 # fmt: on
 
 
-FEWEST_STEPS = 16
+MIN_STEPS = 16
 SEES = "the network acts on the newest observation"
 NEXT = "targets use each row's own next observation"
 
 
-def cast_to_whole_numbers(study: Study) -> Iterator[Detection]:
-    lines: dict[object, list[Look]] = defaultdict(list)
-    acting = list(_acting_lines(study))
-    acted_on = {line.look.weight: distinct(line.rows)[0] for line in acting}
+def cast_to_whole_numbers(run: Analysis) -> Iterator[Detection]:
+    lines: dict[object, list[NetworkInput]] = defaultdict(list)
+    acting = list(_acting_lines(run))
+    acted_on = {line.batch.weight: distinct(line.rows)[0] for line in acting}
     # A line that only logs may well ask about a state of zeros.
-    in_use = {line.look.site for line in acting if line.decides or len(acting) == 1}
+    in_use = {line.batch.site for line in acting if line.decides or len(acting) == 1}
     in_use |= {
-        row.look.site for term in (*study.predictions, *study.scored) for row in term if row.look
+        row.batch.site for term in (*run.predictions, *run.scored) for row in term if row.batch
     }
-    for look in study.numbers.looks:
-        if look.site in in_use and not look.is_index:
-            lines[look.site, look.weight].append(look)
-    for look, *others in lines.values():
-        rows = np.vstack([one.rows[:64] for one in (look, *others[:64])])
-        width, history = rows.shape[1], study.history
+    for batch in run.numbers.batches:
+        if batch.site in in_use and not batch.is_index:
+            lines[batch.site, batch.weight].append(batch)
+    for batch, *others in lines.values():
+        rows = np.vstack([one.rows[:64] for one in (batch, *others[:64])])
+        width, history = rows.shape[1], run.history
         # A buffer can also spoil what the code made of an observation.
-        originals = [acted_on[look.weight]] if look.weight in acted_on and look.attached else []
+        originals = [acted_on[batch.weight]] if batch.weight in acted_on and batch.attached else []
         if width - history.width in (0, history.action.shape[1]):
             originals.append(history.observations[np.isfinite(history.observations).all(1)])
         for shown in originals:
             given = rows[:, : shown.shape[1]]
-            if len(shown) >= FEWEST_STEPS and (found := _cast_of(shown, given)):
+            if len(shown) >= MIN_STEPS and (found := _cast_of(shown, given)):
                 left, states = found
                 first = some(states != NONE, states)
                 table = {
                     "observation": list(shown[states[first]]),
                     "network got": list(given[first]),
                 }
-                site, weights = look.cast_at or study.line_of(look), frozenset([look.weight])
-                yield study.found(
-                    DESTROYED, site, None, table, weights, shown=len(shown), left=left
-                )
+                site, weights = (batch.cast_at or run.line_of(batch), frozenset([batch.weight]))
+                yield run.found(DESTROYED, site, None, table, weights, shown=len(shown), left=left)
                 return
 
 
@@ -119,7 +117,7 @@ def _cast_of(shown: Array, rows: Array) -> tuple[int, Array] | None:
         for scale in (1, 255) if len(origin) <= len(shown) / 2 else ():
             scaled = np.round(rows * scale, 3) + 0.0
             states = np.array([origin.get(row.tobytes(), NONE) for row in scaled])
-            if mostly((states != NONE) & (cast[states] != shown[states]).any(1), FEWEST_STEPS):
+            if mostly((states != NONE) & (cast[states] != shown[states]).any(1), MIN_STEPS):
                 return len(origin), states
     return None
 
@@ -128,33 +126,34 @@ def _cast_of(shown: Array, rows: Array) -> tuple[int, Array] | None:
 class _Acting:
     """What one line gave one network, just before each step."""
 
-    look: Look
+    batch: NetworkInput
     steps: Array
     rows: Array
     states: Array
     decides: bool  # an action was drawn from its result, or chosen by it
 
 
-def _acting_lines(study: Study) -> Iterator[_Acting]:
-    history, matcher = study.history, study.matcher
-    lines: dict[object, dict[int, Look]] = defaultdict(dict)
-    for call, looks in matcher.acting.items():
-        for look in looks:
-            lines[look.site, look.weight][call] = look
-    drawn_from = {draw.look for draw in study.numbers.draws}
+def _acting_lines(run: Analysis) -> Iterator[_Acting]:
+    history, matcher = run.history, run.matcher
+    lines: dict[object, dict[int, NetworkInput]] = defaultdict(dict)
+    for call, batches in matcher.acting.items():
+        for batch in batches:
+            lines[batch.site, batch.weight][call] = batch
+    sampled_from = {sample.batch for sample in run.numbers.samples}
     for by_call in lines.values():
-        looks = list(by_call.values())
+        batches = list(by_call.values())
         yield _Acting(
-            looks[0],
+            batches[0],
             np.concatenate([history.steps_of(call) for call in by_call]),
-            np.vstack([look.rows for look in looks]),
-            np.concatenate([matcher.states(look) for look in looks]),
-            looks[0] in drawn_from or any(r.op.name.startswith("arg") for r in looks[0].readings),
+            np.vstack([batch.rows for batch in batches]),
+            np.concatenate([matcher.states(batch) for batch in batches]),
+            batches[0] in sampled_from
+            or any(r.op.name.startswith("arg") for r in batches[0].outputs),
         )
 
 
-def old_observation(study: Study) -> Iterator[Detection | Held]:
-    history, lines = study.history, list(_acting_lines(study))
+def old_observation(run: Analysis) -> Iterator[Detection | PassedCheck]:
+    history, lines = run.history, list(_acting_lines(run))
 
     def keeps_up(line: _Acting, among: Array) -> bool:
         return mostly((line.states == history.state[line.steps])[among[line.steps]])
@@ -162,8 +161,8 @@ def old_observation(study: Study) -> Iterator[Detection | Held]:
     def found(problem: Problem, site: Site, line: _Acting, flags: Array, **more: str) -> Detection:
         shown = history.observations[history.state[line.steps[some(flags)]]]
         table = {"observation": list(shown), "network got": list(line.rows[some(flags)])}
-        weights = frozenset([line.look.weight])
-        return study.found(problem, site, None, table, weights, count=flags.sum(), **more)
+        weights = frozenset([line.batch.weight])
+        return run.found(problem, site, None, table, weights, count=flags.sum(), **more)
 
     before, last = history.state[history.previous], history.next_state[history.previous]
     has_moved = (history.state != history.state[history.episode]) & ~history.only_resets
@@ -172,15 +171,15 @@ def old_observation(study: Study) -> Iterator[Detection | Held]:
     is_fresh = any(keeps_up(line, has_moved) for line in lines)
     sees_starts = any(keeps_up(line, is_new) for line in lines)
     for line in sorted(lines, key=lambda line: not line.decides):
-        steps, site = line.steps, study.line_of(line.look)
+        steps, site = line.steps, run.line_of(line.batch)
         repeats = _repeats(line.rows, history.episode[steps], history.state[steps])
         has_changed = (has_moved & (history.state != before))[steps]
-        if len(repeats) >= FEWEST_STEPS and repeats.all() and _is_an_observation(line):
+        if len(repeats) >= MIN_STEPS and repeats.all() and _is_an_observation(line):
             if line.decides or not is_fresh:
                 which = "the same input as at the episode's start"
                 yield found(NEVER_ADVANCED, site, line, has_moved[steps], which=which)
                 return
-        elif not is_fresh and mostly((line.states == before[steps])[has_changed], FEWEST_STEPS):
+        elif not is_fresh and mostly((line.states == before[steps])[has_changed], MIN_STEPS):
             yield found(NEVER_ADVANCED, site, line, has_changed, which="the one before it")
             return
         elif not sees_starts and mostly((line.states == last[steps])[is_new[steps]], 3):
@@ -189,7 +188,7 @@ def old_observation(study: Study) -> Iterator[Detection | Held]:
                 yield found(RESET_IGNORED, site, line, is_new[steps])
                 return
     if is_fresh:
-        yield Held(SEES)
+        yield PassedCheck(SEES)
 
 
 def _repeats(rows: Array, episodes: Array, states: Array) -> Array:
@@ -205,9 +204,9 @@ def _is_an_observation(line: _Acting) -> bool:
     return has_fractions or mostly(line.states != NONE)
 
 
-def last_observation_as_first(study: Study) -> Iterator[Detection]:
+def last_observation_as_first(run: Analysis) -> Iterator[Detection]:
     """While it explores, an agent may never ask the network, but its batches show the same."""
-    history = study.history
+    history = run.history
     starts = np.flatnonzero(history.is_first & (history.previous != NONE))
     finals = history.next_state[history.previous[starts]]
     is_telling = (
@@ -216,7 +215,7 @@ def last_observation_as_first(study: Study) -> Iterator[Detection]:
         & (history.visits[history.state[starts]] == 1)
     )
     starts, finals = starts[is_telling], finals[is_telling]
-    for term in (*study.critics, *study.policies):
+    for term in (*run.critics, *run.policies):
         states = np.array([row.state for row in term])
         is_final, has_start = np.isin(states, finals), np.isin(history.state[starts], states)
         in_the_middle = np.isin(states, history.state[~history.is_first]).mean() > 0.5
@@ -227,69 +226,73 @@ def last_observation_as_first(study: Study) -> Iterator[Detection]:
                 "episode began at": list(history.observations[history.state[starts[first]]]),
                 "its row holds": list(history.observations[finals[first]]),
             }
-            yield study.found(
+            yield run.found(
                 RESET_IGNORED, site, term[0], table, count=np.isin(finals, states).sum()
             )
 
 
-def overwritten_after_storing(study: Study) -> Iterator[Detection]:
-    history = study.history
+def overwritten_after_storing(run: Analysis) -> Iterator[Detection]:
+    history = run.history
     is_last = np.zeros(len(history.observations), bool)
     is_last[history.next_state[(history.successor == NONE) & (history.next_state != NONE)]] = True
-    for term in (*study.critics, *study.policies):
+    for term in (*run.critics, *run.policies):
         rows = [
             row
             for row in term
-            if row.look
+            if row.batch
             and row.state != NONE
-            and len(row.look.rows) > 4 * len(history.calls[0].table)
+            and len(row.batch.rows) > 4 * len(history.calls[0].table)
         ]
-        if len(rows) < FEWEST_STEPS:
+        if len(rows) < MIN_STEPS:
             continue
         newest = {}
-        for during in {row.during for row in rows}:
-            call = history.call_of[max(0, int(np.searchsorted(history.serial, during.serial)) - 1)]
+        for captured in {row.captured for row in rows}:
+            call = history.call_of[
+                max(0, int(np.searchsorted(history.serial, captured.serial)) - 1)
+            ]
             steps = history.steps_of(call)
-            newest[during] = {
+            newest[captured] = {
                 *history.state[steps].tolist(),
                 *history.next_state[steps].tolist(),
                 *history.state[history.following[steps]].tolist(),
             }
-        is_late = np.array([is_last[row.state] or row.state in newest[row.during] for row in rows])
+        is_late = np.array(
+            [is_last[row.state] or row.state in newest[row.captured] for row in rows]
+        )
         # In a small world, most states have been the last of some episode.
         usual = np.mean(is_last[history.state]) + np.mean(
             [np.isin(history.state, list(s)).mean() for s in list(newest.values())[:16]]
         )
-        if is_late.mean() > 0.95 and usual < 0.7 and (look := rows[0].look):
+        if is_late.mean() > 0.95 and usual < 0.7 and (batch := rows[0].batch):
             alike = [row for row in rows if row.state == rows[0].state]
             table = {
                 "row": [row.index for row in alike],
-                "network got": [row.look.rows[row.index] for row in alike if row.look],
+                "network got": [row.batch.rows[row.index] for row in alike if row.batch],
             }
-            site = study.source.store_after(history.calls[0].site) or study.line_of(look)
-            yield study.found(
+            site = run.source.store_after(history.calls[0].site) or run.line_of(batch)
+            yield run.found(
                 ALIASED,
                 site,
                 rows[0],
                 table,
                 count=is_late.sum(),
                 total=len(rows),
-                reuse=_reuse(study),
+                reuse=_reuse(run),
             )
             return
 
 
-def _reuse(study: Study) -> str:
-    calls = study.history.calls
+def _reuse(run: Analysis) -> str:
+    calls = run.history.calls
     reuses = mostly(np.array([call.reuses_array for call in calls]))
     return (
         f" The environment at {calls[0].site} returns the same array each time." if reuses else ""
     )
 
 
-def wrong_next_observation(study: Study) -> Iterator[Detection | Held]:
-    history = study.history
-    for found in study.bellmans:
+def wrong_next_observation(run: Analysis) -> Iterator[Detection | PassedCheck]:
+    history = run.history
+    for found in run.bellmans:
         term, used = found.term, found.bootstrap.states
         own = np.array([row.state for row in term])
         is_known = (used != NONE) & (own != NONE) & found.goes_on
@@ -303,28 +306,28 @@ def wrong_next_observation(study: Study) -> Iterator[Detection | Held]:
                 name: list(history.observations[states[first]]) for name, states in columns.items()
             }
 
-        site, is_same = study.line_of(found.bootstrap.look), own == used
+        site, is_same = run.line_of(found.bootstrap.batch), own == used
         counts = {"count": (is_odd & is_same).sum(), "total": is_known.sum()}
         steps = np.array([row.step for row in term])
         is_cut = is_known & (steps != NONE) & history.truncated[steps]
         is_restart = is_cut & is_odd & (used == history.state[history.following[steps]])
-        if mostly(is_same[is_known], FEWEST_STEPS) and is_odd.sum() > is_known.sum() / 4:
-            yield study.found(
-                SAME_STATE, site, term[0], table_of(is_odd), reuse=_reuse(study), **counts
+        if mostly(is_same[is_known], MIN_STEPS) and is_odd.sum() > is_known.sum() / 4:
+            yield run.found(
+                SAME_STATE, site, term[0], table_of(is_odd), reuse=_reuse(run), **counts
             )
         elif mostly(is_restart[is_cut]):
-            site = study.source.store_after(history.calls[0].site) or site
-            yield study.found(
+            site = run.source.store_after(history.calls[0].site) or site
+            yield run.found(
                 RESET_AS_NEXT, site, term[0], table_of(is_restart), count=is_restart.sum()
             )
-        elif mostly(found.leads_there[is_known], FEWEST_STEPS):
-            yield Held(NEXT)
+        elif mostly(found.leads_there[is_known], MIN_STEPS):
+            yield PassedCheck(NEXT)
         else:
             sure = np.flatnonzero(is_known & (steps != NONE) & (history.visits[own] == 1))[:512]
             is_foreign = np.array([not comes_later(history, steps[i], used[i]) for i in sure])
-            if is_foreign.sum() >= max(FEWEST_STEPS, len(sure) / 2):
+            if is_foreign.sum() >= max(MIN_STEPS, len(sure) / 2):
                 what = "next observations"
-                yield study.found(
+                yield run.found(
                     UNRELATED,
                     site,
                     term[0],

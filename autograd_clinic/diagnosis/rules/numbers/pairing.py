@@ -9,9 +9,9 @@ import numpy as np
 
 from autograd_clinic.diagnosis.facts.graph import Array, Value
 from autograd_clinic.diagnosis.facts.numbers import Actions, Numbers
-from autograd_clinic.diagnosis.rules.numbers.rows import Term, by_pass
+from autograd_clinic.diagnosis.rules.numbers.rows import LossRows, by_pass
 
-Source = tuple[Actions, int]  # a draw, and a row of it
+SampleRow = tuple[Actions, int]  # a draw, and a row of it
 CONTEXT = 3  # tokens in a row, by which a completion is recognised
 
 
@@ -19,43 +19,48 @@ CONTEXT = 3  # tokens in a row, by which a completion is recognised
 class Pairs:
     """The rows of one pass whose actions were drawn since its weights last changed."""
 
-    rows: Term
+    rows: LossRows
     score: Actions
-    sources: list[Source]
+    sources: list[SampleRow]
     scored: Array
     drawn: Array
     has_states: bool  # and not a language model's tokens
 
     @property
-    def draw(self) -> Actions:
+    def sample(self) -> Actions:
         return self.sources[0][0]
 
     @property
     def differs(self) -> Array:
-        return abs(self.scored - self.drawn) > max(self.score.tolerance, self.draw.tolerance)
+        return abs(self.scored - self.drawn) > max(self.score.tolerance, self.sample.tolerance)
 
     @property
     def is_one_network(self) -> bool:
-        return self.draw.value.layer is self.score.value.layer
+        return self.sample.value.layer is self.score.value.layer
 
 
-def pair(term: Term, numbers: Numbers) -> Iterator[Pairs]:
-    scores, serials = numbers.scores, np.array([draw.serial for draw in numbers.draws])
+def pair(term: LossRows, numbers: Numbers) -> Iterator[Pairs]:
+    scores, serials = numbers.scores, np.array([sample.serial for sample in numbers.samples])
     for rows in by_pass(term):
-        during = rows[0].during
-        draws = numbers.draws[
-            slice(*np.searchsorted(serials, [during.last_change, during.serial], "right"))
+        captured = rows[0].captured
+        samples = numbers.samples[
+            slice(*np.searchsorted(serials, [captured.last_change, captured.serial], "right"))
         ]
         score = scores[rows[0].value]
-        draws = [
+        samples = [
             d
-            for d in draws
-            if d.choices == score.choices and (d.look is None or d.look.serial > during.last_change)
+            for d in samples
+            if d.choices == score.choices
+            and (d.batch is None or d.batch.serial > captured.last_change)
         ]
-        if not draws:
+        if not samples:
             continue
-        has_states = score.look is not None and (numbers.saw_environment or not score.look.is_index)
-        found = _by_input(rows, draws, scores) if has_states else _by_tokens(rows, draws, scores)
+        has_states = score.batch is not None and (
+            numbers.saw_environment or not score.batch.is_index
+        )
+        found = (
+            _by_input(rows, samples, scores) if has_states else _by_tokens(rows, samples, scores)
+        )
         paired = [(row, sources) for row, sources in zip(rows, found) if sources]
         if paired:
             scored = np.array([scores[row.value].log_probs[row.place] for row, _ in paired])
@@ -64,24 +69,26 @@ def pair(term: Term, numbers: Numbers) -> Iterator[Pairs]:
                 min(sources, key=lambda s: abs(_log_prob(s) - own))
                 for (_, sources), own in zip(paired, scored)
             ]
-            drawn = np.array([draw.log_probs[index] for draw, index in best])
+            drawn = np.array([sample.log_probs[index] for sample, index in best])
             yield Pairs([row for row, _ in paired], score, best, scored, drawn, has_states)
 
 
-def _by_input(rows: Term, draws: list[Actions], scores: dict[Value, Actions]) -> list[list[Source]]:
+def _by_input(
+    rows: LossRows, samples: list[Actions], scores: dict[Value, Actions]
+) -> list[list[SampleRow]]:
     """The same input to the network and the same action, or any action if that is continuous."""
-    known: dict[bytes, list[Source]] = defaultdict(list)
-    for draw in draws:
-        for index, given in enumerate([] if draw.look is None else draw.look.rows):
-            known[given.tobytes() + draw.actions[index].tobytes()].append((draw, index))
-            if not draw.choices:
-                known[given.tobytes()].append((draw, index))
+    known: dict[bytes, list[SampleRow]] = defaultdict(list)
+    for sample in samples:
+        for index, given in enumerate([] if sample.batch is None else sample.batch.rows):
+            known[given.tobytes() + sample.actions[index].tobytes()].append((sample, index))
+            if not sample.choices:
+                known[given.tobytes()].append((sample, index))
     for sources in known.values():
         sources.sort(key=_log_prob)
     found = []
     for row in rows:
         assert row.action is not None
-        key = b"" if row.look is None else row.look.rows[row.index].tobytes()
+        key = b"" if row.batch is None else row.batch.rows[row.index].tobytes()
         sources = known.get(key + row.action.tobytes()) or known.get(key, [])
         place = bisect(sources, scores[row.value].log_probs[row.place], key=_log_prob)
         nearest = sources[max(0, place - 1) : place + 1]
@@ -89,21 +96,21 @@ def _by_input(rows: Term, draws: list[Actions], scores: dict[Value, Actions]) ->
     return found
 
 
-def _log_prob(source: Source) -> float:
+def _log_prob(source: SampleRow) -> float:
     return source[0].log_probs[source[1]]
 
 
 def _by_tokens(
-    rows: Term, draws: list[Actions], scores: dict[Value, Actions]
-) -> list[list[Source]]:
+    rows: LossRows, samples: list[Actions], scores: dict[Value, Actions]
+) -> list[list[SampleRow]]:
     """A model that writes draws a column of tokens at a time, and scores them row by row."""
-    if any(draw.look is not None and not draw.look.is_index for draw in draws):
+    if any(sample.batch is not None and not sample.batch.is_index for sample in samples):
         return []
     by_size: dict[int, list[Actions]] = defaultdict(list)
-    for draw in draws:
-        by_size[len(draw.actions)].append(draw)
+    for sample in samples:
+        by_size[len(sample.actions)].append(sample)
     texts = [
-        [(draw, row) for draw in columns]
+        [(sample, row) for sample in columns]
         for size, columns in by_size.items()
         for row in range(size)
     ]
@@ -112,25 +119,25 @@ def _by_tokens(
     starts = dict(zip(values, np.cumsum([0, *(len(scores[value].actions) for value in values)])))
     places = [starts[row.value] + row.place for row in rows]
 
-    def token(source: Source) -> float:
+    def token(source: SampleRow) -> float:
         return float(source[0].actions[source[1], 0])
 
     for order in (
         [s for text in texts for s in text],
-        [(d, i) for d in draws for i in range(len(d.actions))],
+        [(d, i) for d in samples for i in range(len(d.actions))],
     ):
         drawn = list(map(token, order))
         if drawn == tokens and len(set(tokens)) > 1:
             return [[order[place]] for place in places]
         if drawn == [tokens[place] for place in places] and len(set(drawn)) > 1:  # prompts masked
             return [[source] for source in order]
-    stretches: dict[tuple, list[list[Source]]] = defaultdict(list)
+    stretches: dict[tuple, list[list[SampleRow]]] = defaultdict(list)
     for text in texts:
         written = list(map(token, text))
         for start in range(len(text) - CONTEXT + 1):
             stretches[tuple(written[start : start + CONTEXT])].append(text[start : start + CONTEXT])
 
-    def look_up(tokens: list[float]) -> list[list[Source]]:
+    def look_up(tokens: list[float]) -> list[list[SampleRow]]:
         return [
             [
                 stretch[back]

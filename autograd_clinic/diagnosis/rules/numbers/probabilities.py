@@ -17,9 +17,9 @@ from autograd_clinic.diagnosis.facts.walks import (
 )
 from autograd_clinic.diagnosis.rules.expressions import examples, trained_by
 from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
+from autograd_clinic.diagnosis.rules.numbers.analysis import Analysis, PassedCheck, span, written
 from autograd_clinic.diagnosis.rules.numbers.pairing import Pairs
 from autograd_clinic.diagnosis.rules.numbers.rows import by_pass, numbers_of
-from autograd_clinic.diagnosis.rules.numbers.study import Held, Study, span, written
 
 
 def _other_probability(cause: str, fix: str) -> Problem:
@@ -90,25 +90,25 @@ LOG_RATIO_AS_PENALTY = Problem(
 
 PLAYED = "actions are scored with the probability that they were drawn with"
 # Tokens are paired by their neighbours, which now and then match by chance.
-SHARE_OF_ACTIONS, SHARE_OF_TOKENS = 0.02, 0.1
+FRACTION_OF_ACTIONS, FRACTION_OF_TOKENS = 0.02, 0.1
 
 
-def other_probability(study: Study) -> Iterator[Detection | Held]:
-    for passes in study.pairs:
+def other_probability(run: Analysis) -> Iterator[Detection | PassedCheck]:
+    for passes in run.pairs:
         # A copy may lag on purpose, but not at the start, nor just after it was loaded.
         judged = [
             p
             for p in passes
-            if p.is_one_network or p.rows[0].during.last_change < 0 or _load_before(study, p)
+            if p.is_one_network or p.rows[0].captured.last_change < 0 or _load_before(run, p)
         ]
         odd = [
             p
             for p in judged
-            if p.differs.mean() > (SHARE_OF_ACTIONS if p.has_states else SHARE_OF_TOKENS)
+            if p.differs.mean() > (FRACTION_OF_ACTIONS if p.has_states else FRACTION_OF_TOKENS)
         ]
         if sum(p.differs.sum() for p in odd) < 4 or len(odd) < len(judged) / 3:
             if judged and not odd:
-                yield Held(PLAYED)
+                yield PassedCheck(PLAYED)
             continue
         first = odd[0]
         if _excused_by_importance_weights(first):
@@ -123,14 +123,14 @@ def other_probability(study: Study) -> Iterator[Detection | Held]:
         details: dict[str, Any] = {
             "count": first.differs.sum(),
             "total": len(gaps),
-            "draw": first.draw.site,
+            "draw": first.sample.site,
             "factor": written(np.exp(min(gaps.max(), 80))),
         }
-        problem, more = _cause(study, first)
+        problem, more = _cause(run, first)
         # If the two agreed at first, or differ in nothing but their weights, the load is at fault.
         is_in_the_weights = judged[0] is not first or problem is TWO_NETWORKS
-        if is_in_the_weights and not first.is_one_network and (load := _load_before(study, first)):
-            yield study.found(
+        if is_in_the_weights and not first.is_one_network and (load := _load_before(run, first)):
+            yield run.found(
                 SAMPLER_NOT_SYNCED,
                 load.site,
                 first.rows[0],
@@ -140,16 +140,16 @@ def other_probability(study: Study) -> Iterator[Detection | Held]:
                 **details,
             )
         else:
-            yield study.found(problem, first.score.site, first.rows[0], table, **details | more)
+            yield run.found(problem, first.score.site, first.rows[0], table, **details | more)
 
 
-def _load_before(study: Study, pairs: Pairs) -> Value | None:
+def _load_before(run: Analysis, pairs: Pairs) -> Value | None:
     """A whole copy into the network that drew, between the last step and the draw."""
-    for sync in study.recording.syncs:
-        is_between = pairs.rows[0].during.last_change <= sync.value.serial <= pairs.draw.serial
+    for sync in run.recording.syncs:
+        is_between = pairs.rows[0].captured.last_change <= sync.value.serial <= pairs.sample.serial
         blends = sync.weight in {value.weight for value in nearest_ancestors(sync.value, 12)}
         is_whole = sync.with_itself or (sync.value.is_a(Op.OVERWRITE) and not blends)
-        if is_between and is_whole and sync.weight is pairs.draw.value.layer:
+        if is_between and is_whole and sync.weight is pairs.sample.value.layer:
             return sync.value
     return None
 
@@ -157,7 +157,7 @@ def _load_before(study: Study, pairs: Pairs) -> Value | None:
 def _excused_by_importance_weights(pairs: Pairs) -> bool:
     """A constant factor of new over old probability, as in V-trace, makes up for the difference."""
     ratios = np.exp(pairs.scored - pairs.drawn)[pairs.differs][:8]
-    for value in ancestors(*pairs.rows[0].during.backward.losses):
+    for value in ancestors(*pairs.rows[0].captured.backward.losses):
         if (
             not value.attached
             and value.numbers is not None
@@ -172,12 +172,14 @@ def _excused_by_importance_weights(pairs: Pairs) -> bool:
     return False
 
 
-def _cause(study: Study, pairs: Pairs) -> tuple[Problem, dict[str, Any]]:
+def _cause(run: Analysis, pairs: Pairs) -> tuple[Problem, dict[str, Any]]:
     """What one side did, and the other did not."""
     taken = np.array([row.action for row in pairs.rows])
-    if not np.allclose(taken, [draw.actions[index] for draw, index in pairs.sources], atol=1e-4):
+    if not np.allclose(
+        taken, [sample.actions[index] for sample, index in pairs.sources], atol=1e-4
+    ):
         return ACTION_CHANGED, {}
-    example = next((d for d in study.numbers.draws if d.site is pairs.draw.site), pairs.draw)
+    example = next((d for d in run.numbers.samples if d.site is pairs.sample.site), pairs.sample)
     drawing, scoring = _steps_of(example), _steps_of(pairs.score)
     if dropout := drawing.get("dropout") or scoring.get("dropout"):
         return DROPOUT_IS_ON, {"where": dropout.site}
@@ -207,21 +209,21 @@ def _steps_of(side: Actions) -> dict[str, Value]:
     return steps
 
 
-def ratio_of_itself(study: Study) -> Iterator[Detection]:
+def ratio_of_itself(run: Analysis) -> Iterator[Detection]:
     # An old side that is kept for later epochs is a stale graph, which has its own rule.
-    if any(seen.backward.error for seen in study.run.training):
+    if any(seen.backward.error for seen in run.training):
         return
-    for seen in study.run.training:
+    for seen in run.training:
         for ratio in seen.ratios:
             is_one = ratio.value.bounds == (1.0, 1.0)
             if is_one and ratio.old.attached and trained_by(ratio.old) == trained_by(ratio.new):
                 site, weights = ratio.quotient.site, trained_by(ratio.new)
-                yield study.found(RATIO_OF_ITSELF, site, seen.backward, weights=weights)
+                yield run.found(RATIO_OF_ITSELF, site, seen.backward, weights=weights)
 
 
-def first_ratio_partly_off(study: Study) -> Iterator[Detection]:
+def first_ratio_partly_off(run: Analysis) -> Iterator[Detection]:
     """With draws made outside PyTorch, the code's own old probabilities still tell."""
-    first = study.run.training[0] if study.run.training and not study.pairs else None
+    first = run.training[0] if run.training and not run.pairs else None
     for ratio in first.ratios if first and not first.backward.update else ():
         if first is None or ratio.value.numbers is None or ratio.old.attached:
             continue
@@ -230,7 +232,7 @@ def first_ratio_partly_off(study: Study) -> Iterator[Detection]:
         # Another policy's data, or a running normalisation, would move them all.
         if is_one.mean() > 0.2 and is_off.sum() >= 4 and (is_one | is_off).mean() > 0.8:
             table = {"row": list(np.flatnonzero(is_off)), "ratio": list(ratios[is_off])}
-            yield study.found(
+            yield run.found(
                 FIRST_RATIO,
                 ratio.value.site,
                 first.backward,
@@ -241,27 +243,27 @@ def first_ratio_partly_off(study: Study) -> Iterator[Detection]:
             )
 
 
-def log_ratio_as_penalty(study: Study) -> Iterator[Detection]:
-    for term in study.scored:
-        during = term[0].during
+def log_ratio_as_penalty(run: Analysis) -> Iterator[Detection]:
+    for term in run.scored:
+        captured = term[0].captured
         weighs_by_reward = np.ptp(numbers_of(by_pass(term)[0])) > 0
-        children = children_within(ancestors(*during.backward.losses))
-        for difference in examples(graph_of(*during.backward.losses)) if weighs_by_reward else ():
+        children = children_within(ancestors(*captured.backward.losses))
+        for difference in examples(graph_of(*captured.backward.losses)) if weighs_by_reward else ():
             quotient = difference.parents[0] if difference.is_a(Op.LOG) else difference
             if not quotient.is_a(Op.DIVIDE if difference.is_a(Op.LOG) else Op.SUBTRACT):
                 continue
             own, other = quotient.parents[0], quotient.parents[-1]
             own, other, sign = (own, other, 1) if own.attached else (other, own, -1)
-            gradient = during.gradients.get(difference)
+            gradient = captured.gradients.get(difference)
             if other.attached or other.layer in (None, own.layer) or gradient is None:
                 continue
-            is_a_score = any(v in study.numbers.scores for v in nearest_ancestors(own, 8))
+            is_a_score = any(v in run.numbers.scores for v in nearest_ancestors(own, 8))
             uses = walk([other], lambda value: [c for c in children[value] if c.attached])  # noqa: B023
             is_linear = all(
                 _is_linear(use) or use is difference or use is quotient for use in uses[1:]
             )
             if is_a_score and is_linear and gradient.any() and (sign * gradient >= 0).all():
-                yield study.found(LOG_RATIO_AS_PENALTY, difference.site, term[0])
+                yield run.found(LOG_RATIO_AS_PENALTY, difference.site, term[0])
 
 
 def _is_linear(value: Value) -> bool:

@@ -12,11 +12,11 @@ from autograd_clinic.diagnosis.facts.operations import Op
 from autograd_clinic.diagnosis.facts.sites import Site
 from autograd_clinic.diagnosis.facts.walks import ancestors
 from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
+from autograd_clinic.diagnosis.rules.numbers.analysis import Analysis, PassedCheck, some, written
 from autograd_clinic.diagnosis.rules.numbers.bellman import arithmetic_behind, target_of
 from autograd_clinic.diagnosis.rules.numbers.fitting import mostly
 from autograd_clinic.diagnosis.rules.numbers.history import NONE
 from autograd_clinic.diagnosis.rules.numbers.series import Recursion, Series, products_with
-from autograd_clinic.diagnosis.rules.numbers.study import Held, Study, some, written
 
 # fmt: off
 BACKWARDS_RETURNS = Problem(
@@ -51,7 +51,7 @@ MEAN_FOR_SUM = Problem(
 
 ORDER = "returns are added up in the order of time"
 APART = "returns stay inside their episode"
-MOST_TRIED = 6
+MAX_TRIED = 6
 
 
 def reward_sign(series: Series, recursion: Recursion) -> int:
@@ -81,7 +81,7 @@ def first_use(series: Series) -> Site:
     row = series.rows[0]
     if row.error is not None:
         return row.error.site
-    products = list(products_with(row.value, row.during.backward.loss))
+    products = list(products_with(row.value, row.captured.backward.loss))
     weighing = (product for product, factor in products if factor is not None)
     return next(weighing, products[0][0] if products else row.value).site
 
@@ -98,45 +98,43 @@ def _recursion_in_the_graph(series: Series) -> Site | None:
     )
 
 
-def reversed_in_time(study: Study) -> Iterator[Detection | Held]:
-    for rollouts in study.series:
+def reversed_in_time(run: Analysis) -> Iterator[Detection | PassedCheck]:
+    for rollouts in run.series:
         forwards = [
             reward_sign(series, recursion) if recursion else None for series, recursion in rollouts
         ]
         if np.mean([sign is not None and sign >= 0 for sign in forwards]) > 0.5:
-            yield Held(ORDER)
+            yield PassedCheck(ORDER)
             continue
-        tried = [(series, _in_reverse(series)) for series, _ in rollouts[: 2 * MOST_TRIED]]
+        tried = [(series, _in_reverse(series)) for series, _ in rollouts[: 2 * MAX_TRIED]]
         found = [(series, recursion) for series, recursion in tried if recursion]
         if len(found) < max(1, len(tried) / 2):
             continue
         series, recursion = found[0]
         # With no discount and one reward, the two faults give the same slope.
         may_be_the_sign = -1 in forwards and not series.is_target
-        if may_be_the_sign and (series.numbers * study.history.reward[series.steps] < 0).all():
+        if may_be_the_sign and (series.numbers * run.history.reward[series.steps] < 0).all():
             continue
-        loop = study.source.returns_loop()
+        loop = run.source.returns_loop()
         site = (
             first_use(series)
             if loop is None
             else (loop.runs_backwards and loop.append) or loop.recursion
         )
         steps = np.sort(
-            series.steps[
-                study.history.episode[series.steps] == study.history.episode[series.steps[0]]
-            ]
+            series.steps[run.history.episode[series.steps] == run.history.episode[series.steps[0]]]
         )
         steps = np.unique([*steps[:2], *steps[-2:]])
         table = {
-            "step": list(study.history.elapsed[steps] + 1),
-            "reward": list(study.history.reward[steps]),
+            "step": list(run.history.elapsed[steps] + 1),
+            "reward": list(run.history.reward[steps]),
             "target" if series.is_target else "weight": list(series.at(steps)),
         }
         or_sign = " A loss with the wrong sign would give the same numbers."
-        yield study.found(
+        yield run.found(
             BACKWARDS_RETURNS,
             site,
-            series.rows[0].during.backward,
+            series.rows[0].captured.backward,
             table,
             count=len(found),
             discount=written(recursion.carry),
@@ -162,10 +160,10 @@ def _in_reverse(series: Series) -> Recursion | None:
     return recursion if recursion and recursion.slope(1) > 0 else None
 
 
-def wrong_neighbours(study: Study) -> Iterator[Detection]:
-    history = study.history
-    for rollouts in study.series:
-        for series, recursion in rollouts[:MOST_TRIED]:
+def wrong_neighbours(run: Analysis) -> Iterator[Detection]:
+    history = run.history
+    for rollouts in run.series:
+        for series, recursion in rollouts[:MAX_TRIED]:
             if recursion is not None:
                 break
             for order in (series.steps.tolist(), *series.orders, sorted(series.steps.tolist())):
@@ -178,18 +176,18 @@ def wrong_neighbours(study: Study) -> Iterator[Detection]:
                 is_foreign &= neighbours != history.previous[series.steps]
                 if is_foreign.mean() > 0.3 and (found := series.follows(neighbours, True)):
                     line = _recursion_in_the_graph(series)
-                    loop = study.source.returns_loop()
+                    loop = run.source.returns_loop()
                     line = line or (loop and loop.recursion)
                     # The recursion is sound. What it was given is not.
-                    site = study.source.input_of(line) if line else first_use(series)
+                    site = run.source.input_of(line) if line else first_use(series)
                     table = {
                         "a row": _places(series, series.steps[some(is_foreign)]),
                         "takes in the return of": _places(series, neighbours[some(is_foreign)]),
                     }
-                    yield study.found(
+                    yield run.found(
                         WRONG_NEIGHBOURS,
                         site,
-                        series.rows[0].during.backward,
+                        series.rows[0].captured.backward,
                         table,
                         carry=written(found.carry),
                         count=is_foreign.sum(),
@@ -204,10 +202,10 @@ def _places(series: Series, steps: Array) -> list[str]:
     return [f"episode {e}, step {t}" for e, t in zip(episodes, history.elapsed[steps] + 1)]
 
 
-def across_episodes(study: Study) -> Iterator[Detection | Held]:
-    history = study.history
+def across_episodes(run: Analysis) -> Iterator[Detection | PassedCheck]:
+    history = run.history
     verdicts = []
-    for rollouts in study.series:
+    for rollouts in run.series:
         ends = [_at_ends(series, recursion) for series, recursion in rollouts if recursion]
         if not ends or not len(table := np.vstack(ends)):
             continue
@@ -223,7 +221,7 @@ def across_episodes(study: Study) -> Iterator[Detection | Held]:
         verdicts.append(has_leak)
         if has_leak:
             series, recursion = next((s, r) for s, r in rollouts if r)
-            loop = study.source.returns_loop()
+            loop = run.source.returns_loop()
             site = _recursion_in_the_graph(series) or (
                 loop.recursion if loop else first_use(series)
             )
@@ -232,16 +230,16 @@ def across_episodes(study: Study) -> Iterator[Detection | Held]:
                 "its number": list(own[leaks]),
                 "next episode's first": list(later[leaks]),
             }
-            yield study.found(
+            yield run.found(
                 LEAKING_RETURNS,
                 site,
-                series.rows[0].during.backward,
+                series.rows[0].captured.backward,
                 shown,
                 count=leaks.sum(),
                 carry=written(recursion.carry),
             )
     if verdicts and not any(verdicts):
-        yield Held(APART)
+        yield PassedCheck(APART)
 
 
 def _at_ends(series: Series, recursion: Recursion) -> Array:
@@ -269,14 +267,14 @@ def _at_ends(series: Series, recursion: Recursion) -> Array:
     return np.column_stack([steps, series.numbers, later, leaks])[is_telling]
 
 
-def mean_for_an_expectation(study: Study) -> Iterator[Detection]:
-    for term in study.predictions:
+def mean_for_an_expectation(run: Analysis) -> Iterator[Detection]:
+    for term in run.predictions:
         row = term[0]
         target = row.error and target_of(row.error, row.value)
         for mean in arithmetic_behind(target) if target else []:
-            if not (mean.is_a(Op.MEAN) and mean.look and mean.parents[0].is_a(Op.MULTIPLY)):
+            if not (mean.is_a(Op.MEAN) and mean.batch and mean.parents[0].is_a(Op.MULTIPLY)):
                 continue
-            count = len(mean.look.rows)
+            count = len(mean.batch.rows)
             for factor in mean.parents[0].parents:
                 if (
                     factor.numbers is None
@@ -296,6 +294,6 @@ def mean_for_an_expectation(study: Study) -> Iterator[Detection]:
                         "expected value": list(means * choices),
                         "this line gives": list(means),
                     }
-                    yield study.found(
-                        MEAN_FOR_SUM, mean.site, row.during.backward, shown, choices=choices
+                    yield run.found(
+                        MEAN_FOR_SUM, mean.site, row.captured.backward, shown, choices=choices
                     )

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autograd_clinic.diagnosis.facts.graph import Array, Look, Value
-from autograd_clinic.diagnosis.facts.numbers import Actions, Examined
+from autograd_clinic.diagnosis.facts.graph import Array, NetworkInput, Value
+from autograd_clinic.diagnosis.facts.numbers import Actions, CapturedPass
 from autograd_clinic.diagnosis.facts.operations import REARRANGING, SELECTING, Op
 from autograd_clinic.diagnosis.facts.walks import graph_of, walk
 from autograd_clinic.diagnosis.rules.numbers.history import NONE
 from autograd_clinic.diagnosis.rules.numbers.matching import Matcher
 from autograd_clinic.diagnosis.rules.roles import regression_errors
 
-MOST_ROWS_PER_PASS = 4096
+MAX_ROWS_PER_PASS = 4096
 _RESHAPING = (Op.VIEW, Op.COPY)
 
 
@@ -22,10 +22,10 @@ _RESHAPING = (Op.VIEW, Op.COPY)
 class Row:
     """One that gets a gradient. A row that the loss masks out is none."""
 
-    during: Examined
+    captured: CapturedPass
     value: Value  # the prediction or the score
     place: int  # in that value
-    look: Look | None
+    batch: NetworkInput | None
     index: int  # in the look
     number: float  # the target, or how hard the loss pushes the action's log-probability up
     action: Array | None = None  # what the loss credits; None for the value of a state
@@ -37,18 +37,18 @@ class Row:
     steps: tuple[int, ...] = ()  # those that it may be
 
 
-Term = list[Row]  # of one line of a loss, over all its passes
+LossRows = list[Row]  # of one line of a loss, over all its passes
 
 
-def predictions(passes: list[Examined]) -> list[Term]:
-    terms: dict[object, Term] = defaultdict(list)
-    for during in passes:
-        for error in regression_errors(graph_of(*during.backward.losses)):
+def predictions(passes: list[CapturedPass]) -> list[LossRows]:
+    terms: dict[object, LossRows] = defaultdict(list)
+    for captured in passes:
+        for error in regression_errors(graph_of(*captured.backward.losses)):
             sides = _sides(error)
-            if sides and (gradient := during.gradients.get(sides[0])) is not None:
-                rows = list(_predicted(during, error, *sides, gradient.ravel()))
-                if rows and rows[0].look:
-                    terms[error.site, rows[0].look.weight.name] += rows
+            if sides and (gradient := captured.gradients.get(sides[0])) is not None:
+                rows = list(_predicted(captured, error, *sides, gradient.ravel()))
+                if rows and rows[0].batch:
+                    terms[error.site, rows[0].batch.weight.name] += rows
     for term in terms.values():
         # One output may hold a policy's logits and, always in the same column, a state's value.
         if (
@@ -60,10 +60,10 @@ def predictions(passes: list[Examined]) -> list[Term]:
     return list(terms.values())
 
 
-def scored(passes: list[Examined], scores: dict[Value, Actions]) -> list[Term]:
-    terms: dict[object, Term] = defaultdict(list)
-    for during in passes:
-        graph = graph_of(*during.backward.losses)
+def scored(passes: list[CapturedPass], scores: dict[Value, Actions]) -> list[LossRows]:
+    terms: dict[object, LossRows] = defaultdict(list)
+    for captured in passes:
+        graph = graph_of(*captured.backward.losses)
         normalised_later = {
             parent
             for value in graph
@@ -71,54 +71,64 @@ def scored(passes: list[Examined], scores: dict[Value, Actions]) -> list[Term]:
             for parent in [_reshaped(value.parents[0])]
         }
         for value in sorted(filter(scores.__contains__, graph), key=lambda value: value.serial):
-            score, gradient = scores[value], during.gradients.get(value)
+            score, gradient = scores[value], captured.gradients.get(value)
             if gradient is None or not (score.is_normalised or value in normalised_later):
                 continue
             each = gradient.reshape(len(score.actions), -1)
             if score.choices and each.shape[1] > 1:  # a product with a one-hot row
                 each = np.take_along_axis(each, score.actions.astype(int), 1)
-            push = -each.mean(1) * score.slope
-            push *= (score.actions[:, 0] >= 0) | (not score.choices)  # a label that is ignored
-            indices = np.zeros(len(push), int) if score.rows is None else score.rows
-            terms[score.site, during.backward.site] += [
-                Row(during, value, i, score.look, indices[i], float(push[i]), score.actions[i])
-                for i in np.flatnonzero(push)[:MOST_ROWS_PER_PASS].tolist()
+            log_prob_grad = -each.mean(1) * score.slope
+            log_prob_grad *= (score.actions[:, 0] >= 0) | (
+                not score.choices
+            )  # a label that is ignored
+            indices = np.zeros(len(log_prob_grad), int) if score.rows is None else score.rows
+            terms[score.site, captured.backward.site] += [
+                Row(
+                    captured,
+                    value,
+                    i,
+                    score.batch,
+                    indices[i],
+                    float(log_prob_grad[i]),
+                    score.actions[i],
+                )
+                for i in np.flatnonzero(log_prob_grad)[:MAX_ROWS_PER_PASS].tolist()
             ]
     return [term for term in terms.values() if term]
 
 
-def by_pass(term: Term) -> list[Term]:
-    return grouped(term, [row.during for row in term])
+def by_pass(term: LossRows) -> list[LossRows]:
+    return grouped(term, [row.captured for row in term])
 
 
-def by_rollout(term: Term) -> list[Term]:
-    return grouped(term, [row.during.rollout for row in term])
+def by_rollout(term: LossRows) -> list[LossRows]:
+    return grouped(term, [row.captured.rollout for row in term])
 
 
-def grouped(term: Term, keys: list) -> list[Term]:
+def grouped(term: LossRows, keys: list) -> list[LossRows]:
     groups = defaultdict(list)
     for row, key in zip(term, keys):
         groups[key].append(row)
     return list(groups.values())
 
 
-def numbers_of(term: Term) -> Array:
+def numbers_of(term: LossRows) -> Array:
     return np.array([row.number for row in term])
 
 
-def match(term: Term, matcher: Matcher) -> None:
+def match(term: LossRows, matcher: Matcher) -> None:
     """Give each row its state, and the steps that it may stand for."""
     history = matcher.history
-    acted_in = {look: call for call, looks in matcher.acting.items() for look in looks}
+    acted_in = {batch: call for call, batches in matcher.acting.items() for batch in batches}
     for rows in by_pass(term):
-        serial = rows[0].during.serial
+        serial = rows[0].captured.serial
         for row in rows:
-            row.state = NONE if row.look is None else int(matcher.states(row.look)[row.index])
+            row.state = NONE if row.batch is None else int(matcher.states(row.batch)[row.index])
             row.steps = history.steps_from.get(row.state, ())
             if row.steps and history.visits[row.state] == 1:
                 row.step = row.steps[0]
-            elif row.look in acted_in:
-                step = history.first_of_call[acted_in[row.look]] + row.index
+            elif row.batch in acted_in:
+                step = history.first_of_call[acted_in[row.batch]] + row.index
                 if history.state[step] == row.state and history.serial[step] < serial:
                     row.step = int(step)
         if any(row.step == NONE for row in rows):
@@ -127,10 +137,10 @@ def match(term: Term, matcher: Matcher) -> None:
             row.steps = row.steps if row.step == NONE else (row.step,)
 
 
-def _match_as_the_latest_steps(rows: Term, matcher: Matcher) -> None:
+def _match_as_the_latest_steps(rows: LossRows, matcher: Matcher) -> None:
     """Where states repeat, a whole batch can still spell out the steps that were just taken."""
     history, states = matcher.history, [row.state for row in rows]
-    end = int(np.searchsorted(history.serial, rows[0].during.serial))
+    end = int(np.searchsorted(history.serial, rows[0].captured.serial))
     latest = np.arange(max(0, end - len(rows)), end)
     by_stream = latest[np.argsort(history.stream[latest], kind="stable")]
     for steps in (latest, by_stream):
@@ -162,11 +172,11 @@ def _sides(error: Value) -> tuple[Value, Array] | None:
 
 
 def _predicted(
-    during: Examined, error: Value, prediction: Value, targets: Array, gradient: Array
+    captured: CapturedPass, error: Value, prediction: Value, targets: Array, gradient: Array
 ) -> Iterator[Row]:
     assert prediction.numbers is not None
     numbers, origins = prediction.numbers.ravel().tolist(), _origins(prediction)
-    places = np.flatnonzero(gradient)[:MOST_ROWS_PER_PASS].tolist()
+    places = np.flatnonzero(gradient)[:MAX_ROWS_PER_PASS].tolist()
     uses = Counter(origins[place] and origins[place][:2] for place in places)  # type: ignore[index]
     tables: dict[Value, Value | None] = {}
     for place in places:
@@ -176,19 +186,19 @@ def _predicted(
         if source not in tables:
             tables[source] = _table_behind(source)
         table, action = tables[source], None
-        if table is source and prediction.look and uses[source, index] > 1:
+        if table is source and prediction.batch and uses[source, index] > 1:
             return  # every action has a target, so no row is one step
-        if table is not None and table.look is not None and table.numbers is not None:
-            entries = table.numbers.reshape(len(table.look.rows), -1)[index]
+        if table is not None and table.batch is not None and table.numbers is not None:
+            entries = table.numbers.reshape(len(table.batch.rows), -1)[index]
             columns = [column] if table is source else np.flatnonzero(entries == numbers[place])
             if len(columns) != 1:
                 continue
             action = np.array(columns, np.float32)
         yield Row(
-            during,
+            captured,
             prediction,
             place,
-            source.look,
+            source.batch,
             index,
             float(targets[place]),
             action,
@@ -202,17 +212,17 @@ def _origins(prediction: Value) -> list[tuple[Value, int, int] | None]:
     """For each number, the output that it was taken from, with its row and column there."""
     sources: list[Value] = []
     stack = [prediction]
-    while stack and len(sources) < MOST_ROWS_PER_PASS:
+    while stack and len(sources) < MAX_ROWS_PER_PASS:
         value = stack.pop()
-        if value.look is not None and value.numbers is not None:
+        if value.batch is not None and value.numbers is not None:
             sources.append(value)
         elif value.is_a(*REARRANGING, *SELECTING):
             stack += value.gradient_parents[::-1]
     entries = [
         ((source, index, column), number)
         for source in sources
-        if source.numbers is not None and source.look is not None
-        for index, row in enumerate(source.numbers.reshape(len(source.look.rows), -1).tolist())
+        if source.numbers is not None and source.batch is not None
+        for index, row in enumerate(source.numbers.reshape(len(source.batch.rows), -1).tolist())
         for column, number in enumerate(row)
     ]
     numbers = [] if prediction.numbers is None else prediction.numbers.ravel().tolist()
@@ -227,8 +237,8 @@ def _table_behind(source: Value) -> Value | None:
     """The nearest value that has several numbers for each row, as a Q-network's output has."""
 
     def is_a_table(value: Value) -> bool:
-        has_rows = value.look is not None and value.numbers is not None
-        return has_rows and value.numbers.size > len(value.look.rows)  # type: ignore[union-attr]
+        has_rows = value.batch is not None and value.numbers is not None
+        return has_rows and value.numbers.size > len(value.batch.rows)  # type: ignore[union-attr]
 
     def onward(value: Value) -> list[Value]:
         by_one_hot = value.is_a(Op.MULTIPLY) and len(value.gradient_parents) == 1
@@ -236,6 +246,8 @@ def _table_behind(source: Value) -> Value | None:
         return value.gradient_parents if picks or (by_one_hot and value is not source) else []
 
     tables = [
-        value for value in walk([source], onward) if is_a_table(value) and value.look is source.look
+        value
+        for value in walk([source], onward)
+        if is_a_table(value) and value.batch is source.batch
     ]
     return tables[-1] if tables else None

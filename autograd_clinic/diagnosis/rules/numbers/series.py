@@ -12,9 +12,15 @@ from autograd_clinic.diagnosis.facts.walks import children_within, graph_of, wal
 from autograd_clinic.diagnosis.rules.numbers.fitting import Fit, correlation, exact_fit
 from autograd_clinic.diagnosis.rules.numbers.history import NONE, History
 from autograd_clinic.diagnosis.rules.numbers.matching import Matcher
-from autograd_clinic.diagnosis.rules.numbers.rows import Row, Term, by_pass, by_rollout, numbers_of
+from autograd_clinic.diagnosis.rules.numbers.rows import (
+    LossRows,
+    Row,
+    by_pass,
+    by_rollout,
+    numbers_of,
+)
 
-SMALLEST_CARRY, FEWEST_ROWS, MOST_SERIES = 0.3, 6, 24
+SMALLEST_CARRY, MIN_ROWS, MAX_SERIES = 0.3, 6, 24
 
 
 @dataclass
@@ -41,7 +47,7 @@ class Series:
     """One number for each step of one rollout, in the order of the batch."""
 
     history: History
-    rows: Term
+    rows: LossRows
     numbers: Array
     is_target: bool  # of a critic; otherwise the weights of a policy's loss, with its sign
     critics: list[dict[int, float]]
@@ -76,11 +82,11 @@ class Series:
         return None
 
 
-def series_of(term: Term, matcher: Matcher, is_target: bool) -> list[Series]:
+def series_of(term: LossRows, matcher: Matcher, is_target: bool) -> list[Series]:
     found, since = [], 0
     for rollout in by_rollout(term):
-        looks = matcher.between(since, rollout[0].during.serial)
-        since = rollout[-1].during.serial
+        batches = matcher.between(since, rollout[0].captured.serial)
+        since = rollout[-1].captured.serial
         firsts: dict[int, tuple[Row, float]] = {}
         source = None
         for number, rows in enumerate(by_pass(rollout)):
@@ -93,13 +99,13 @@ def series_of(term: Term, matcher: Matcher, is_target: bool) -> list[Series]:
             for row, each in zip(rows, [] if numbers is None else numbers.tolist()):
                 if row.step != NONE:
                     firsts.setdefault(row.step, (row, each))
-        if len(firsts) < FEWEST_ROWS:
+        if len(firsts) < MIN_ROWS:
             continue
         critics: dict[object, dict[int, float]] = defaultdict(dict)
         orders = []
-        for look in looks:
-            states = matcher.states(look).tolist()
-            for reading in look.readings:
+        for batch in batches:
+            states = matcher.states(batch).tolist()
+            for reading in batch.outputs:
                 if reading.numbers.shape[1] == 1 and reading.op.family in (*LAYERS, Op.SLICE):
                     known = critics[reading.layer.name, reading.op]
                     for state, value in zip(states, reading.numbers[:, 0].tolist()):
@@ -124,7 +130,7 @@ def series_of(term: Term, matcher: Matcher, is_target: bool) -> list[Series]:
                 source,
             )
         )
-        if len(found) >= MOST_SERIES:
+        if len(found) >= MAX_SERIES:
             break
     return found
 
@@ -138,14 +144,14 @@ def products_with(score: Value, loss: Value) -> Iterator[tuple[Value, Value | No
             yield value, next(iter(factors), None)
 
 
-def _weights(rows: Term) -> tuple[Value | None, Array | None]:
+def _weights(rows: LossRows) -> tuple[Value | None, Array | None]:
     """The tensor that weighs a batch's scores, from before it was standardised."""
     score = rows[0].value
     if any(row.value is not score for row in rows) or len(rows) < 2:
         return None, None
-    places, pushes = [row.place for row in rows], numbers_of(rows)
-    count = len(score.look.rows) if score.look else 0
-    for _, factor in products_with(score, rows[0].during.backward.loss):
+    places, log_prob_grads = [row.place for row in rows], numbers_of(rows)
+    count = len(score.batch.rows) if score.batch else 0
+    for _, factor in products_with(score, rows[0].captured.backward.loss):
         if factor is None or factor.numbers is None or factor.numbers.size != count:
             continue
         while not factor.is_a(Op.LAYER) and factor.is_a(
@@ -157,6 +163,6 @@ def _weights(rows: Term) -> tuple[Value | None, Array | None]:
             factor = whole[0]
         assert factor.numbers is not None
         weights = factor.numbers.ravel()[places].astype(float)
-        if abs(likeness := correlation(weights, pushes)) > 0.9:
+        if abs(likeness := correlation(weights, log_prob_grads)) > 0.9:
             return factor, weights * np.sign(likeness)
     return None, None

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from autograd_clinic.diagnosis.facts.graph import Value
-from autograd_clinic.diagnosis.facts.numbers import Examined
+from autograd_clinic.diagnosis.facts.numbers import CapturedPass
 from autograd_clinic.diagnosis.facts.operations import Op
 from autograd_clinic.diagnosis.facts.walks import graph_of, nearest_ancestors
 from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
-from autograd_clinic.diagnosis.rules.numbers.study import Held, Study, written
+from autograd_clinic.diagnosis.rules.numbers.analysis import Analysis, PassedCheck, written
 
 # fmt: off
 ZERO_WEIGHTS = Problem(
@@ -50,25 +50,25 @@ CLIPPED_WHILE_SCALED = Problem(
 
 
 MOVES = "steps move the weights"
-FEWEST_PASSES = 5
+MIN_PASSES = 5
 
 
-def zero_gradients(study: Study) -> Iterator[Detection]:
-    for during in {seen.backward.key: seen for seen in reversed(study.passes)}.values():
-        passes, live = study.numbers.live_passes.get(during.backward.key, (0, 0))
-        if passes >= FEWEST_PASSES and not live and not _excused_as_no_reward_yet(study):
-            problem, value = _where_it_dies(during)
-            yield study.found(problem, value.site, during.backward, op=value.op.name, count=passes)
+def zero_gradients(run: Analysis) -> Iterator[Detection]:
+    for captured in {seen.backward.key: seen for seen in reversed(run.passes)}.values():
+        passes, live = run.numbers.nonzero_passes.get(captured.backward.key, (0, 0))
+        if passes >= MIN_PASSES and not live and not _excused_as_no_reward_yet(run):
+            problem, value = _where_it_dies(captured)
+            yield run.found(problem, value.site, captured.backward, op=value.op.name, count=passes)
 
 
-def _excused_as_no_reward_yet(study: Study) -> bool:
+def _excused_as_no_reward_yet(run: Analysis) -> bool:
     """With a sparse reward, correct code has nothing to learn from until it first succeeds."""
-    return bool(study.numbers.env_steps) and not study.history.reward.any()
+    return bool(run.numbers.env_steps) and not run.history.reward.any()
 
 
-def _where_it_dies(during: Examined) -> tuple[Problem, Value]:
+def _where_it_dies(captured: CapturedPass) -> tuple[Problem, Value]:
     """The first operation that gets a gradient, and passes none on."""
-    gradients, loss = during.gradients, during.backward.loss
+    gradients, loss = captured.gradients, captured.backward.loss
     for value in graph_of(loss):
         reached = [gradients[p] for p in value.gradient_parents if p in gradients]
         is_alive = value in gradients and gradients[value].any()
@@ -85,40 +85,42 @@ def _is_zero(value: Value) -> bool:
     return value.numbers is not None and not value.numbers.any()
 
 
-def autocast_round_the_loop(study: Study) -> Iterator[Detection]:
-    for block, step, backward, weights in study.numbers.stale_casts[:1]:
-        yield study.found(AUTOCAST_ROUND_THE_LOOP, block, backward, None, weights, step=step)
+def autocast_round_the_loop(run: Analysis) -> Iterator[Detection]:
+    for block, step, backward, weights in run.numbers.stale_casts[:1]:
+        yield run.found(AUTOCAST_ROUND_THE_LOOP, block, backward, None, weights, step=step)
 
 
-def rounded_away(study: Study) -> Iterator[Detection | Held]:
-    moves = study.numbers.moves
-    for optimizer in dict.fromkeys(move.optimizer for move in moves):
-        own = [move for move in moves if move.optimizer is optimizer and move.gradient_norm]
-        coarse = [move for move in own if move.coarse and move.rate]
+def rounded_away(run: Analysis) -> Iterator[Detection | PassedCheck]:
+    step_stats = run.numbers.step_stats
+    for optimizer in dict.fromkeys(stats.optimizer for stats in step_stats):
+        own = [
+            stats for stats in step_stats if stats.optimizer is optimizer and stats.gradient_norm
+        ]
+        coarse = [stats for stats in own if stats.coarse and stats.rate]
         is_warming_up = len(coarse) < 3 or coarse[-1].rate > coarse[-2].rate
-        if not is_warming_up and all(move.unmoved > move.coarse / 2 for move in coarse[-3:]):
-            last, cast = coarse[-1], study.numbers.lowered_at
+        if not is_warming_up and all(stats.unmoved > stats.coarse / 2 for stats in coarse[-3:]):
+            last, cast = coarse[-1], run.numbers.lowered_at
             table = {
                 "had a gradient": [m.coarse for m in coarse[-3:]],
                 "moved": [m.coarse - m.unmoved for m in coarse[-3:]],
             }
-            yield study.found(
+            yield run.found(
                 ROUNDED_AWAY,
                 cast or last.site,
                 None,
                 table,
                 frozenset(optimizer.weights),
                 does="keeps" if cast else "steps",
-                dtype=last.coarse_type,
+                dtype=last.low_precision_type,
                 rate=written(last.rate),
                 share=f"{last.unmoved / last.coarse:.0%}",
             )
-        elif any(move.size > 0 for move in own):
-            yield Held(MOVES)
+        elif any(stats.size > 0 for stats in own):
+            yield PassedCheck(MOVES)
 
 
-def clipped_while_scaled(study: Study) -> Iterator[Detection]:
-    clips = study.numbers.early_clips
+def clipped_while_scaled(run: Analysis) -> Iterator[Detection]:
+    clips = run.numbers.early_clips
     # A threshold that was multiplied by the scale cuts no deeper than any other clipping.
     crushed = [
         clip
@@ -131,7 +133,7 @@ def clipped_while_scaled(study: Study) -> Iterator[Detection]:
             "true norm": [clip.norm for clip in crushed],
             "optimizer got": [clip.norm_left for clip in crushed],
         }
-        yield study.found(
+        yield run.found(
             CLIPPED_WHILE_SCALED,
             first.site,
             None,

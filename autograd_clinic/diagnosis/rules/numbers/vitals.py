@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from autograd_clinic.diagnosis.rules.numbers.analysis import Analysis, span, written
 from autograd_clinic.diagnosis.rules.numbers.rows import by_rollout, numbers_of
-from autograd_clinic.diagnosis.rules.numbers.study import Study, span, written
 
 
-def vital_signs(study: Study) -> dict[str, str]:
+def vital_signs(run: Analysis) -> dict[str, str]:
     readers = (_returns, _entropy, _first_ratio, _explained_variance, _moves, _saturation)
-    return {name: text for read in readers for name, text in read(study)}
+    return {name: text for read in readers for name, text in read(run)}
 
 
 def _trend(numbers: list[float]) -> str:
@@ -21,10 +21,10 @@ def _trend(numbers: list[float]) -> str:
     return first if first == last else f"{first} at first, then {last}"
 
 
-def _returns(study: Study) -> Iterator[tuple[str, str]]:
-    if not study.numbers.env_steps:
+def _returns(run: Analysis) -> Iterator[tuple[str, str]]:
+    if not run.numbers.env_steps:
         return
-    history = study.history
+    history = run.history
     ends = history.episode[history.ended & ~history.after_end]
     totals = np.bincount(history.episode, history.reward)[ends]
     if not history.reward.any():
@@ -33,22 +33,22 @@ def _returns(study: Study) -> Iterator[tuple[str, str]]:
         yield "episode reward", f"{_trend(totals.tolist())}, over {len(ends)} episodes"
 
 
-def _entropy(study: Study) -> Iterator[tuple[str, str]]:
-    draws = study.numbers.draws
-    draws = [draw for draw in draws if draw.site is draws[0].site]
-    if entropies := [draw.entropy for draw in draws if draw.entropy is not None]:
-        most = f" (uniform is {math.log(draws[0].choices):.3g})" if draws[0].choices else ""
+def _entropy(run: Analysis) -> Iterator[tuple[str, str]]:
+    samples = run.numbers.samples
+    samples = [sample for sample in samples if sample.site is samples[0].site]
+    if entropies := [sample.entropy for sample in samples if sample.entropy is not None]:
+        most = f" (uniform is {math.log(samples[0].choices):.3g})" if samples[0].choices else ""
         yield "entropy", _trend(entropies) + most
 
 
-def _first_ratio(study: Study) -> Iterator[tuple[str, str]]:
-    for passes in study.pairs[:1]:
+def _first_ratio(run: Analysis) -> Iterator[tuple[str, str]]:
+    for passes in run.pairs[:1]:
         gaps = np.concatenate([pairs.scored - pairs.drawn for pairs in passes])
         yield "first ratio", f"{span(np.exp(gaps.clip(max=80)))} (1 if the same policy played)"
 
 
-def _explained_variance(study: Study) -> Iterator[tuple[str, str]]:
-    for term in study.predictions[:1]:
+def _explained_variance(run: Analysis) -> Iterator[tuple[str, str]]:
+    for term in run.predictions[:1]:
         shares = []
         count = max(32, len(term) // 4)
         for rows in (
@@ -65,15 +65,15 @@ def _explained_variance(study: Study) -> Iterator[tuple[str, str]]:
             )
 
 
-def _moves(study: Study) -> Iterator[tuple[str, str]]:
-    moves = study.numbers.moves
+def _moves(run: Analysis) -> Iterator[tuple[str, str]]:
+    step_stats = run.numbers.step_stats
     by_name = {
-        move.optimizer.name: [m for m in moves if m.optimizer.name == move.optimizer.name]
-        for move in moves
+        stats.optimizer.name: [m for m in step_stats if m.optimizer.name == stats.optimizer.name]
+        for stats in step_stats
     }
     for name, own in list(by_name.items())[:3]:
-        if sizes := [move.size for move in own if math.isfinite(move.size)]:
-            norm = written(np.median([move.gradient_norm for move in own]))
+        if sizes := [stats.size for stats in own if math.isfinite(stats.size)]:
+            norm = written(np.median([stats.gradient_norm for stats in own]))
             size = f"{100 * np.median(sizes):.2g}%"
             yield (
                 f"step of `{name}`",
@@ -81,8 +81,8 @@ def _moves(study: Study) -> Iterator[tuple[str, str]]:
             )
 
 
-def _saturation(study: Study) -> Iterator[tuple[str, str]]:
-    if shares := study.numbers.saturation:
+def _saturation(run: Analysis) -> Iterator[tuple[str, str]]:
+    if shares := run.numbers.saturation:
         site, name = worst = max(shares, key=lambda key: shares[key])
         yield (
             "saturated outputs",

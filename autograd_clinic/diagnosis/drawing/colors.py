@@ -10,8 +10,8 @@ if TYPE_CHECKING:
 RED, PALE_RED, BLUE, PALE_BLUE = "#b3261e", "#fde7e5", "#1f5fa8", "#dcebfb"
 GREEN, PALE_GREEN, YELLOW = "#1a6b35", "#e2f4e6", "#fff3b0"
 INK, GREY, PALE_GREY = "#1f2328", "#6a737d", "#eeeeee"
-_SHADES = {INK: 6, GREY: 1, RED: 4, BLUE: 4, GREEN: 4}
-_PAPERS = ("white", PALE_RED, PALE_BLUE, PALE_GREEN, PALE_GREY, YELLOW)
+_SHADES_OF_TEXT = {INK: 6, GREY: 1, RED: 4, BLUE: 4, GREEN: 4}
+_BACKGROUNDS = ("white", PALE_RED, PALE_BLUE, PALE_GREEN, PALE_GREY, YELLOW)
 
 
 def as_small_png(image: "Image.Image") -> bytes:
@@ -30,10 +30,10 @@ def as_small_png(image: "Image.Image") -> bytes:
 def _palette() -> "Image.Image":
     from PIL import Image, ImageColor
 
-    channels = [channel for paper in _PAPERS for channel in ImageColor.getrgb(paper)]
-    for ink, count in _SHADES.items():
+    channels = [channel for background in _BACKGROUNDS for channel in ImageColor.getrgb(background)]
+    for color, count in _SHADES_OF_TEXT.items():
         for shade in range(count):
-            channels += [c + (255 - c) * shade // count for c in ImageColor.getrgb(ink)]
+            channels += [c + (255 - c) * shade // count for c in ImageColor.getrgb(color)]
     palette = Image.new("P", (1, 1))
     palette.putpalette(channels)
     return palette

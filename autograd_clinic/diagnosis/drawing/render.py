@@ -5,15 +5,16 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from autograd_clinic.diagnosis.drawing import mended, notes
+from autograd_clinic.diagnosis.drawing.annotator import Annotator
 from autograd_clinic.diagnosis.drawing.boxes import Diagram
-from autograd_clinic.diagnosis.drawing.focus import Counterpart
-from autograd_clinic.diagnosis.drawing.inks import GREY, INK, as_small_png
+from autograd_clinic.diagnosis.drawing.colors import GREY, INK, as_small_png
+from autograd_clinic.diagnosis.drawing.dot_graph import Arrow, DotGraph, DotNode
+from autograd_clinic.diagnosis.drawing.fault_marks import FaultAnnotator
+from autograd_clinic.diagnosis.drawing.fixed_marks import FixAnnotator
+from autograd_clinic.diagnosis.drawing.focus import FixedMark
 from autograd_clinic.diagnosis.drawing.labels import MONO, SANS, cell, font, row, table
 from autograd_clinic.diagnosis.drawing.naming import name_of
-from autograd_clinic.diagnosis.drawing.pen import Pen
 from autograd_clinic.diagnosis.drawing.picture import Picture, run_dot
-from autograd_clinic.diagnosis.drawing.sketch import Arrow, Node, Sketch
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 LEGEND = "solid arrow: a gradient flows back along it      dotted or dashed: none does"
 
 
-def alone(diagram: Diagram) -> Picture:
+def single_picture(diagram: Diagram) -> Picture:
     return Picture(as_small_png(render(to_dot(diagram))), describe(diagram))
 
 
@@ -32,42 +33,44 @@ def render(source: str) -> "Image.Image":
 
 
 def to_dot(diagram: Diagram) -> str:
-    sketch = add_marks(Sketch(diagram), {})
-    rows = legend([sketch])
+    dot = add_marks(DotGraph(diagram), {})
+    rows = legend([dot])
     if diagram.other_losses:
         rows.append(row("Other losses that can be drawn:", GREY, size=10))
         rows += [row(other, GREY, size=10) for other in diagram.other_losses[:6]]
-    return write(sketch.nodes, sketch.arrows, label=f"<{table(rows)}>", labelloc="b")
+    return write(dot.nodes, dot.arrows, label=f"<{table(rows)}>", labelloc="b")
 
 
-def add_marks(sketch: Sketch, names: dict[tuple[str, int], str]) -> Sketch:
+def add_marks(dot: DotGraph, names: dict[tuple[str, int], str]) -> DotGraph:
     """The halves of a pair share `names`, so that a note and its counterpart are one node."""
     titles: Counter[str] = Counter()
-    firsts: dict[object, Pen] = {}
-    for site, mark in sketch.diagram.marks:
+    firsts: dict[object, Annotator] = {}
+    for site, mark in dot.diagram.marks:
         titles[mark.title] += 1
         name = names.setdefault((mark.title, titles[mark.title]), f"note{len(names)}")
         first = firsts.get((mark.title, site.place))
-        pen = Pen(sketch, name, site, mark)
-        firsts.setdefault((mark.title, site.place), pen)
-        if first is None or (pen.box is not first.box and mark.style == "cut" and pen.exits()):
-            (mended if isinstance(mark, Counterpart) else notes).STYLES[mark.style](pen)
-        elif first.name in sketch.nodes and pen.box not in (None, first.box):
-            first.point_at(pen.targets())
-    return sketch
+        sort = FixAnnotator if isinstance(mark, FixedMark) else FaultAnnotator
+        note = sort(dot, name, site, mark)
+        firsts.setdefault((mark.title, site.place), note)
+        # A repeat of a mark only points at its box, unless it cuts other arrows.
+        if first is None or (note.box is not first.box and mark.style == "cut" and note.exits()):
+            note.draw()
+        elif first.name in dot.nodes and note.box not in (None, first.box):
+            first.point_at(note.targets())
+    return dot
 
 
-def legend(sketches: Iterable[Sketch]) -> list[str]:
+def legend(dots: Iterable[DotGraph]) -> list[str]:
     lines = {LEGEND: GREY}
-    for sketch in sketches:
-        lines |= dict.fromkeys(sketch.key, GREY)
-        if count := sketch.diagram.left_out:
+    for dot in dots:
+        lines |= dict.fromkeys(dot.key, GREY)
+        if count := dot.diagram.left_out:
             lines[f"Cut short: {count} more boxes are not drawn. Arrows go through them."] = INK
     return [row(line, colour, size=10) for line, colour in lines.items()]
 
 
 def write(
-    nodes: Mapping[str, Node],
+    nodes: Mapping[str, DotNode],
     arrows: Mapping[tuple[str, str], Arrow],
     room: Mapping[tuple[str, str], int] = {},
     **options: str,
@@ -82,14 +85,14 @@ def write(
         _statement("edge", {"fontname": SANS, "arrowsize": "0.7", "penwidth": "1.4"}),
     ]
     for name, node in nodes.items():
-        lines.append(_statement(f'"{name}"', {"label": f"<{table(node.rows)}>", **node.look}))
+        lines.append(_statement(f'"{name}"', {"label": f"<{table(node.rows)}>", **node.attrs}))
     for ends, arrow in arrows.items():
-        look = {"color": INK} if arrow.flows else {"style": "dotted", "color": GREY}
-        look |= arrow.look
+        attrs = {"color": INK} if arrow.flows else {"style": "dotted", "color": GREY}
+        attrs |= arrow.attrs
         if length := room.get(ends, len(arrow.label)):
-            text = font(arrow.label, look["color"], bold=True, face=MONO)
-            look["label"] = f"<{table([cell(text, width=7 * length + 10, height=18)])}>"
-        lines.append(_statement('"{}" -> "{}"'.format(*ends), look))
+            text = font(arrow.label, attrs["color"], bold=True, face=MONO)
+            attrs["label"] = f"<{table([cell(text, width=7 * length + 10, height=18)])}>"
+        lines.append(_statement('"{}" -> "{}"'.format(*ends), attrs))
     return "\n\t".join(["digraph {", *lines]) + "\n}\n"
 
 
@@ -104,15 +107,15 @@ def describe(diagram: Diagram) -> str:
 
 
 def sentences(diagram: Diagram) -> str:
-    faults = [(site, mark) for site, mark in diagram.marks if not isinstance(mark, Counterpart)]
+    faults = [(site, mark) for site, mark in diagram.marks if not isinstance(mark, FixedMark)]
     said = list(dict.fromkeys(f"{mark.title} at {site}." for site, mark in faults))
     said = said or ["Nothing is marked."]
-    fed = {name_of(box) for box in diagram.boxes if box.weights - box.starved}
-    starved = {name_of(box) for box in diagram.boxes if box.starved} - fed
+    fed = {name_of(box) for box in diagram.boxes if box.weights - box.without_gradient}
+    without_gradient = {name_of(box) for box in diagram.boxes if box.without_gradient} - fed
     if fed:
         said.append(f"The graph reaches {', '.join(sorted(fed))}.")
-    if starved:
-        said.append(f"No gradient for {', '.join(sorted(starved))}.")
+    if without_gradient:
+        said.append(f"No gradient for {', '.join(sorted(without_gradient))}.")
     if diagram.left_out:
         said.append("The graph is cut short.")
     return " ".join(said)

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 
 from autograd_clinic.diagnosis.drawing import labels
 from autograd_clinic.diagnosis.drawing.boxes import Box, Diagram
-from autograd_clinic.diagnosis.drawing.focus import Counterpart
-from autograd_clinic.diagnosis.drawing.inks import (
+from autograd_clinic.diagnosis.drawing.colors import (
     BLUE,
     GREY,
     INK,
@@ -16,6 +15,7 @@ from autograd_clinic.diagnosis.drawing.inks import (
     RED,
     YELLOW,
 )
+from autograd_clinic.diagnosis.drawing.focus import FixedMark
 from autograd_clinic.diagnosis.drawing.labels import MONO, cell, font, row
 from autograd_clinic.diagnosis.drawing.naming import ending, name_of, was_seen_made
 from autograd_clinic.diagnosis.facts.graph import Backward, Value
@@ -24,24 +24,24 @@ from autograd_clinic.diagnosis.facts.text import listing
 
 CHARACTERS_PER_LINE = 36
 END, EARLIER_END = "backward", "earlier_backward"
-Look = dict[str, str]
+Attributes = dict[str, str]
 
 
 @dataclass
-class Node:
+class DotNode:
     rows: list[str]
-    look: Look
+    attrs: Attributes
 
 
 @dataclass
 class Arrow:
     flows: bool  # a gradient flows back along it
-    look: Look = field(default_factory=dict)
+    attrs: Attributes = field(default_factory=dict)
     label: str = ""
 
 
 @dataclass
-class Half:
+class PairLayout:
     """What one half of a pair knows of the other."""
 
     width: int  # in characters
@@ -60,8 +60,8 @@ def ends_of(diagram: Diagram) -> dict[Box, str]:
     return ends
 
 
-class Sketch:
-    def __init__(self, diagram: Diagram, half: Half | None = None) -> None:
+class DotGraph:
+    def __init__(self, diagram: Diagram, half: PairLayout | None = None) -> None:
         self.diagram, self.half = diagram, half
         self.width = half.width if half else CHARACTERS_PER_LINE
         self.ids = dict(half.ids) if half else {b: f"box{n}" for n, b in enumerate(diagram.boxes)}
@@ -69,8 +69,8 @@ class Sketch:
         self.key: dict[str, None] = {}  # further lines for the legend
         self._marks = {diagram.box_of.get(m.value): m for _, m in diagram.marks if m.value}
         self._quoted = Counter(box.site.place for box in diagram.boxes if _is_a_line(box))
-        self._fed = {w for box in diagram.boxes for w in box.weights - box.starved}
-        self.nodes = {self.ids[box]: Node(self._rows(box), _look(box)) for box in diagram.boxes}
+        self._fed = {w for box in diagram.boxes for w in box.weights - box.without_gradient}
+        self.nodes = {self.ids[box]: DotNode(self._rows(box), _look(box)) for box in diagram.boxes}
         self.arrows = {
             (self.ids[start], self.ids[end]): Arrow(flows)
             for (start, end), flows in diagram.edges.items()
@@ -79,7 +79,7 @@ class Sketch:
             if backward is not None:
                 self._add_ending(name, backward)
 
-    def node(self, box: Box) -> Node:
+    def node(self, box: Box) -> DotNode:
         return self.nodes[self.ids[box]]
 
     def quotes_its_line(self, box: Box) -> bool:
@@ -105,9 +105,9 @@ class Sketch:
     def title(self, text: str, colour: str = INK) -> list[str]:
         return [row(line, colour, True, size=12) for line in labels.wrapped(text, self.width)]
 
-    def code(self, site: Site, colour: str = INK, most: int = 4, **look: str) -> list[str]:
+    def code(self, site: Site, colour: str = INK, most: int = 4, **attrs: str) -> list[str]:
         lines = labels.code_lines(site, self.width, most)
-        return [cell(font(line, colour, face=MONO, size=10), **look) for line in lines]
+        return [cell(font(line, colour, face=MONO, size=10), **attrs) for line in lines]
 
     def quote(self, site: Site, colour: str = INK) -> list[str]:
         return [*self.code(site, colour), row(labels.place(site), GREY, size=9)]
@@ -119,8 +119,8 @@ class Sketch:
         )
         if backward.error:
             rows.append(row("raises an error", RED, bold=True))
-        look = {"style": "rounded", "penwidth": "2", "color": RED if backward.error else INK}
-        self.nodes[name] = Node(rows, look)
+        attrs = {"style": "rounded", "penwidth": "2", "color": RED if backward.error else INK}
+        self.nodes[name] = DotNode(rows, attrs)
         for loss in backward.losses:
             box = self.diagram.box_of.get(loss)
             if box is not None and self.ids[box] != name:
@@ -156,7 +156,7 @@ class Sketch:
             rows = self.code(site, bgcolor=YELLOW)
         else:
             rows = self.code(site, most=3 if self.half and mark is None else 4)
-        is_at_fault = mark is not None and not isinstance(mark, Counterpart)
+        is_at_fault = mark is not None and not isinstance(mark, FixedMark)
         small = [labels.place(site)] if is_at_fault or not self.half else []
         if site.function and site.source.startswith("return "):
             small.append(f"in {ending(site.function)}()")
@@ -188,12 +188,12 @@ class Sketch:
 
     def _state(self, box: Box) -> list[str]:
         rows = []
-        if box.weights and box.starved == box.weights:
+        if box.weights and box.without_gradient == box.weights:
             elsewhere = "" if self._fed.isdisjoint(box.weights) else " this way"
             rows += self.prose(f"gets no gradient{elsewhere}", INK)
-        elif box.starved:
+        elif box.without_gradient:
             rows += self.prose(
-                f"{len(box.starved)} of {len(box.weights)} weights get no gradient", INK
+                f"{len(box.without_gradient)} of {len(box.weights)} weights get no gradient", INK
             )
         if _is_a_line(box) and box.in_graph and any(map(_is_a_new_leaf, box.values)):
             colour = RED if any(mark.style == "cut" for mark in self._marks.values()) else INK
@@ -213,12 +213,12 @@ def _is_a_new_leaf(value: Value) -> bool:
     return value.attached and value.weight is not None
 
 
-def _look(box: Box) -> Look:
+def _look(box: Box) -> Attributes:
     if box.is_data:
         return {"style": "dashed", "color": GREY}
     if not box.weights:
         style, colour = ("rounded", INK) if box.in_graph else ("rounded,dashed", GREY)
         return {"style": style, "color": colour}
-    if box.starved == box.weights:
+    if box.without_gradient == box.weights:
         return {"style": "filled,dashed", "color": GREY, "fillcolor": PALE_GREY}
     return {"style": "filled", "color": BLUE, "fillcolor": PALE_BLUE, "penwidth": "1.5"}

@@ -10,17 +10,17 @@ from torch.autograd.graph import Node
 
 from autograd_clinic.diagnosis.facts import torch_internals
 from autograd_clinic.diagnosis.facts.graph import Backward, Optimizer
-from autograd_clinic.diagnosis.facts.numbers import EarlyClip, Move
+from autograd_clinic.diagnosis.facts.numbers import ClipBeforeUnscale, StepStats
 from autograd_clinic.diagnosis.facts.sites import Site
 from autograd_clinic.diagnosis.recorder.arrays import is_readable
 from autograd_clinic.diagnosis.recorder.tracker import Tracker, parameters_of
 
-MOST_TENSORS, NUMBERS_PER_TENSOR, MOST_MOVES, MOST_EVENTS = 32, 4096, 256, 8
-COARSE = (torch.float16, torch.bfloat16)
+MAX_TENSORS, NUMBERS_PER_TENSOR, MAX_STEP_STATS, MAX_EVENTS = 32, 4096, 256, 8
+LOW_PRECISION = (torch.float16, torch.bfloat16)
 AUTOCAST_DEVICES = list(filter(torch.amp.is_autocast_available, ("cpu", "cuda", "mps", "xpu")))
 
 
-class MoveLog:
+class StepStatsLog:
     def __init__(self, tracker: Tracker) -> None:
         self.tracker, self.numbers = tracker, tracker.recording.numbers
         self._before: list[tuple[Tensor, Tensor]] = []
@@ -33,11 +33,11 @@ class MoveLog:
 
     def before_step(self, optimizer: torch.optim.Optimizer) -> None:
         self._before = []
-        has_room = len(self.numbers.moves) < MOST_MOVES
+        has_room = len(self.numbers.step_stats) < MAX_STEP_STATS
         if has_room and self.tracker.recording.should_keep(("move", id(optimizer))):
             tensors = _with_gradients(optimizer)
             self._gradient_norm = _norm(t.grad for t in tensors)
-            some = tensors[:: 1 + len(tensors) // MOST_TENSORS]
+            some = tensors[:: 1 + len(tensors) // MAX_TENSORS]
             self._before = [(tensor, _sample(tensor).clone()) for tensor in some]
 
     def stepped(self, optimizer: torch.optim.Optimizer, facts: Optimizer, site: Site) -> None:
@@ -49,16 +49,16 @@ class MoveLog:
         changes = [_sample(tensor).float() - old.float() for tensor, old in pairs]
         size = _norm(changes) / (_norm(old for _, old in pairs) or math.nan)
         rate = max(float(group.get("lr") or 0) for group in optimizer.param_groups)
-        move = Move(facts, site, size, rate, self._gradient_norm)
+        stats = StepStats(facts, site, size, rate, self._gradient_norm)
         # Another optimizer may carry what rounding loses over to the next step.
         if type(optimizer).__module__.startswith("torch.optim"):
             for (tensor, _), change in zip(pairs, changes):
-                if tensor.dtype in COARSE and tensor.grad is not None:
+                if tensor.dtype in LOW_PRECISION and tensor.grad is not None:
                     is_pushed = _sample(tensor.grad) != 0
-                    move.coarse_type = str(tensor.dtype).removeprefix("torch.")
-                    move.coarse += int(is_pushed.sum())
-                    move.unmoved += int((is_pushed & (change == 0)).sum())
-        self.numbers.moves.append(move)
+                    stats.low_precision_type = str(tensor.dtype).removeprefix("torch.")
+                    stats.coarse += int(is_pushed.sum())
+                    stats.unmoved += int((is_pushed & (change == 0)).sum())
+        self.numbers.step_stats.append(stats)
 
     def enter_autocast(self) -> None:
         self._autocasts.append(self.tracker.locator.locate_switch())
@@ -70,7 +70,7 @@ class MoveLog:
 
     def find_stale_casts(self, backward: Backward, nodes: list[Node]) -> None:
         """Autocast casts out of our sight, but its node is older than the weight's last step."""
-        if self._step_in_autocast is None or len(self.numbers.stale_casts) >= MOST_EVENTS:
+        if self._step_in_autocast is None or len(self.numbers.stale_casts) >= MAX_EVENTS:
             return
         stale = set()
         for node in nodes:
@@ -87,8 +87,8 @@ class MoveLog:
     def after_pass(self, backward: Backward) -> None:
         self._norm_after_pass, self._written_at = backward.gradient_norm, None
         if backward.gradient_norm is not None:
-            passes, live = self.numbers.live_passes.get(backward.key, (0, 0))
-            self.numbers.live_passes[backward.key] = (
+            passes, live = self.numbers.nonzero_passes.get(backward.key, (0, 0))
+            self.numbers.nonzero_passes[backward.key] = (
                 passes + 1,
                 live + (backward.gradient_norm != 0),
             )
@@ -101,10 +101,12 @@ class MoveLog:
 
     def unscaled(self, scaler: Any, optimizer: torch.optim.Optimizer) -> None:
         site, scaled, self._norm_after_pass = self._clipped_at, self._norm_after_pass, None
-        if site and scaled and scaler.is_enabled() and len(self.numbers.early_clips) < MOST_EVENTS:
+        if site and scaled and scaler.is_enabled() and len(self.numbers.early_clips) < MAX_EVENTS:
             scale, left = scaler.get_scale(), _norm(t.grad for t in _with_gradients(optimizer))
             if math.isfinite(scaled) and math.isfinite(left):
-                self.numbers.early_clips.append(EarlyClip(site, scale, scaled / scale, left))
+                self.numbers.early_clips.append(
+                    ClipBeforeUnscale(site, scale, scaled / scale, left)
+                )
 
 
 def _with_gradients(optimizer: torch.optim.Optimizer) -> list[Tensor]:

@@ -31,28 +31,28 @@ def draw_task(canvas: Canvas) -> None:
 def frames(models: Mapping[str, Model], device: Device) -> Iterator[Image.Image]:
     """Held-out prompts, answered greedily. The first frame is the finished one."""
     prompts, numbers = ReverseDigits(device).held_out[:SHOWN], style_numbers(models)
-    answers = {name: _answers(model, prompts) for name, model in models.items()}
+    completions = {name: _complete(model, prompts) for name, model in models.items()}
     for written in [SHOWN * DIGITS, *range(SHOWN * DIGITS)]:
         frame = Canvas(PANEL_WIDTH * len(models), HEIGHT + 30).image
-        for column, (name, (texts, chances)) in enumerate(answers.items()):
+        for column, (name, (texts, probabilities)) in enumerate(completions.items()):
             canvas = Canvas(PANEL_WIDTH, HEIGHT + 30)
             canvas.text((PANEL_WIDTH / 2, 14), name, COLOURS[numbers[name]], 14, bold=True)
             for row, text in enumerate(texts):
                 count, y = min(DIGITS, max(0, written - DIGITS * row)), 48 + 38 * row
-                _draw_text(canvas, text[: DIGITS + 1 + count], 45, y, chances[row])
+                _draw_text(canvas, text[: DIGITS + 1 + count], 45, y, probabilities[row])
             canvas.text((PANEL_WIDTH / 2, HEIGHT + 18), "bars: how sure it was", GREY, 12)
             frame.paste(canvas.image, (column * canvas.image.width, 0))
         yield frame
 
 
-def _answers(model: Model, prompts: Tensor) -> tuple[list[str], list[list[float]]]:
+def _complete(model: Model, prompts: Tensor) -> tuple[list[str], list[list[float]]]:
     tokens = generate(model, prompts, greedy=True)
-    chances = model(tokens)[:, DIGITS:-1].softmax(dim=-1).amax(dim=-1)
-    return list(map(ReverseDigits.text, tokens)), chances.tolist()
+    probabilities = model(tokens)[:, DIGITS:-1].softmax(dim=-1).amax(dim=-1)
+    return list(map(ReverseDigits.text, tokens)), probabilities.tolist()
 
 
 def _draw_text(
-    canvas: Canvas, text: str, x: float, y: float, chances: list[float] | None = None
+    canvas: Canvas, text: str, x: float, y: float, probabilities: list[float] | None = None
 ) -> None:
     for place, token in enumerate(text):
         centre, turn = x + 25 * place, place - DIGITS - 1
@@ -62,5 +62,7 @@ def _draw_text(
         canvas.text((centre, y), token, RED if is_wrong else INK, 15, bold=turn >= 0)
         if is_wrong:  # not by colour alone
             canvas.line([(centre - 9, y + 9), (centre + 9, y - 9)], RED)
-        if turn >= 0 and chances:
-            canvas.line([(centre - 11, y + 15), (centre - 11 + 22 * chances[turn], y + 15)], INK, 3)
+        if turn >= 0 and probabilities:
+            canvas.line(
+                [(centre - 11, y + 15), (centre - 11 + 22 * probabilities[turn], y + 15)], INK, 3
+            )

@@ -1,14 +1,20 @@
 """The strokes that marks are made of: a note, its place on the arrows, and coloured paths."""
 
 from collections.abc import Iterable
+from itertools import zip_longest
 
 from autograd_clinic.diagnosis.drawing import labels
 from autograd_clinic.diagnosis.drawing.boxes import Box
-from autograd_clinic.diagnosis.drawing.focus import Counterpart
-from autograd_clinic.diagnosis.drawing.inks import BLUE, GREEN, INK, PALE_GREEN, PALE_RED, RED
+from autograd_clinic.diagnosis.drawing.colors import BLUE, INK, RED
+from autograd_clinic.diagnosis.drawing.dot_graph import (
+    CHARACTERS_PER_LINE,
+    Arrow,
+    DotGraph,
+    DotNode,
+)
+from autograd_clinic.diagnosis.drawing.focus import line_and_operands
 from autograd_clinic.diagnosis.drawing.labels import cell, font, row
 from autograd_clinic.diagnosis.drawing.naming import shape_of
-from autograd_clinic.diagnosis.drawing.sketch import CHARACTERS_PER_LINE, Arrow, Node, Sketch
 from autograd_clinic.diagnosis.facts.graph import Value
 from autograd_clinic.diagnosis.facts.marks import Mark
 from autograd_clinic.diagnosis.facts.operations import Op
@@ -16,37 +22,42 @@ from autograd_clinic.diagnosis.facts.sites import Site
 from autograd_clinic.diagnosis.facts.text import counted
 from autograd_clinic.diagnosis.facts.walks import graph_of, walk
 
-MOST_TARGETS = 4
+MAX_TARGETS = 4
 NUMBERS = ("(1)", "(2)", "(3)", "(4)")
 
 
-class Pen:
+class Annotator:
     """Draws one mark: a fault in red, or its counterpart in green."""
 
-    def __init__(self, sketch: Sketch, name: str, site: Site, mark: Mark) -> None:
-        self.sketch, self.name, self.site, self.mark = sketch, name, site, mark
-        self.diagram = sketch.diagram
+    colour: str
+    background: str
+
+    def __init__(self, dot: DotGraph, name: str, site: Site, mark: Mark) -> None:
+        self.dot, self.name, self.site, self.mark = dot, name, site, mark
+        self.diagram = dot.diagram
         self.box = self.diagram.box_of.get(mark.value) if mark.value else None
-        self.colour = GREEN if isinstance(mark, Counterpart) else RED
         self.stroke = {"color": self.colour, "penwidth": "2.2"}
 
+    def draw(self) -> None:
+        """Call the subclass's method that is named after the mark's style."""
+        getattr(self, self.mark.style.replace("-", "_"))()
+
     def note(self, title: str, *words: str, more: Iterable[str] = (), quote: bool = True) -> None:
-        sketch, box, colour = self.sketch, self.box, self.colour
-        rows = sketch.prose(title, colour, bold=True)
-        is_quoted = box and sketch.quotes_its_line(box) and box.site.place == self.site.place
+        dot, box, colour = self.dot, self.box, self.colour
+        rows = dot.prose(title, colour, bold=True)
+        is_quoted = box and dot.quotes_its_line(box) and box.site.place == self.site.place
         if colour == RED and quote and not is_quoted:
-            rows += sketch.quote(self.site, RED)
-        rows += [line for text in words for line in sketch.prose(text, colour)]
-        pale = PALE_RED if colour == RED else PALE_GREEN
-        look = {"shape": "note", "style": "filled", "fillcolor": pale, **self.stroke}
-        sketch.nodes[self.name] = Node([*rows, *more], look)
+            rows += dot.quote(self.site, RED)
+        rows += [line for text in words for line in dot.prose(text, colour)]
+        attrs = {"shape": "note", "style": "filled", "fillcolor": self.background, **self.stroke}
+        dot.nodes[self.name] = DotNode([*rows, *more], attrs)
 
     def point_at(self, boxes: Iterable[Box] | None = None) -> None:
         """By default at the value's box, or else at those of the mark's weights."""
-        for box in (self.targets() if boxes is None else list(boxes))[:MOST_TARGETS]:
-            self.sketch.node(box).look |= self.stroke
+        for box in (self.targets() if boxes is None else list(boxes))[:MAX_TARGETS]:
+            self.dot.node(box).attrs |= self.stroke
             pointer = Arrow(True, self.stroke | {"arrowhead": "none", "penwidth": "1"})
-            self.sketch.arrows[self.name, self.sketch.ids[box]] = pointer
+            self.dot.arrows[self.name, self.dot.ids[box]] = pointer
 
     def targets(self) -> list[Box]:
         if self.box is not None:
@@ -55,7 +66,7 @@ class Pen:
 
     def exits(self) -> dict[str, Arrow]:
         """The arrows that carry the marked value, or something made from it, by where they end."""
-        box, value, sketch = self.box, self.mark.value, self.sketch
+        box, value, dot = self.box, self.mark.value, self.dot
         if box is None or value is None:
             return {}
         inputs, carried = self.diagram.inputs, {value}
@@ -70,22 +81,22 @@ class Pen:
             # Where the value would be detached anyway, a cut takes nothing away.
             if self.mark.style == "cut" and all(v.is_a(Op.DETACH) for v in readers):
                 continue
-            if readers and (arrow := sketch.arrows.get((sketch.ids[box], sketch.ids[end]))):
-                exits[sketch.ids[end]] = arrow
+            if readers and (arrow := dot.arrows.get((dot.ids[box], dot.ids[end]))):
+                exits[dot.ids[end]] = arrow
         return exits
 
-    def interpose(self, **look: str) -> list[Arrow]:
+    def insert_on_arrows(self, **attrs: str) -> list[Arrow]:
         """Lead the value's arrows through the note, and return those that come out of it."""
-        exits, arrows = self.exits(), self.sketch.arrows
+        exits, arrows = self.exits(), self.dot.arrows
         if self.box is None or not exits:
             self.point_at()
             return []
-        start, flows = self.sketch.ids[self.box], any(arrow.flows for arrow in exits.values())
-        head = {} if "dir" in look else {"arrowhead": "none"}
-        arrows[start, self.name] = Arrow(flows, self.stroke | look | head)
+        start, flows = self.dot.ids[self.box], any(arrow.flows for arrow in exits.values())
+        head = {} if "dir" in attrs else {"arrowhead": "none"}
+        arrows[start, self.name] = Arrow(flows, self.stroke | attrs | head)
         for end, arrow in exits.items():
             arrows[self.name, end] = arrows.pop((start, end))
-            arrow.look |= self.stroke | (look if arrow.flows == flows else {})
+            arrow.attrs |= self.stroke | (attrs if arrow.flows == flows else {})
         return list(exits.values())
 
     def behind(self, *values: Value) -> list[Box]:
@@ -94,10 +105,10 @@ class Pen:
         return list(dict.fromkeys(box_of[v] for v in graph_of(*values) if v in box_of))
 
     def arrows_among(self, starts: Iterable[Box], ends: Iterable[Box]) -> list[Arrow]:
-        ids = self.sketch.ids
+        ids = self.dot.ids
         first, second = {ids[box] for box in starts}, {ids[box] for box in ends}
         return [
-            a for (start, end), a in self.sketch.arrows.items() if start in first and end in second
+            a for (start, end), a in self.dot.arrows.items() if start in first and end in second
         ]
 
     def label_shapes(self, line: list[Value]) -> None:
@@ -109,7 +120,7 @@ class Pen:
                 hidden = walk([parent], lambda v: () if v in box_of else v.parents[:1])
                 for arrow in self.arrows_among([box_of[v] for v in hidden if v in box_of], [box]):
                     arrow.label = shape_of(parent)
-                    arrow.look |= self.stroke
+                    arrow.attrs |= self.stroke
 
     def events(self, *events: tuple[Site | str, str, str]) -> list[str]:
         """A numbered list of what ran, what it did, and in which colour to say that."""
@@ -129,15 +140,36 @@ class Pen:
 
     def show_optimizers(self, box: Box) -> None:
         """The optimizers that hold a weight, and the number that they have brought it to."""
-        sketch = self.sketch
+        dot = self.dot
         holders = dict.fromkeys(
             o for value in box.values if value.weight for o in value.weight.optimizers
         )
         for index, optimizer in enumerate([o for o in holders if o.steps][:2]):
-            rows = [*sketch.title(optimizer.name), row("the optimizer", INK)]
-            sketch.nodes[f"optimizer{index}"] = Node(rows, {"color": INK, "peripheries": "2"})
-            look = {"color": INK, "arrowhead": "empty", "penwidth": "1"}
-            sketch.arrows[f"optimizer{index}", sketch.ids[box]] = Arrow(True, look, "moves")
+            rows = [*dot.title(optimizer.name), row("the optimizer", INK)]
+            dot.nodes[f"optimizer{index}"] = DotNode(rows, {"color": INK, "peripheries": "2"})
+            attrs = {"color": INK, "arrowhead": "empty", "penwidth": "1"}
+            dot.arrows[f"optimizer{index}", dot.ids[box]] = Arrow(True, attrs, "moves")
             if len(box.weights) == 1 and box.weight and box.weight.number is not None:
                 steps = counted(optimizer.steps, "step")
-                sketch.say(box, f"is {box.weight.number:.3g} after {steps}", BLUE, True)
+                dot.say(box, f"is {box.weight.number:.3g} after {steps}", BLUE, True)
+
+    def draw_shapes(self, title: str, value: Value) -> None:
+        operands = [*value.parents[:2], *filter(None, [value.broadcast_with])]
+        # A loss such as `mse_loss` broadcasts and reduces in one operation.
+        sizes = zip_longest(*(reversed(operand.shape) for operand in operands), fillvalue=1)
+        shape = tuple(map(max, sizes))[::-1]
+        words = f"{' with '.join(map(shape_of, operands))} gives {list(shape)}"
+        self.note(title, more=[row(words, self.colour), *labels.grid(shape, self.colour)])
+        self.label_shapes(line_and_operands(value)[0])
+        assert self.box is not None
+        result = max(self.box.values, key=lambda other: other.serial)
+        for arrow in self.insert_on_arrows():
+            arrow.label = shape_of(result) if result.shape else ""
+
+    def describe_data(self) -> None:
+        for box in self.diagram.boxes:
+            if box.is_data:
+                value = box.values[0]
+                is_alone = value.is_float and value.shape[:1] == (1,)
+                shape = f"shape {shape_of(value)}"
+                self.dot.say(box, f"1 sample: {shape}" if is_alone else shape)

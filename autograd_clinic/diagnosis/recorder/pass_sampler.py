@@ -5,7 +5,7 @@ from collections import defaultdict
 from autograd_clinic.diagnosis.facts.graph import Backward, Value
 from autograd_clinic.diagnosis.facts.walks import walk
 
-MOST_PASSES = 1000
+MAX_PASSES = 1000
 # Some faults show only between one pass and the next.
 PASSES_AFTER_A_NEW_SHAPE = 2
 

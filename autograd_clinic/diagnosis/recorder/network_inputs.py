@@ -12,16 +12,22 @@ from torch.autograd.graph import Node
 from torch.utils.hooks import RemovableHandle
 
 from autograd_clinic.diagnosis.facts import torch_internals
-from autograd_clinic.diagnosis.facts.graph import Backward, Look, Reading, Value, Weight
-from autograd_clinic.diagnosis.facts.numbers import Examined
+from autograd_clinic.diagnosis.facts.graph import (
+    Backward,
+    NetworkInput,
+    NetworkOutput,
+    Value,
+    Weight,
+)
+from autograd_clinic.diagnosis.facts.numbers import CapturedPass
 from autograd_clinic.diagnosis.facts.operations import LAYERS, Op, named
 from autograd_clinic.diagnosis.facts.sites import Site
 from autograd_clinic.diagnosis.facts.walks import nearest_ancestors
 from autograd_clinic.diagnosis.recorder.arrays import as_rows, copy_of, is_readable
+from autograd_clinic.diagnosis.recorder.copy_window import CopyWindow
 from autograd_clinic.diagnosis.recorder.tracker import Tracker
-from autograd_clinic.diagnosis.recorder.window import Window
 
-MOST_NUMBERS, MOST_COLUMNS, MOST_ROWS, MOST_READINGS = 2**16, 32, 2**14, 64
+MAX_NUMBERS, MAX_COLUMNS, MAX_ROWS, MAX_OUTPUTS = 2**16, 32, 2**14, 64
 _EMBEDDING, _GETITEM = named("embedding"), named("getitem")
 _IMAGE_DIMENSIONS = {named("conv1d"): 2, named("conv2d"): 3, named("conv3d"): 4}
 _OTHER_LAYERS = {*_IMAGE_DIMENSIONS, *map(named, ("attention", "layer_norm", "batch_norm"))}
@@ -31,8 +37,8 @@ CHOOSING = (named("argmax"), named("argmin"))
 _LIMITS = {named("tanh"): (0.0, 0.99), named("sigmoid"): (0.5, 0.495)}  # the middle, and how far
 
 
-class LookLog:
-    def __init__(self, tracker: Tracker, window: Window) -> None:
+class NetworkInputLog:
+    def __init__(self, tracker: Tracker, window: CopyWindow) -> None:
         self.tracker, self.window, self.numbers = tracker, window, tracker.recording.numbers
         self.env_returned_at: Callable[[], int] = lambda: 0
 
@@ -40,66 +46,66 @@ class LookLog:
         """Follow the rows through one operation."""
         op = value.op
         if not value.is_float:
-            look = value.parents[0].look if op in CHOOSING else None
-            if look and _keeps_rows(value, look, args):
-                self._read(value, tensor, look, value.parents[0].layer)
+            batch = value.parents[0].batch if op in CHOOSING else None
+            if batch and _keeps_rows(value, batch, args):
+                self._read(value, tensor, batch, value.parents[0].layer)
             return
         is_a_layer = op.family in (*LAYERS, Op.RECURRENT) or op in _OTHER_LAYERS or op is _EMBEDDING
         if not (is_a_layer and self._through_a_layer(value, inputs)):
             self._inherit(value)
-        if value.look is not None and not _keeps_rows(value, value.look, args):
-            value.look = _some_rows(value, args) if op is _GETITEM and value.attached else None
+        if value.batch is not None and not _keeps_rows(value, value.batch, args):
+            value.batch = _some_rows(value, args) if op is _GETITEM and value.attached else None
         if not _is_small(value):
             return
-        if value.look is not None:
-            self._read(value, tensor, value.look, value.layer)
+        if value.batch is not None:
+            self._read(value, tensor, value.batch, value.layer)
         elif value.attached or (tensor.numel() >= 8 and op is not named("setitem")):
             self._copy(value, tensor)
-        if (value.look or value.attached) and not is_a_layer and len(inputs) <= 3:
+        if (value.batch or value.attached) and not is_a_layer and len(inputs) <= 3:
             for operand in inputs:
                 parent = self.tracker.known(operand)
                 if parent and parent.weight is None and parent.is_float and _is_small(parent):
                     self._copy(parent, operand)
 
-    def examine(
+    def capture(
         self, backward: Backward, values: list[Value], nodes: list[Node]
     ) -> list[RemovableHandle]:
         """Keep a pass that is about to run, and ask its nodes for their gradients."""
         writes = [w.last_write.serial for w in backward.reached if w.last_write and w.gradients]
-        examined = Examined(
+        captured = CapturedPass(
             backward, self.tracker.serial, self.window.rollout, max(writes, default=-1)
         )
-        self.numbers.passes.append(examined)
+        self.numbers.passes.append(captured)
         self.window.spend(0, self.tracker.keep(*backward.losses))
         rows: dict[Weight, int] = {}
-        for look in {value.look for value in values if value.look}:
-            rows[look.weight] = rows.get(look.weight, 0) + len(look.rows)
-        self.window.examined(max(rows.values(), default=1))
+        for batch in {value.batch for value in values if value.batch}:
+            rows[batch.weight] = rows.get(batch.weight, 0) + len(batch.rows)
+        self.window.captured(max(rows.values(), default=1))
         by_number = {torch_internals.sequence_number(node): node for node in nodes}
         return [
-            node.register_prehook(partial(self._note_gradient, examined, value))
+            node.register_prehook(partial(self._note_gradient, captured, value))
             for value in values
             if value.numbers is not None and (node := by_number.get(value.sequence - 1))
         ]
 
-    def _note_gradient(self, examined: Examined, value: Value, gradients: tuple) -> None:
+    def _note_gradient(self, captured: CapturedPass, value: Value, gradients: tuple) -> None:
         gradient = gradients[0]
         with torch_internals.unwatched():
             is_its_own = len(gradients) == 1 and gradient is not None
             if is_its_own and gradient.shape == value.shape and is_readable(gradient):
-                examined.gradients[value] = copy_of(gradient)
+                captured.gradients[value] = copy_of(gradient)
                 self.window.spend(4 * gradient.numel())
 
     def _inherit(self, value: Value) -> None:
         for parent in value.parents:
             if parent.layer is not None:
                 value.layer = value.layer or parent.layer
-                value.look = value.look or parent.look
+                value.batch = value.batch or parent.batch
         if value.layer is not None and value.op.family is Op.JOIN:
             if any(parent.layer is None and parent.weight is None for parent in value.parents):
                 value.layer = None  # data has joined, so the next layer takes a new look
-            if any(parent.look is not value.look for parent in value.parents):
-                value.look = None
+            if any(parent.batch is not value.batch for parent in value.parents):
+                value.batch = None
 
     def _through_a_layer(self, value: Value, inputs: list[Tensor]) -> bool:
         weights = [_weight_behind(parent) for parent in value.parents]
@@ -107,19 +113,21 @@ class LookLog:
             return False
         weight = next(filter(None, weights))
         given, source = inputs[weights.index(None)], value.parents[weights.index(None)]
-        value.layer, value.look = weight, source.look or _joined_rows(source)
+        value.layer, value.batch = weight, source.batch or _joined_rows(source)
         if source.layer is None and is_readable(given):
-            value.look = self._look(value, given, source, inputs[weights.index(weight)])
+            value.batch = self._new_input(value, given, source, inputs[weights.index(weight)])
         return True
 
-    def _look(self, value: Value, given: Tensor, source: Value, weights: Tensor) -> Look | None:
+    def _new_input(
+        self, value: Value, given: Tensor, source: Value, weights: Tensor
+    ) -> NetworkInput | None:
         dimensions = 0 if value.op is _EMBEDDING else _IMAGE_DIMENSIONS.get(value.op, 1)
         item = given.shape[given.dim() - dimensions :]
-        if given.numel() > MOST_ROWS * math.prod(item) or not is_readable(weights):
+        if given.numel() > MAX_ROWS * math.prod(item) or not is_readable(weights):
             return None
         assert value.layer is not None
-        joined = [parent.look for parent in source.parents if parent.look]
-        look = Look(
+        joined = [parent.batch for parent in source.parents if parent.batch]
+        batch = NetworkInput(
             rows=as_rows(copy_of(given).reshape(-1, *item)),
             site=value.call.outermost.site if value.call else value.site,
             serial=value.serial,
@@ -131,33 +139,35 @@ class LookLog:
             cast_at=_cast_line(source),
             earlier=next((old for old in joined if old.serial > self.env_returned_at()), None),
         )
-        self.numbers.looks.append(look)
-        self.window.spend(look.rows.nbytes)
-        return look
+        self.numbers.batches.append(batch)
+        self.window.spend(batch.rows.nbytes)
+        return batch
 
     def _copy(self, value: Value, tensor: Tensor) -> None:
         if value.numbers is None and is_readable(tensor):
             value.numbers = copy_of(tensor)
             self.window.spend(value.numbers.nbytes)
 
-    def _read(self, value: Value, tensor: Tensor, look: Look, layer: Weight | None) -> None:
+    def _read(
+        self, value: Value, tensor: Tensor, batch: NetworkInput, layer: Weight | None
+    ) -> None:
         self._copy(value, tensor)
-        if value.numbers is None or layer is None or len(look.readings) >= MOST_READINGS:
+        if value.numbers is None or layer is None or len(batch.outputs) >= MAX_OUTPUTS:
             return
-        numbers = value.numbers.reshape(len(look.rows), -1)
-        if numbers.shape[1] <= MOST_COLUMNS:
-            look.readings.append(Reading(numbers, value.op, value.site, value.serial, layer))
+        numbers = value.numbers.reshape(len(batch.rows), -1)
+        if numbers.shape[1] <= MAX_COLUMNS:
+            batch.outputs.append(NetworkOutput(numbers, value.op, value.site, value.serial, layer))
         if value.op in _LIMITS and len(numbers) >= 8:
             middle, reach = _LIMITS[value.op]
             share = float((abs(numbers - middle) > reach).mean())
-            self.numbers.saturation[look.site, value.op.name] = share
+            self.numbers.saturation[batch.site, value.op.name] = share
 
 
 def _is_small(value: Value) -> bool:
     """A hidden layer's output is wide, and says nothing about a row."""
     shape = value.shape
-    is_hidden = value.is_a(*LAYERS, Op.ACTIVATION) and bool(shape) and shape[-1] > MOST_COLUMNS
-    return math.prod(shape) <= MOST_NUMBERS and not is_hidden
+    is_hidden = value.is_a(*LAYERS, Op.ACTIVATION) and bool(shape) and shape[-1] > MAX_COLUMNS
+    return math.prod(shape) <= MAX_NUMBERS and not is_hidden
 
 
 def _weight_behind(value: Value) -> Weight | None:
@@ -167,8 +177,8 @@ def _weight_behind(value: Value) -> Weight | None:
     return weight if weight and (weight.is_parameter or weight.optimizers) else None
 
 
-def _keeps_rows(value: Value, look: Look, args: tuple) -> bool:
-    count, size = len(look.rows), 1
+def _keeps_rows(value: Value, batch: NetworkInput, args: tuple) -> bool:
+    count, size = len(batch.rows), 1
     if count == 1:
         return True
     if value.op in _REORDERING or value.is_a(Op.MOVE):
@@ -178,28 +188,28 @@ def _keeps_rows(value: Value, look: Look, args: tuple) -> bool:
     return any((size := size * length) == count for length in value.shape)
 
 
-def _some_rows(value: Value, args: tuple) -> Look | None:
+def _some_rows(value: Value, args: tuple) -> NetworkInput | None:
     """Of a slice such as `values[:-1]`: the same slice of the rows' numbers says which are left."""
-    look, whole = value.look, args[0]
-    if look is None or whole.numel() % len(look.rows) or whole.numel() > MOST_NUMBERS:
+    batch, whole = value.batch, args[0]
+    if batch is None or whole.numel() % len(batch.rows) or whole.numel() > MAX_NUMBERS:
         return None
     numbered = torch.arange(whole.numel(), device=whole.device).view(whole.shape)[args[1]]
-    rows = (numbered.flatten() // (whole.numel() // len(look.rows))).unique_consecutive().tolist()
-    return replace(look, rows=look.rows[rows], earlier=None, readings=[]) if rows else None
+    rows = (numbered.flatten() // (whole.numel() // len(batch.rows))).unique_consecutive().tolist()
+    return replace(batch, rows=batch.rows[rows], earlier=None, outputs=[]) if rows else None
 
 
-def _joined_rows(source: Value) -> Look | None:
+def _joined_rows(source: Value) -> NetworkInput | None:
     """Of a recurrent network's states, stacked one after the other."""
-    looks = [parent.look for parent in source.parents if parent.look]
-    if not (source.is_a(Op.JOIN) and len(looks) == len(source.parents) == source.shape[0] > 1):
+    batches = [parent.batch for parent in source.parents if parent.batch]
+    if not (source.is_a(Op.JOIN) and len(batches) == len(source.parents) == source.shape[0] > 1):
         return None
     if (
-        len({(look.weight, look.rows.shape) for look in looks}) > 1
+        len({(batch.weight, batch.rows.shape) for batch in batches}) > 1
         or source.shape[1:] != source.parents[0].shape[1 - len(source.shape) :]
     ):
         return None
     return replace(
-        looks[0], rows=np.vstack([look.rows for look in looks]), earlier=None, readings=[]
+        batches[0], rows=np.vstack([batch.rows for batch in batches]), earlier=None, outputs=[]
     )
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.distributions import Categorical, Normal
 from torch.nn.functional import mse_loss
 
-from autograd_clinic.course.exercises.cases import Patient, standardised
+from autograd_clinic.course.exercises.cases import TinyAgent, standardised
 from autograd_clinic.course.exercises.checking import PLAIN
 from autograd_clinic.course.exercises.language_models import adapted_model, groups
 from helpers import training
@@ -21,14 +21,14 @@ from helpers.training.runs import Agent
 RETURN, VALUE = "Return in training", "Mean value"
 
 
-class Ward(NamedTuple):
+class TrainingSetup(NamedTuple):
     agent: Agent
     iterations: int
     next_batch: Callable[[int], Batch]
     measures: Mapping[str, Callable[[], Tensor | float]]
 
 
-def rollouts(seed: int) -> Ward:
+def rollouts(seed: int) -> TrainingSetup:
     """CartPole. Its batches are `[steps, carts]`."""
     env, iterations = CartPole(64, seed=seed), 120
     actor, critic = (MLP(4, 32, 32, n, input_scale=CartPole.input_scale) for n in (2, 1))
@@ -41,26 +41,26 @@ def rollouts(seed: int) -> Ward:
         return rollout
 
     measures = {RETURN: env.recent_return, VALUE: lambda: critic(env.obs).mean()}
-    agent = Patient(actor=actor, critic=critic, optimizer=optimizer)
-    return Ward(agent, iterations, next_batch, measures)
+    agent = TinyAgent(actor=actor, critic=critic, optimizer=optimizer)
+    return TrainingSetup(agent, iterations, next_batch, measures)
 
 
-def actor_critic(seed: int) -> Ward:
-    ward = rollouts(seed)
+def actor_critic(seed: int) -> TrainingSetup:
+    setup = rollouts(seed)
 
     def next_batch(i: int) -> Batch:
-        rollout = ward.next_batch(i)
-        rollout.returns = training.lambda_returns(rollout, ward.agent.critic, 0.99, lam=0.9)
+        rollout = setup.next_batch(i)
+        rollout.returns = training.lambda_returns(rollout, setup.agent.critic, 0.99, lam=0.9)
         return rollout.flatten()
 
-    return ward._replace(next_batch=next_batch)
+    return setup._replace(next_batch=next_batch)
 
 
-def ppo(seed: int) -> Ward:
+def ppo(seed: int) -> TrainingSetup:
     """The ward fits the critic itself."""
-    ward, batch = actor_critic(seed), Batch()
-    actor, critic = ward.agent.actor, ward.agent.critic
-    agent = Patient(actor=actor, optimizer=torch.optim.SGD(actor.parameters(), lr=0.3))
+    setup, batch = actor_critic(seed), Batch()
+    actor, critic = setup.agent.actor, setup.agent.critic
+    agent = TinyAgent(actor=actor, optimizer=torch.optim.SGD(actor.parameters(), lr=0.3))
     critic_optimizer = training.adam((critic, 1e-2), momentum=0.5)
 
     def log_prob() -> Tensor:
@@ -68,24 +68,28 @@ def ppo(seed: int) -> Ward:
 
     def next_batch(i: int) -> Batch:
         nonlocal batch
-        training.decay(agent.optimizer, i / ward.iterations)
-        batch = ward.next_batch(i)
+        training.decay(agent.optimizer, i / setup.iterations)
+        batch = setup.next_batch(i)
         error = batch.returns - critic(batch.obs)[:, 0].detach()
         batch.log_prob, batch.advantage = log_prob(), standardised(error)
         for _ in range(3):
-            PLAIN.descend(critic_optimizer, critic=mse_loss(critic(batch.obs)[:, 0], batch.returns))
+            PLAIN.optimizer_step(
+                critic_optimizer, critic=mse_loss(critic(batch.obs)[:, 0], batch.returns)
+            )
         return batch
 
     def change() -> Tensor:
         return (log_prob() - batch.log_prob).abs().mean()
 
-    measures = {RETURN: ward.measures[RETURN], "Change of the log-probabilities": change}
-    return Ward(agent, ward.iterations, next_batch, measures)
+    measures = {RETURN: setup.measures[RETURN], "Change of the log-probabilities": change}
+    return TrainingSetup(agent, setup.iterations, next_batch, measures)
 
 
-def dqn(seed: int) -> Ward:
+def dqn(seed: int) -> TrainingSetup:
     env, online, iterations = LaneDriving(32, seed=seed), MLP(5, 64, 64, 4), 1500
-    agent = Patient(online=online, target=deepcopy(online), optimizer=training.adam((online, 3e-3)))
+    agent = TinyAgent(
+        online=online, target=deepcopy(online), optimizer=training.adam((online, 3e-3))
+    )
     env.time_limit, replay = 15, training.Replay(20_000)
 
     def next_batch(i: int) -> Batch:
@@ -96,15 +100,15 @@ def dqn(seed: int) -> Ward:
         return replay.sample(128)
 
     measures = {RETURN: env.recent_return, "Mean Q-value": lambda: online(env.obs).amax(1).mean()}
-    return Ward(agent, iterations, next_batch, measures)
+    return TrainingSetup(agent, iterations, next_batch, measures)
 
 
-def sac(seed: int) -> Ward:
+def sac(seed: int) -> TrainingSetup:
     """The ward fits the critics itself. With no `tanh`, a fine keeps the actions in range."""
     env, replay = Pendulum(32, seed=seed), training.Replay(40_000)
     actor = GaussianActor(3, 64, 64, 1, input_scale=Pendulum.input_scale)
     critic = TwinCritic(4, 64, 64, input_scale=(*Pendulum.input_scale, 1.0))
-    agent = Patient(actor=actor, critic=critic, optimizer=training.adam((actor, 3e-3)))
+    agent = TinyAgent(actor=actor, critic=critic, optimizer=training.adam((actor, 3e-3)))
     target, critic_optimizer = deepcopy(critic), training.adam((critic, 5e-3))
 
     def act(obs: Tensor) -> Tensor:
@@ -117,7 +121,9 @@ def sac(seed: int) -> Ward:
         with torch.no_grad():
             later = target(batch.next_obs, act(batch.next_obs)).amin(0)
             goal = 0.3 * batch.reward - 0.1 * action[:, 0].square() + 0.97 * later
-        PLAIN.descend(critic_optimizer, critic=(critic(batch.obs, action) - goal).square().mean())
+        PLAIN.optimizer_step(
+            critic_optimizer, critic=(critic(batch.obs, action) - goal).square().mean()
+        )
         training.soft_update(target, critic, 0.1)
         return batch
 
@@ -125,24 +131,24 @@ def sac(seed: int) -> Ward:
         RETURN: env.recent_return,
         "Spread of the actions": lambda: actor(env.obs)[1].mean(),
     }
-    return Ward(agent, 1200, next_batch, measures)
+    return TrainingSetup(agent, 1200, next_batch, measures)
 
 
-def _language(agent: Agent, iterations: int, **measures: Callable[[], Tensor]) -> Ward:
+def _language(agent: Agent, iterations: int, **measures: Callable[[], Tensor]) -> TrainingSetup:
     task = ReverseDigits()
     exact = {"Exact, greedily (%)": lambda: exact_answers(agent.model, greedy=True)}
-    return Ward(
+    return TrainingSetup(
         agent, iterations, lambda i: groups(agent.model, task.prompts(16)), exact | measures
     )
 
 
-def adapters(seed: int) -> Ward:
+def adapters(seed: int) -> TrainingSetup:
     model = adapted_model()
     learning = [weight for weight in model.parameters() if weight.requires_grad]
-    return _language(Patient(model=model, optimizer=training.adam((learning, 3e-3))), 150)
+    return _language(TinyAgent(model=model, optimizer=training.adam((learning, 3e-3))), 150)
 
 
-def with_a_reference(seed: int) -> Ward:
+def with_a_reference(seed: int) -> TrainingSetup:
     model, prompts = LanguageModel(), ReverseDigits().held_out
     reference, optimizer = deepcopy(model).requires_grad_(False), training.adam((model, 3e-3))
 
@@ -150,5 +156,5 @@ def with_a_reference(seed: int) -> Ward:
         own, other = (Categorical(logits=m(prompts)[:, -1]) for m in (model, reference))
         return torch.distributions.kl_divergence(own, other).mean()
 
-    agent = Patient(model=model, reference=reference, beta=0.4, optimizer=optimizer)
+    agent = TinyAgent(model=model, reference=reference, beta=0.4, optimizer=optimizer)
     return _language(agent, 200, **{"KL from the reference": distance})

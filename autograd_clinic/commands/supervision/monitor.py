@@ -13,27 +13,27 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from autograd_clinic.commands.limits import reason_to_stop
-from autograd_clinic.commands.supervision.channel import VARIABLE, Channel, Phase, Status
 from autograd_clinic.commands.supervision.redirect import Redirection
 from autograd_clinic.commands.supervision.scratch import Scratch
+from autograd_clinic.commands.supervision.status_dir import VARIABLE, Phase, Status, StatusDir
 from autograd_clinic.diagnosis.facts.imports import around_import
 
 if TYPE_CHECKING:
     from autograd_clinic.diagnosis.recorder import Recorder
 
 # Reports along the way, which stand if the interpreter crashes, may take this much of the run.
-FREE_SECONDS, SHARE_FOR_REPORTS = 2.0, 0.2
+FREE_SECONDS, FRACTION_FOR_REPORTS = 2.0, 0.2
 
 
 def start() -> None:
     folder = Path(os.environ[VARIABLE])
     if folder.is_dir():
-        Probe(Channel(folder)).connect()
+        Monitor(StatusDir(folder)).connect()
 
 
-class Probe:
-    def __init__(self, channel: Channel) -> None:
-        self.channel, self.settings = channel, channel.settings()
+class Monitor:
+    def __init__(self, status_dir: StatusDir) -> None:
+        self.status_dir, self.settings = status_dir, status_dir.settings()
         self.scratch = Scratch(**self.settings.scratch)
         self.redirection = Redirection(self.scratch)
         self.recorder: Recorder | None = None
@@ -42,7 +42,7 @@ class Probe:
 
     def connect(self) -> None:
         self.redirection.install()
-        self._name_original_sources()
+        self._unmirror_stderr()
         around_import("torch", self._importing_torch)
         sys.addaudithook(self._on_audit)
         atexit.register(self._end)  # the first to be registered runs last
@@ -58,7 +58,7 @@ class Probe:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(line_buffering=True)  # or a killed process loses its output
 
-    def _name_original_sources(self) -> None:
+    def _unmirror_stderr(self) -> None:
         """Tracebacks and warnings must lead the user to their own file, and not to its copy."""
         if sys.stderr is not None:
             write, source = sys.stderr.write, r'[^\n"]*\.(py|ipynb)\b'
@@ -67,10 +67,10 @@ class Probe:
     def _begin_process(self) -> None:
         """A forked worker keeps what its parent recorded, and counts only its own steps."""
         self.pid, self.lock, self.status = os.getpid(), threading.RLock(), Status()
-        self.inherited, self.reported = self._counts(), self._news()
+        self.inherited, self.reported = self._counts(), self._evidence()
         self.started = time.monotonic()
         self.seconds_reporting = 0.0
-        self.memory = self.channel.open_status()
+        self.memory = self.status_dir.open_status()
 
     @contextmanager
     def _importing_torch(self) -> Iterator[None]:
@@ -82,7 +82,7 @@ class Probe:
             self.redirection.redirect_torch()
             sites.working_folder = self.scratch.mirror(self.settings.folder)
             self.recorder = Recorder(at_safe_point=self._at_safe_point)
-            self.reported = self._news()
+            self.reported = self._evidence()
             self.recording_is_on.enter_context(self.recorder.running())
 
     @contextmanager
@@ -96,14 +96,14 @@ class Probe:
 
     def _publish(self, phase: int) -> None:
         self.status.phase = phase
-        self.channel.write_status(self.memory, self.status)
+        self.status_dir.write_status(self.memory, self.status)
 
     def _counts(self) -> tuple[int, int]:
         if self.recorder is None:
             return 0, 0
         return self.recorder.recording.total_steps, self.recorder.recording.total_passes
 
-    def _news(self) -> object:
+    def _evidence(self) -> object:
         return self.recorder and self.recorder.recording.evidence
 
     def _at_safe_point(self) -> None:
@@ -115,19 +115,19 @@ class Probe:
             if steps > status.steps:
                 status.passes_since_step = 0
             status.steps, status.passes = steps, passes
-            status.has_news = self._news() != self.reported
+            status.has_unreported = self._evidence() != self.reported
             self._publish(Phase.RUNNING)
             if why := reason_to_stop(self.settings.steps, steps, status.passes_since_step):
                 self._stop(why)
-            if self.channel.is_stopping():
+            if self.status_dir.is_stopping():
                 self._stop("")
-            allowed = FREE_SECONDS + SHARE_FOR_REPORTS * (now - self.started)
-            if status.has_news and self.seconds_reporting < allowed:
+            allowed = FREE_SECONDS + FRACTION_FOR_REPORTS * (now - self.started)
+            if status.has_unreported and self.seconds_reporting < allowed:
                 self._report()
                 self.seconds_reporting += time.monotonic() - now
 
     def _report(self) -> None:
-        if self.recorder is None or (self._counts(), self._news()) == (
+        if self.recorder is None or (self._counts(), self._evidence()) == (
             self.inherited,
             self.reported,
         ):
@@ -136,12 +136,12 @@ class Probe:
 
         # A full disk, or a bug of ours, must not become the script's exception.
         with self._phase(Phase.JUDGING), suppress(Exception):
-            settings, news = self.settings, self._news()
+            settings, evidence = self.settings, self._evidence()
             mirrored = map(self.scratch.mirror, filter(os.path.isabs, settings.accept))
             report = Report(self.recorder.recording, [*settings.accept, *mirrored])
             data = report._as_data(settings.draw, settings.loss)
-            self.channel.write_report(self._with_original_paths(data))
-            self.reported, self.status.has_news = news, False
+            self.status_dir.write_report(self._with_original_paths(data))
+            self.reported, self.status.has_unreported = evidence, False
 
     def _with_original_paths(self, data: Any) -> Any:
         if isinstance(data, dict):
@@ -155,7 +155,7 @@ class Probe:
         with self.lock:
             self._publish(Phase.JUDGING)
             with suppress(OSError):  # the supervisor reports a full disk
-                self.channel.ask_to_stop(why)
+                self.status_dir.ask_to_stop(why)
             self._report()
             _flush_open_files()
             self._publish(Phase.WAITING)

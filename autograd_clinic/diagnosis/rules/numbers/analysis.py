@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from autograd_clinic.diagnosis.facts.graph import Array, Backward, Look, Value, Weight
+from autograd_clinic.diagnosis.facts.graph import Array, Backward, NetworkInput, Value, Weight
 from autograd_clinic.diagnosis.facts.sites import Site
 from autograd_clinic.diagnosis.rules.expressions import calling_site
 from autograd_clinic.diagnosis.rules.findings import Detection, Problem
@@ -14,24 +15,25 @@ from autograd_clinic.diagnosis.rules.numbers.bellman import Bellman, explain
 from autograd_clinic.diagnosis.rules.numbers.history import NONE, History
 from autograd_clinic.diagnosis.rules.numbers.matching import Matcher
 from autograd_clinic.diagnosis.rules.numbers.pairing import Pairs, pair
-from autograd_clinic.diagnosis.rules.numbers.rows import Row, Term
+from autograd_clinic.diagnosis.rules.numbers.rows import LossRows, Row
 from autograd_clinic.diagnosis.rules.numbers.series import Recursion, Series, series_of
-from autograd_clinic.diagnosis.rules.roles import Run
+from autograd_clinic.diagnosis.rules.roles import RecordedRun
 from autograd_clinic.diagnosis.rules.source import Source
 
 ROWS_SHOWN = 4
 
 
 @dataclass(frozen=True)
-class Held:
+class PassedCheck:
     """A check that the numbers bore out."""
 
     topic: str
 
 
-class Study:
-    def __init__(self, run: Run) -> None:
-        self.run, self.recording, self.numbers = run, run.recording, run.recording.numbers
+class Analysis:
+    def __init__(self, run: RecordedRun) -> None:
+        self.recording, self.numbers = run.recording, run.recording.numbers
+        self.training = run.training
         self.passes = [seen for seen in self.numbers.passes if seen.backward.error is None]
 
     @cached_property
@@ -44,14 +46,14 @@ class Study:
 
     @cached_property
     def matcher(self) -> Matcher:
-        return Matcher(self.history, self.numbers.looks)
+        return Matcher(self.history, self.numbers.batches)
 
     @cached_property
-    def predictions(self) -> list[Term]:
+    def predictions(self) -> list[LossRows]:
         return rows.predictions(self.passes)
 
     @cached_property
-    def scored(self) -> list[Term]:
+    def scored(self) -> list[LossRows]:
         return rows.scored(self.passes, self.numbers.scores)
 
     @cached_property
@@ -59,11 +61,11 @@ class Study:
         return [found for term in self.scored if (found := list(pair(term, self.numbers)))]
 
     @cached_property
-    def critics(self) -> list[Term]:
+    def critics(self) -> list[LossRows]:
         return self._matched(self.predictions)
 
     @cached_property
-    def policies(self) -> list[Term]:
+    def policies(self) -> list[LossRows]:
         return self._matched(self.scored)
 
     @cached_property
@@ -82,11 +84,11 @@ class Study:
             [(one, one.follows(successor[one.steps])) for one in some] for some in found if some
         ]
 
-    def line_of(self, look: Look) -> Site:
+    def line_of(self, batch: NetworkInput) -> Site:
         """In a helper that serves several callers, the caller says more."""
-        site = look.site
+        site = batch.site
         callers = {
-            other.site.caller for other in self.numbers.looks if other.site.place == site.place
+            other.site.caller for other in self.numbers.batches if other.site.place == site.place
         }
         is_shared = len(callers) > 1 or site.function.endswith("forward")
         return site.caller if is_shared and site.caller and not site.in_library else site
@@ -98,29 +100,31 @@ class Study:
         near: Row | Backward | None,
         table: dict[str, list] | None = None,
         weights: frozenset[Weight] = frozenset(),
-        **details: object,
+        **details: Any,
     ) -> Detection:
         """A finding, on the drawing of a judged pass of the same loss, with a few rows as proof."""
-        backward = near.during.backward if isinstance(near, Row) else near
+        backward = near.captured.backward if isinstance(near, Row) else near
         passes = sorted(
-            self.run.training, key=lambda seen: bool(backward and seen.backward.key != backward.key)
+            self.training, key=lambda seen: bool(backward and seen.backward.key != backward.key)
         )
         marked = (
             (seen, value) for seen in passes for value in seen.values[:2000] if _is_on(value, site)
         )
         seen, value = next(marked, (passes[0] if passes else None, None))
         if value is None and not weights:  # the line is not in the graph
-            if isinstance(near, Row) and near.look:
-                weights = frozenset([near.look.weight])
+            if isinstance(near, Row) and near.batch:
+                weights = frozenset([near.batch.weight])
             elif isinstance(near, Backward) and seen:
                 value = seen.backward.loss
-        observed = problem.at(site, seen and seen.backward, value, weights=weights, **details)
+        observed = problem.at(
+            site, seen.backward if seen else None, value, weights=weights, **details
+        )
         columns = [
             [name, *map(written, cells[:ROWS_SHOWN])] for name, cells in (table or {}).items()
         ]
         return replace(observed, marks=(replace(observed.marks[0], rows=tuple(zip(*columns))),))
 
-    def _matched(self, terms: list[Term]) -> list[Term]:
+    def _matched(self, terms: list[LossRows]) -> list[LossRows]:
         if not self.numbers.env_steps:
             return []
         for term in terms:

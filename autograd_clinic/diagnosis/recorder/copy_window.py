@@ -1,13 +1,13 @@
 """When numbers are copied: early in a run, until there are enough or the budget is spent."""
 
-MOST_BYTES = 64 * 2**20
+MAX_BYTES = 64 * 2**20
 BYTES_PER_ITEM = 400  # what Python itself needs for an array, or for a value
 ENOUGH_PASSES, ENOUGH_ROWS, ENOUGH_ROLLOUTS = 256, 8192, 3
 # Further epochs on one rollout show the same rows again.
 PASSES_PER_ROLLOUT, ROWS_PER_ROLLOUT = 32, 4096
 
 
-class Window:
+class CopyWindow:
     def __init__(self) -> None:
         self.is_copying = True
         self.is_closed = False
@@ -18,9 +18,9 @@ class Window:
 
     def spend(self, size: int, items: int = 1) -> None:
         self._bytes += size + items * BYTES_PER_ITEM
-        if self._bytes > MOST_BYTES:
+        if self._bytes > MAX_BYTES:
             self._close()
-        elif self._bytes - self._bytes_at_pass > MOST_BYTES // 3:
+        elif self._bytes - self._bytes_at_pass > MAX_BYTES // 3:
             self.is_copying = False  # a long warm-up must leave room for the updates
 
     def acted(self) -> None:
@@ -39,7 +39,7 @@ class Window:
         self.is_copying = not (self.is_closed or self._waits_for_acting)
         return was_copying
 
-    def examined(self, rows: int) -> None:
+    def captured(self, rows: int) -> None:
         self._passes, self._passes_here = self._passes + 1, self._passes_here + 1
         self.rows, self._rows_here = self.rows + rows, self._rows_here + rows
         has_the_rows = self.rows >= ENOUGH_ROWS and self.rollout > ENOUGH_ROLLOUTS

@@ -37,10 +37,10 @@ class Status:
     steps: int = 0
     passes: int = 0
     passes_since_step: int = 0
-    has_news: int = False  # that its latest report lacks
+    has_unreported: int = False  # that its latest report lacks
 
 
-class Channel:
+class StatusDir:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 

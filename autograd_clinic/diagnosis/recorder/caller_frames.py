@@ -7,16 +7,16 @@ from typing import Any
 
 from torch.overrides import handle_torch_function
 
-from autograd_clinic.diagnosis.recorder.locator import OWN_PACKAGE, STAND_IN_ARGUMENT
+from autograd_clinic.diagnosis.recorder.locator import CALLER_FRAME_MARKER, OWN_PACKAGE
 
 _DISPATCH = handle_torch_function.__code__
 _TEMPLATE: CodeType = eval(
-    f"lambda {STAND_IN_ARGUMENT}, args, kwargs: {STAND_IN_ARGUMENT}(*args, **kwargs)"
+    f"lambda {CALLER_FRAME_MARKER}, args, kwargs: {CALLER_FRAME_MARKER}(*args, **kwargs)"
 ).__code__
 _CELL_RUNNER = os.path.join("IPython", "core", "interactiveshell.py")
 
 
-class StandIns:
+class CallerFrames:
     """A warning names the line that called PyTorch, and Python shows it once for each such line.
 
     Under a mode that would always be our line. So each call goes through a function that has the
@@ -45,10 +45,10 @@ class StandIns:
         self._made.clear()
 
 
-def drop_stand_in(error: BaseException) -> None:
+def drop_caller_frame(error: BaseException) -> None:
     """For an error that was just caught from a stand-in."""
     here = error.__traceback__
-    if here and here.tb_next and STAND_IN_ARGUMENT in here.tb_next.tb_frame.f_code.co_varnames:
+    if here and here.tb_next and CALLER_FRAME_MARKER in here.tb_next.tb_frame.f_code.co_varnames:
         here.tb_next = here.tb_next.tb_next
 
 

@@ -9,39 +9,39 @@ from unittest.mock import Mock
 import torch
 from torch import Tensor, nn
 
-from autograd_clinic.course.exercises.cases import actor_critic, picked
+from autograd_clinic.course.exercises.cases import actor_critic, gather_actions
 from autograd_clinic.course.exercises.outcome import seeded
 from autograd_clinic.course.exercises.verdict import LOOK_FIRST, Verdict, raised
 from helpers.envs import Batch
 from helpers.training.runs import Agent, Case
 
-Check = Callable[..., Any]
+LearnerFunction = Callable[..., Any]
 OLD_GRADIENT = "the value loss, and an actor with a `.grad` left from an earlier update"
 
 
 @dataclass(frozen=True)
-class OwnCheck:
-    complaints: Callable[[Check], Iterator[str]]
+class CustomCheck:
+    failures: Callable[[LearnerFunction], Iterator[str]]
     case: Case = actor_critic
     noun: str = "check"
     when_right: str = "Your check is right in every case that we tried."
     when_wrong: str = "Your check can be fooled."
 
-    def check(self, function: Check, is_first: bool = False) -> Verdict:
+    def check(self, function: LearnerFunction, is_first: bool = False) -> Verdict:
         with torch.random.fork_rng(devices=[]), torch.enable_grad():
             try:
-                complaint = next(self.complaints(function), None)
+                failure = next(self.failures(function), None)
             except Exception as error:
                 return Verdict(False, f"Your {self.noun} {raised(error, function)}")
-        if complaint is None:
+        if failure is None:
             return Verdict(True, self.when_right)
-        return Verdict(False, f"{self.when_wrong} {LOOK_FIRST}" if is_first else complaint)
+        return Verdict(False, f"{self.when_wrong} {LOOK_FIRST}" if is_first else failure)
 
 
 def _losses(agent: Agent, batch: Batch) -> dict[str, tuple[Tensor, nn.Module, bool]]:
     """For each question, its loss, its network and the right answer."""
     actor, critic = agent.actor, agent.critic
-    log_prob = picked(actor(batch.obs).log_softmax(1), batch.action)
+    log_prob = gather_actions(actor(batch.obs).log_softmax(1), batch.action)
     error = batch.returns - critic(batch.obs)[:, 0]
     hidden = critic.layers[:-1](batch.obs)
     attached, detached = (-(log_prob * advantage).mean() for advantage in (error, error.detach()))
@@ -57,7 +57,7 @@ def _losses(agent: Agent, batch: Batch) -> dict[str, tuple[Tensor, nn.Module, bo
     }
 
 
-def _try_trains(trains: Check) -> Iterator[str]:
+def _try_trains(trains: LearnerFunction) -> Iterator[str]:
     for question in _losses(*seeded(actor_critic)):
         agent, batch = seeded(actor_critic)
         loss, network, answer = _losses(agent, batch)[question]
@@ -84,7 +84,7 @@ def _gradients(agent: Any) -> list[Any]:
     return [None if weight.grad is None else weight.grad.tolist() for weight in agent.parameters()]
 
 
-def _try_stuck(stuck: Check) -> Iterator[str]:
+def _try_stuck(stuck: LearnerFunction) -> Iterator[str]:
     first_layer = ["0.bias", "0.weight"]
     everything = [*first_layer, "2.bias", "2.weight"]
     for fault, answer in {
@@ -122,4 +122,4 @@ def _network_where(fault: str) -> tuple[nn.Module, Callable[[], None]]:
     return network, take_step
 
 
-TRAINS, STUCK = OwnCheck(_try_trains), OwnCheck(_try_stuck)
+TRAINS, STUCK = CustomCheck(_try_trains), CustomCheck(_try_stuck)
