@@ -8,7 +8,7 @@ RUN = PATH="$(CURDIR)/$(ENV)/bin:$$PATH"
 # A notebook's cells must stay in one process, and so does each file of tests.
 SIDE_BY_SIDE ?= -n logical --maxprocesses 2 --dist loadfile
 
-.PHONY: lab test lint test-browser test-further test-frameworks test-gpu test-newest test-oldest rerun site student-branch colab-branch
+.PHONY: lab test test-notebooks lint test-browser test-further test-frameworks test-gpu test-newest test-oldest rerun site student-branch colab-branch
 
 # `make lab LESSON=05` opens that lesson.
 LESSON ?= 00
@@ -23,9 +23,13 @@ lab: $(ENV)/.ready
 test: $(ENV)/.ready
 	$(RUN) python -m pytest --nbval $(SIDE_BY_SIDE) $(ARGS)
 
+test-notebooks: $(ENV)/.ready
+	$(RUN) python -m pytest --nbval $(SIDE_BY_SIDE) notebooks $(ARGS)
+
 lint: $(ENV)/.dev
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
+	$(RUN) lint-imports
 	$(RUN) mypy
 
 test-browser: $(ENV)/.dev site
@@ -34,6 +38,7 @@ test-browser: $(ENV)/.dev site
 
 test-further: $(ENV)/.ready
 	$(RUN) python -m pytest -m further tests -n logical $(ARGS)
+	CLINIC_MAX_SEEDS=3 $(MAKE) test-notebooks
 
 # An environment of its own, because these libraries hold others back.
 test-frameworks: $(ENV)/.ready

@@ -27,6 +27,8 @@ def pytest_configure(config):
     # Tests run side by side, and PyTorch's threads would wait for each other.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     torch.set_num_threads(1)
+    # A lesson trains on three seeds. The tests take the first, and `make test-further` all three.
+    os.environ.setdefault("CLINIC_MAX_SEEDS", "1")
     # A shell's background job inherits an ignored Ctrl-C, and several tests send one.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     config.option.nbval_current_env = True

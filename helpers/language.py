@@ -1,4 +1,4 @@
-"""A tiny language model, its adapters, and a task whose answers can be checked."""
+"""A tiny language model, its adapters, and a task whose completions can be checked."""
 
 from collections.abc import Callable
 
@@ -12,7 +12,7 @@ from helpers.envs.base import Device
 __all__ = ["LanguageModel", "LoRA", "ReverseDigits", "add_adapters", "exact_answers", "generate"]
 
 TOKENS = "0123456789>"
-DIGITS = 3  # in a prompt, and in an answer
+DIGITS = 3  # in a prompt, and in a completion
 Model = Callable[[Tensor], Tensor]
 
 
@@ -32,7 +32,7 @@ class ReverseDigits:
 
     @staticmethod
     def reward(tokens: Tensor) -> Tensor:
-        """For each prompt with its answer, the share of the answer's digits that are right."""
+        """For each prompt and completion, the fraction of the digits that are right."""
         return (tokens[:, -DIGITS:] == tokens[:, :DIGITS].flip(1)).float().mean(dim=1)
 
     @staticmethod
@@ -104,7 +104,7 @@ def add_adapters(module: nn.Module, rank: int = 8) -> None:
 
 @torch.no_grad()
 def generate(model: Model, prompts: Tensor, greedy: bool = False) -> Tensor:
-    """The prompts with their answers, which are written one token at a time."""
+    """The prompts with their completions, which are sampled one token at a time."""
     tokens = prompts
     for _ in range(DIGITS):
         logits = model(tokens)[:, -1]
@@ -114,6 +114,6 @@ def generate(model: Model, prompts: Tensor, greedy: bool = False) -> Tensor:
 
 
 def exact_answers(model: Model, device: Device = "cpu", greedy: bool = False) -> Tensor:
-    """The percentage of the held-out prompts whose answer is right in every digit."""
+    """The percentage of the held-out prompts whose completion is right in every digit."""
     task = ReverseDigits(device)
     return 100 * (task.reward(generate(model, task.held_out, greedy)) == 1).float().mean()

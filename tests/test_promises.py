@@ -40,6 +40,7 @@ def test_notebook_names_task_ids_and_exercise_ids_stay():
 
 def test_the_variables_stay(monkeypatch):
     monkeypatch.setenv("CLINIC_SEED", "7")
+    monkeypatch.delenv("CLINIC_MAX_SEEDS")
     monkeypatch.setenv("CLINIC_DEVICE", "cpu")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     assert (training.seeds(), training.prepare().type) == ([7, 8, 9], "cpu")

@@ -44,7 +44,7 @@ class Backups:
         return f"The cell overwrote or deleted {names}. The earlier versions are in {self.folder}"
 
     def keep(self, name: object) -> None:
-        """An error here, such as a full disk, reaches the cell in place of its write."""
+        """Copy the file, once. An error, such as a full disk, stops the cell before it writes."""
         if not isinstance(name, (str, bytes, os.PathLike)):
             return
         path = Path(os.path.realpath(os.fsdecode(name)))
@@ -77,7 +77,7 @@ class Backups:
 
 @cache
 def _listeners() -> list[Backups]:
-    """Python cannot remove an audit hook, so the kernel gets one for all cells."""
+    """Return the active backups. Python cannot remove an audit hook, so all cells share one."""
     listeners: list[Backups] = []
 
     def on_event(event: str, args: tuple) -> None:

@@ -20,11 +20,11 @@ REINSTALL = "Install the course again, as the README says."
 
 
 class NotReady(Exception):
-    """What is wrong, and what to do about it."""
+    """A check failed. The message says what is wrong, and what to do about it."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """It has none."""
+    """This command takes no arguments."""
 
 
 def run(options: argparse.Namespace) -> int:
@@ -100,7 +100,7 @@ CHECKS = {
 
 
 def _machine_test(*arguments: str) -> str:
-    """In a process of its own, as a kernel would be, so that a driver's crash is reported too."""
+    """Run `course.machine_test` in a new process, so that a driver's crash is reported too."""
     if own := hiding_helpers(Path()):
         raise NotReady(
             f"your {own} hides the course's `helpers` package. Keep the notebooks in another "

@@ -134,6 +134,7 @@ def _source_of(script: str) -> str:
 
 
 def _summarise(result: RunResult, clock: Clock) -> Summary:
+    """Merge the processes' reports, and say why the run could not be judged, if it could not."""
     summary = merge([Summary.from_data(report["summary"]) for report in result.reports])
     summary.passes = sum(status.passes for status in result.statuses)
     summary.steps = sum(status.steps for status in result.statuses)

@@ -38,7 +38,7 @@ class Python:
 
 
 def choose_python(named: str | None, source: str) -> str:
-    """Return `named` if given. Otherwise the terminal's `python`, unless ours has more to offer."""
+    """Return `named`, or else the terminal's `python` unless ours has more of the imports."""
     wanted = sorted({"torch", *_IMPORT.findall(source)})
     if named is not None:
         if (python := _inspect(shutil.which(named), wanted)) is None:
@@ -62,6 +62,7 @@ def choose_python(named: str | None, source: str) -> str:
 
 
 def _inspect(path: str | None, packages: list[str]) -> Python | None:
+    """Ask a Python for its version, and which of `packages` it has. Return None if that fails."""
     if path is None:
         return None
     try:

@@ -55,7 +55,7 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _write_missing(folder: Path, files: dict[Path, bytes]) -> tuple[set[Path], int]:
-    """The paths that were written, and how many were there already with the same content."""
+    """Write the files that are missing. Return those, and how many others were identical."""
     written, same = set(), 0
     folder.mkdir(parents=True, exist_ok=True)
     usable = {part for part in sorted({p.parent for p in files}) if _has_folder(folder / part)}
@@ -74,7 +74,7 @@ def _write_missing(folder: Path, files: dict[Path, bytes]) -> tuple[set[Path], i
 
 
 def _has_folder(path: Path) -> bool:
-    """Make it if need be. A learner's file of that name must not keep the notebooks away."""
+    """Create the folder if possible, and return whether it exists. A file may be in its way."""
     if os.path.lexists(path) and not path.is_dir():
         _warn(f"your {path} is not a folder, so the files that belong in it were left out.")
     elif path.parent.is_dir():

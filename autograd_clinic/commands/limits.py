@@ -1,4 +1,4 @@
-"""When a run has shown enough. The command and `%%diagnose` share these options."""
+"""The options that `diagnose` and `%%diagnose` share, and the limits that stop a long run."""
 
 import argparse
 import math

@@ -1,4 +1,4 @@
-"""The `%%diagnose` cell magic."""
+"""The `%%diagnose` cell magic: it records the cell, stops it at a limit, and shows the report."""
 
 import _thread
 import argparse
@@ -28,7 +28,7 @@ STILL_RUNNING = "The cell is still running. Interrupt the kernel to stop it and 
 
 
 class _LimitReached(BaseException):
-    """Not an Exception, so that a cell's `except Exception` does not swallow it."""
+    """Stops the cell. It is no `Exception`, so that `except Exception` does not catch it."""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -106,6 +106,7 @@ class _CellRun:
                 print(error, file=sys.stderr)
 
     def _at_safe_point(self) -> None:
+        """After each backward pass and step, stop at a limit, or show the findings so far."""
         recording, elapsed = self.recorder.recording, time.monotonic() - self.start
         if threading.current_thread() is not self.thread:
             return
@@ -134,11 +135,12 @@ class _CellRun:
         return limits.reason_to_stop(self.options.steps, recording.total_steps, since_step)
 
     def _keep_time(self) -> None:
-        """For a cell that reaches no safe point, as in a long warm-up."""
+        """In a thread, interrupt a cell that passes its limit with no backward pass or step."""
         while not self.is_over.wait(0.25):
             elapsed = time.monotonic() - self.start
             if self.progress is None and elapsed > FIRST_PROGRESS_SECONDS + 1:
-                self._show_progress({"text/plain": f"{STILL_RUNNING} Nothing has been judged yet."})
+                text = f"{STILL_RUNNING} Nothing has been judged yet."
+                self._show_progress({"text/plain": text})
             why = self._limit_reached(elapsed - GRACE_SECONDS)
             if why and not self.is_over.wait(GRACE_SECONDS / 2):
                 with self.lock:
@@ -155,7 +157,7 @@ class _CellRun:
 
 
 def _break_out_of_except_blocks() -> None:
-    """The cell has swallowed one `_LimitReached`. Raise the next again from the `except:` line itself."""
+    """The cell caught `_LimitReached`. Raise it again from its `except:` line."""
 
     def on_line(frame: FrameType, event: str, _: object) -> Any:
         line = linecache.getline(frame.f_code.co_filename, frame.f_lineno).lstrip()

@@ -13,7 +13,7 @@ from autograd_clinic.diagnosis.facts.cells import cell_file
 
 
 def code_cells(path: Path) -> list[tuple[int, str, bool]]:
-    """Each code cell's place among all the cells, from 1, its source, and whether it may raise."""
+    """Return each code cell's number among all cells, its source, and whether it may raise."""
     try:
         notebook = json.loads(path.read_bytes())
         language = notebook.get("metadata", {}).get("kernelspec", {}).get("language", "python")

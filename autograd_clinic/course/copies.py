@@ -25,7 +25,7 @@ def installed_notebooks() -> list[Path]:
 
 
 def notebook_copies(*, student: bool) -> dict[Path, bytes]:
-    """What a learner's folder gets, by path. `examples` is inside that folder, not beside it."""
+    """Return the content of each notebook for a learner's folder, by relative path."""
     copies = {}
     for path in installed_notebooks():
         content = path.read_bytes().replace(b"../examples/", b"examples/")
@@ -34,7 +34,7 @@ def notebook_copies(*, student: bool) -> dict[Path, bytes]:
 
 
 def example_copies(*, student: bool) -> dict[Path, bytes]:
-    """Each lesson's script and, except for students, the diff that repairs it."""
+    """Return each lesson's script and, except for students, the diff that repairs it."""
     root = notebooks_folder().parent
     paths = [EXAMPLES / f"{entry.name}.py" for entry in LESSONS]
     if not student:
@@ -45,7 +45,7 @@ def example_copies(*, student: bool) -> dict[Path, bytes]:
 
 
 def left_with_solutions(folder: Path) -> list[Path]:
-    """The course's files in `folder` that students should not get, edited or not."""
+    """Return the course's files in `folder` that hold solutions, edited or not."""
     notebooks = [Path(entry.file_name) for entry in BY_NUMBER]
     found = [path for path in notebooks if _has_hidden_cells(folder / path)]
     if any((folder / FIXES / f"{entry.name}.diff").is_file() for entry in LESSONS):
@@ -54,7 +54,7 @@ def left_with_solutions(folder: Path) -> list[Path]:
 
 
 def hiding_helpers(folder: Path) -> str | None:
-    """The user's file that a notebook in `folder` would import in place of `helpers`."""
+    """Return the user's file that a notebook in `folder` would import as `helpers`."""
     if (folder / "helpers/training/runs.py").exists():  # a checkout of the course
         return None
     # Python joins two `helpers` folders that have no `__init__.py`, and looks in the user's first.
@@ -70,7 +70,7 @@ def holds_student_copies(folder: Path) -> bool:
 
 
 def for_students(content: bytes) -> bytes:
-    """The notebook without its outputs, its answers to the predictions and its solutions."""
+    """Remove a notebook's outputs, its answers to the predictions and its solutions."""
     notebook = json.loads(content)
     for cell in notebook["cells"]:
         if "reveal" in cell["metadata"].get("tags", ()):

@@ -1,4 +1,4 @@
-"""Playing a whole rollout with one call to the GPU."""
+"""Collecting a whole rollout with one call to the GPU."""
 
 from collections.abc import Callable
 from functools import partial
@@ -15,7 +15,7 @@ _CHANGING = ("state", "obs", "elapsed", "running_return", "last_return")
 def collector(
     env: BatchedEnv, policy: Policy, steps: int, cuda_graph: bool = False
 ) -> Callable[[], Batch]:
-    """A function that plays the next `steps` steps, as `collect` does.
+    """Return a function that takes the next `steps` steps, as `collect` does.
 
     With `cuda_graph`, the kernels of one rollout are recorded and then replayed without Python.
     The policy then sees later changes to its weights, but to nothing else.

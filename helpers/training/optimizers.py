@@ -30,6 +30,6 @@ def decay(optimizer: torch.optim.Optimizer, fraction_done: float) -> None:
 
 @torch.no_grad()
 def soft_update(target: nn.Module, online: nn.Module, share: float) -> None:
-    """Move each of `target`'s weights by `share` of the way to `online`'s (Polyak averaging)."""
+    """Move each of `target`'s weights the fraction `share` of the way to `online`'s."""
     for slow, fast in zip(target.parameters(), online.parameters(), strict=True):
         slow.lerp_(fast, share)

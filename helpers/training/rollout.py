@@ -11,10 +11,10 @@ Policy = Callable[[Tensor], Tensor]
 
 
 def sampling(logits_of: Policy) -> Policy:
-    """Draw actions from the softmax of a network's output."""
+    """Sample actions from the softmax of a network's output."""
 
     def act(obs: Tensor) -> Tensor:
-        # The Gumbel-max trick: the same draw as Categorical, without its checks on the host.
+        # The Gumbel-max trick: the same distribution as Categorical, without its checks on the host.
         logits = logits_of(obs)
         return (logits - torch.rand_like(logits).log_().neg_().log_()).argmax(dim=-1)
 
@@ -34,7 +34,7 @@ def epsilon_greedy(q_values_of: Policy, epsilon: float) -> Policy:
 
 @torch.no_grad()
 def collect(env: BatchedEnv, policy: Policy, steps: int) -> Batch:
-    """Play `steps` steps in every copy. The tensors are `[steps, num_envs, ...]`, with no graph."""
+    """Take `steps` steps in each environment. Tensors are `[steps, num_envs, ...]`, detached."""
     return Batch.stack([env.step(policy(env.obs)) for _ in range(steps)])
 
 
@@ -46,22 +46,22 @@ def lambda_returns(rollout: Batch, critic: Policy, gamma: float, lam: float) -> 
     have gone on, so the critic's estimate stands in for the rest.
     """
     next_value = critic(rollout.next_obs).reshape_as(rollout.reward)
-    carry = lam * ~(rollout.terminated | rollout.truncated)
-    carry[-1] = 0.0
+    next_weight = lam * ~(rollout.terminated | rollout.truncated)
+    next_weight[-1] = 0.0
     discount = gamma * ~rollout.terminated
-    returns = rollout.reward + discount * (1 - carry) * next_value
-    rows, carried = returns.unbind(), (discount * carry).unbind()
+    returns = rollout.reward + discount * (1 - next_weight) * next_value
+    rows, discounts = returns.unbind(), (discount * next_weight).unbind()
     for t in reversed(range(len(rows) - 1)):
-        rows[t].addcmul_(carried[t], rows[t + 1])
+        rows[t].addcmul_(discounts[t], rows[t + 1])
     return returns
 
 
 @torch.no_grad()
 def multi_step(rollout: Batch, gamma: float, *, flags: bool = False) -> Batch:
-    """Stretch each step to the end of its episode or of the rollout, whichever comes first.
+    """Make n-step transitions that run to the end of the episode or of the rollout.
 
     A Q-learning target is then `reward + discount * value(next_obs)`, however many steps it spans.
-    `discount` is 0 where the stretch ends in a termination. With `flags`, the rows have their
+    `discount` is 0 where the transition ends in a termination. With `flags`, the rows have their
     number of `steps` in its place, and the `terminated` and `truncated` of their last step.
     """
     reward, discount = rollout.reward.clone(), gamma * ~rollout.terminated

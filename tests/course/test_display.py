@@ -54,7 +54,7 @@ def test_training_can_start_again_after_an_interrupt(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         display.train_all({"a": interrupted}, lambda agent: 1.0)
     assert output.shown[-1] == {"text/plain": ""}
-    runs = display.train_all({"a": counting}, lambda agent: 1.0)
+    runs = display.train_all({"a": counting}, lambda agent: 1.0, seeds=[0, 1, 2])
     assert output.shown[-2] == {"text/plain": "Training: 100%"}
     assert [run.curves["step"] for run in runs["a"]] == [[0, 1, 2, 3]] * 3
 

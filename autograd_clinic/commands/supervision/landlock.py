@@ -20,12 +20,12 @@ _ALL = _ON_FILES | _REMOVE_FOLDER | _REMOVE_FILE | _MAKE_FOLDER | _MAKE_FILE | _
 
 
 def is_available() -> bool:
-    """Version 3 came with Linux 6.2. Earlier ones cannot stop a file from being emptied."""
+    """Return True on Linux 6.2 and later. Before that, Landlock could not stop a truncation."""
     return sys.platform == "linux" and _system_call(_CREATE_RULESET, 0, 0, _ASK_FOR_VERSION) >= 3
 
 
 def allow_writes_only_in(paths: Iterable[str]) -> None:
-    """This holds for the calling process and all that it starts, and cannot be undone."""
+    """Forbid other writes, for good, in this process and all that it starts."""
     rules = _system_call(_CREATE_RULESET, struct.pack("Q", _ALL), 8, 0)
     for path in paths:
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""What `os.scandir` gives for a folder of the mirror, where a placeholder is no link."""
+"""A replacement for `os.scandir` in the scratch folder, which shows a placeholder as its file."""
 
 import os
 from typing import Any

@@ -1,4 +1,4 @@
-"""What runs inside each Python process of a supervised run."""
+"""Runs inside each Python process of a diagnosed program: redirects, records and reports."""
 
 import atexit
 import gc
@@ -59,13 +59,13 @@ class Monitor:
             sys.stdout.reconfigure(line_buffering=True)  # or a killed process loses its output
 
     def _unmirror_stderr(self) -> None:
-        """Tracebacks and warnings must lead the user to their own file, and not to its copy."""
+        """Make tracebacks and warnings name the user's own file, and not its scratch copy."""
         if sys.stderr is not None:
             write, source = sys.stderr.write, r'[^\n"]*\.(py|ipynb)\b'
             vars(sys.stderr)["write"] = lambda text: write(self.scratch.unmirror(text, source))
 
     def _begin_process(self) -> None:
-        """A forked worker keeps what its parent recorded, and counts only its own steps."""
+        """Start this process's status. A forked worker counts only its own steps."""
         self.pid, self.lock, self.status = os.getpid(), threading.RLock(), Status()
         self.inherited, self.reported = self._counts(), self._evidence()
         self.started = time.monotonic()
@@ -107,7 +107,7 @@ class Monitor:
         return self.recorder and self.recorder.recording.evidence
 
     def _at_safe_point(self) -> None:
-        """After a backward pass or a step, in any thread."""
+        """After each backward pass and step: publish the counts, and stop or report if due."""
         with self.lock:
             status, now = self.status, time.monotonic()
             steps, passes = (total - old for total, old in zip(self._counts(), self.inherited))
@@ -151,7 +151,7 @@ class Monitor:
         return self.scratch.unmirror(data) if isinstance(data, str) else data
 
     def _stop(self, why: str) -> NoReturn:
-        """Wait to be killed. Raising would run `finally:` blocks, and `except:` could catch it."""
+        """Report, and wait to be killed. Raising would run `finally:` blocks, which may save."""
         with self.lock:
             self._publish(Phase.JUDGING)
             with suppress(OSError):  # the supervisor reports a full disk

@@ -23,7 +23,7 @@ def is_alive(process: psutil.Process | int) -> bool:
 
 
 class ProcessTree:
-    """A daemon leaves its parent, and a child may clear its environment, so look for both."""
+    """The run's processes, found by parent and by a variable. Either alone can miss some."""
 
     def __init__(self, status_dir: StatusDir, root: int) -> None:
         self._mark = str(status_dir.folder)
@@ -47,7 +47,7 @@ class ProcessTree:
         return [member for member in self._members if member.pid != os.getpid()]
 
     def kill(self) -> set[int]:
-        """No handler runs, because a handler for SIGTERM is where a script saves its checkpoint."""
+        """Kill them all, and return their ids. No SIGTERM: its handler may save a checkpoint."""
         killed: set[int] = set()
         while members := [member for member in self.living() if member.pid not in killed]:
             # This helper of multiprocessing's frees shared memory once the others have gone.
@@ -64,7 +64,7 @@ class ProcessTree:
 
 
 def _still_alive(processes: Iterable[psutil.Process], seconds: float = 3) -> list[psutil.Process]:
-    """Unlike `psutil.wait_procs`, this does not wait for a zombie that nobody reaps."""
+    """Wait for the processes to end, and return the others. A zombie counts as ended."""
     deadline = time.monotonic() + seconds
     while (alive := list(filter(is_alive, processes))) and time.monotonic() < deadline:
         time.sleep(0.02)

@@ -34,7 +34,7 @@ Rewrite = Callable[[list[Any], dict[str, Any]], None]
 
 
 class _BuiltinReplacement:
-    """Stands in for a built-in function: it pickles by name, and never becomes a method."""
+    """Acts like a built-in function: it pickles by name, and never becomes a method."""
 
     def __init__(self, original: Any, replacement: Callable[..., Any], module: str) -> None:
         functools.update_wrapper(self, original)
@@ -48,7 +48,7 @@ class _BuiltinReplacement:
 
 
 class _CountsBaseInstances(type):
-    """For a subclass that replaces a built-in class, whose instances still have to count."""
+    """Metaclass of our `FileIO`. Instances of the real one still pass `isinstance`."""
 
     def __instancecheck__(cls, thing: object) -> bool:
         is_the_replacement = type(cls.__base__) is not _CountsBaseInstances
@@ -242,7 +242,7 @@ class Redirection:
 
     @contextmanager
     def _unredirected(self) -> Iterator[None]:
-        """`Scratch` itself needs the real files."""
+        """Switch the redirection off in this thread, because `Scratch` needs the real files."""
         before, self._thread.is_locating = self._is_unredirected(), True
         try:
             yield
@@ -261,7 +261,7 @@ def _change(
 
 
 def _replace_everywhere(patches: dict[tuple[Any, str], Callable[..., Any]]) -> None:
-    """Also where a module or a class has its own name for one, as `bz2` and `glob` have."""
+    """Apply the patches, also where a module has its own name for one, as `glob` has."""
     replacements = {
         id(getattr(owner, name)): _BuiltinReplacement(getattr(owner, name), patch, owner.__name__)
         for (owner, name), patch in patches.items()

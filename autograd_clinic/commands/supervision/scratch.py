@@ -41,7 +41,7 @@ class Scratch:
     shared: list[str]  # folders that are not mirrored, such as caches
 
     def mirror(self, original: str) -> str:
-        """The place of an absolute path in the mirror. On Windows, each drive has a mirror."""
+        """Return an absolute path's place in the mirror. On Windows, each drive has a mirror."""
         drive, rest = os.path.splitdrive(original)
         return os.path.join(self.folder, f"files{drive.upper().encode().hex()}") + rest
 
@@ -128,7 +128,7 @@ class Scratch:
         os.rename(draft, place)
 
     def _link_if_new(self, original: str, place: str) -> str | None:
-        """Link an original that its folder did not list, such as a new file or an automount."""
+        """Add a placeholder for an original that appeared after its folder was mirrored."""
         if os.path.lexists(place) or not os.path.lexists(original):
             return None
         folder, name = os.path.split(place)

@@ -1,4 +1,4 @@
-"""The folder through which a supervisor and its probes talk."""
+"""The folder through which the supervisor and the monitors in the user's processes talk."""
 
 import json
 import mmap
@@ -51,7 +51,7 @@ class StatusDir:
         return Settings(**json.loads((self.folder / "settings.json").read_bytes()))
 
     def open_status(self) -> mmap.mmap:
-        """This process's status, in memory that outlives a crash and costs nothing to write."""
+        """Map this process's status file into memory, which is quick and survives a crash."""
         with open(self.folder / f"{os.getpid()}.status", "w+b") as file:
             file.write(_LAYOUT.pack(*astuple(Status())))
             file.flush()
@@ -72,7 +72,7 @@ class StatusDir:
         return {int(p.stem): json.loads(p.read_bytes()) for p in self.folder.glob("*.report")}
 
     def ask_to_stop(self, why: str) -> None:
-        """The first reason stands."""
+        """Ask every process to stop. Only the first reason is kept."""
         if not self.is_stopping():
             self._write("stop.json", why)
 

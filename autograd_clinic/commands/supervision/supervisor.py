@@ -1,4 +1,4 @@
-"""Starts the program, holds it to its limits, and collects what its probes reported."""
+"""Starts the program, stops it at its limits, and collects what its monitors reported."""
 
 import errno
 import math
@@ -58,7 +58,7 @@ class RunResult:
 
 
 class Clock:
-    """Seconds of the run, without those that PyTorch's import took."""
+    """Counts the run's seconds against its limit, without the time that PyTorch's import took."""
 
     def __init__(self, seconds: float | None, has_default_limits: bool) -> None:
         self.elapsed = self.paused = 0.0
@@ -161,6 +161,7 @@ def _follow(
     settings: Settings,
     clock: Clock,
 ) -> None:
+    """Wait until the program ends or must stop, and show progress meanwhile."""
     next_look, next_progress = 0.0, 2.0
     while child.poll() is None and not status_dir.is_stopping():
         time.sleep(POLL_SECONDS)
@@ -214,7 +215,7 @@ def _describe_exit(status: int) -> str:
 
 @contextmanager
 def _signals_ask_to_stop(status_dir: StatusDir) -> Iterator[None]:
-    """The run is then ended in the usual way, with a report."""
+    """Turn Ctrl-C and other signals into a request to stop, which gives a report."""
 
     def on_signal(*_: object) -> None:
         if status_dir.folder.exists():

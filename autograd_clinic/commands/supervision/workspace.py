@@ -36,7 +36,7 @@ class Workspace:
             self.folder.rmdir()
 
     def prepare(self, starts: Sequence[Path], allowed: Sequence[Path]) -> None:
-        """`starts` are the folder to run in and the script's. `allowed` are written for real."""
+        """Mirror the projects around the folders `starts`. Writes to `allowed` will be real."""
         self.start = starts[0].resolve()
         projects = [start.resolve() for start in starts]
         projects += filter(None, map(_repository_of, projects[:]))
@@ -53,7 +53,7 @@ class Workspace:
         self._copy_projects()
 
     def writable(self) -> list[str]:
-        """Where a writer that was not redirected does no harm."""
+        """Return the folders where Landlock may allow a write that was not redirected."""
         # Programs such as Xvfb ignore TMPDIR. A project that lies in /tmp stays protected, though.
         is_in_tmp = any(is_inside(project, ["/tmp"]) for project in self.scratch.projects)
         outputs = ["/dev/stdout", "/dev/stderr"]  # which may lead to a log file
@@ -133,7 +133,7 @@ class Workspace:
                         yield place
 
     def _is_only_a_copy(self, place: str) -> bool:
-        """A copy keeps its original's size and date. The original may have changed since."""
+        """Return True if the run did not write this file: its size and date are the same."""
         originals = [self._copies.get(place), _size_and_date(self.scratch.unmirror(place))]
         return _size_and_date(place) in originals
 
@@ -152,7 +152,7 @@ def _repository_of(folder: Path) -> Path | None:
 
 
 def _caches() -> list[str]:
-    """Folders of downloads and compiled kernels, which would otherwise be made anew in each run."""
+    """Return the folders of downloads and compiled kernels, which each run may write for real."""
     names = ["~/.cache", "~/Library/Caches", "~/.triton", "~/.nv"]
     names += [
         value

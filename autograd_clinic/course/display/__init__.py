@@ -1,4 +1,4 @@
-"""Pictures, plots and widgets. Each picture is a PNG with a description that has no score in it."""
+"""Pictures, plots and sliders. A picture's description has no score in it: nbval compares that."""
 
 from autograd_clinic.course.display.animation import animate, show_task
 from autograd_clinic.course.display.backward import step_through_backward

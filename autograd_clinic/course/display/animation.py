@@ -1,4 +1,4 @@
-"""A task's portrait, and agents that play it side by side."""
+"""A picture of a task with its rules, and an animation of agents that play it side by side."""
 
 import io
 import textwrap
@@ -26,17 +26,17 @@ MAX_FRAMES, PAUSE_MILLISECONDS = 70, 2000
 
 @dataclass(frozen=True)
 class Animation(Picture):
-    """An animated PNG. It needs no kernel or trust, and its first frame shows how things end."""
+    """An animated PNG, which needs no kernel or trust. Its first frame shows the final state."""
 
     def __post_init__(self) -> None:
-        """It has its palette already, and saving it again would keep only one frame."""
+        """Skip `Picture`'s compression, which would keep only the first frame."""
 
 
 Task = type[BatchedEnv] | type[ReverseDigits]
 
 
 def show_task(task: Task) -> Picture:
-    """A typical moment of one of the course's tasks, beside its rules."""
+    """Draw a typical moment of one of the course's tasks, beside its rules."""
     canvas = Canvas(WIDTH + 400, HEIGHT - 20)
     if task is ReverseDigits:
         completions.draw_task(canvas)
@@ -52,7 +52,7 @@ def show_task(task: Task) -> Picture:
 
 
 def _draw_portrait(canvas: Canvas, task: Any) -> tuple[str, ...]:
-    """Returns the task's rules."""
+    """Draw the task after a few fixed actions, and return its rules."""
     scene = _scene_of(task)
     env = scene.start("cpu") if scene.in_turn else task(4 if task is CueRecall else 1, seed=2)
     shape = (env.num_envs, *(env.action_space.shape or ()))
@@ -64,10 +64,7 @@ def _draw_portrait(canvas: Canvas, task: Any) -> tuple[str, ...]:
 def animate(
     task: Task, policies: Mapping[str, Policy | RecurrentQNet], device: Device = "cpu"
 ) -> Picture:
-    """Each policy plays from the same start. A recurrent network plays its best actions.
-
-    For `ReverseDigits`, the policies are language models.
-    """
+    """Play each policy from the same start. For `ReverseDigits`, they are language models."""
     if not 0 < len(policies) <= len(COLOURS):
         raise ValueError(f"animate shows 1 to {len(COLOURS)} policies, not {len(policies)}")
     if task is ReverseDigits:
@@ -108,7 +105,7 @@ def _scene_of(task: Any) -> Scene:
 
 
 def first_episodes(env: BatchedEnv, policy: Policy | RecurrentQNet) -> list[Batch]:
-    """Each copy's first episode."""
+    """Play the policy, and return the first episode of each parallel environment."""
     state = None
 
     def act(obs: Tensor) -> Tensor:
@@ -143,7 +140,7 @@ def _frame(scene: Scene, played: Mapping[str, list[Batch]], time: int) -> Image.
 
 
 def _palette() -> Image.Image:
-    """Sixteen colours, so that a pixel takes half a byte. The greys smooth the letters."""
+    """Return sixteen colours, so that a pixel takes half a byte. The greys smooth the letters."""
     greys = ["#ffffff", "#d0d4d9", "#b0b6bd", "#6e7781", "#4a5058", "#34393f"]
     colours = [*COLOURS, INK, GREY, PALE, RED, GREEN, *greys]
     image = Image.new("P", (1, 1))

@@ -22,7 +22,7 @@ from helpers.training.rollout import collect
 
 
 def plot_maze(values: Mapping[str, Tensor], gamma: float) -> Picture:
-    """Each cell's value, and the greedy move from it. A move into a wall has a red frame."""
+    """Plot each cell's value and its greedy move. A move into a wall has a red frame."""
     figure, axes = new_figure(len(values), height=3.6, width=min(9, 3.6 * len(values)))
     figure.set_layout_engine("constrained", h_pad=0.12)
     env = GridWorld(1)
@@ -52,7 +52,7 @@ def plot_maze(values: Mapping[str, Tensor], gamma: float) -> Picture:
 
 @torch.no_grad()
 def plot_memory(networks: Mapping[str, torch.nn.Module], device: Device) -> Picture:
-    """One episode's frames, and how far apart the two cues leave each network's cell state."""
+    """Plot an episode's frames, and how well each network's state tells the two cues apart."""
     env = CueRecall(256, device)
     upright = env.state[:, 0] == 1
     obs = collect(env, lambda obs: torch.zeros_like(env.elapsed), env.time_limit).obs

@@ -1,4 +1,4 @@
-"""A few shapes, in points. Pillow draws a frame in a millisecond, where matplotlib needs fifty."""
+"""Draws simple shapes for animations. Pillow takes a millisecond a frame, and matplotlib fifty."""
 
 from collections.abc import Sequence
 from functools import cache

@@ -1,4 +1,4 @@
-"""How the language models' task looks, and their answers as they are written."""
+"""Draws the language models' task, and animates their completions token by token."""
 
 from collections.abc import Iterator, Mapping
 
@@ -29,7 +29,7 @@ def draw_task(canvas: Canvas) -> None:
 
 @torch.no_grad()
 def frames(models: Mapping[str, Model], device: Device) -> Iterator[Image.Image]:
-    """Held-out prompts, answered greedily. The first frame is the finished one."""
+    """Yield frames of greedy completions of held-out prompts. The first is the finished one."""
     prompts, numbers = ReverseDigits(device).held_out[:SHOWN], style_numbers(models)
     completions = {name: _complete(model, prompts) for name, model in models.items()}
     for written in [SHOWN * DIGITS, *range(SHOWN * DIGITS)]:

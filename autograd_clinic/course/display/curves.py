@@ -50,7 +50,7 @@ def figure_of_runs(
     log_scale: bool = False,
     height: float = 3.7,
 ) -> tuple[Figure, str]:
-    """The figure and its description, which is the same however far the runs have come."""
+    """Return the figure of `plot_runs`, and a description that stays as the runs grow."""
     if not 0 < len(results) <= len(COLOURS):
         raise ValueError(f"plot_runs draws 1 to {len(COLOURS)} variants, not {len(results)}")
     first = next(iter(results.values()))
@@ -87,7 +87,7 @@ def figure_of_runs(
 
 
 def plot_speed(speeds: Mapping[str, Mapping[int, float]]) -> Picture:
-    """Steps a second against the number of environments, one line for each way of running."""
+    """Plot steps a second against the number of environments, for each way of running."""
     figure, (panel,) = new_figure(height=3.2, width=7.5)
     for (name, speed), colour, style, marker in zip(speeds.items(), COLOURS, LINE_STYLES, MARKERS):
         panel.loglog(list(speed), list(speed.values()), style, c=colour, marker=marker, label=name)
@@ -103,7 +103,7 @@ def plot_speed(speeds: Mapping[str, Mapping[int, float]]) -> Picture:
 
 
 def plot_lines(lines: Mapping[str, Any], title: str, along: str) -> Picture:
-    """Up to four sequences of numbers, against their index."""
+    """Plot up to four sequences of numbers against their index."""
     if not 0 < len(lines) <= len(COLOURS):
         raise ValueError(f"plot_lines draws 1 to {len(COLOURS)} lines, not {len(lines)}")
     figure, (panel,) = new_figure(height=2.8)

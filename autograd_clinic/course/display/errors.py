@@ -44,7 +44,7 @@ def print_traceback(error: Exception, calls: Iterable[FrameSummary]) -> None:
 
 @contextmanager
 def _printing_anomalies(is_wanted: bool) -> Iterator[None]:
-    """Anomaly mode gives its traceback as the text of a warning."""
+    """Print anomaly mode's traceback, which arrives as a warning, in our short form."""
     if not is_wanted:
         yield
         return
@@ -65,7 +65,7 @@ def _printing_anomalies(is_wanted: bool) -> Iterator[None]:
 
 
 def _calls(frames: Iterable[Frame]) -> Iterator[str]:
-    """From the reader's first cell on. Jupyter's own calls and this machine's paths are noise."""
+    """Format the frames from the reader's first cell on, without Jupyter's calls or local paths."""
     frames = list(frames)
     previous = ""
     for file, line, function in list(dropwhile(lambda f: not cell_name(f[0]), frames)) or frames:

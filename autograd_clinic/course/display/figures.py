@@ -16,12 +16,12 @@ GREY = "#555555"
 
 
 def style_numbers(names: Iterable[str]) -> dict[str, int]:
-    """Each variant's place in the palette. The fixed agent has the first, wherever it stands."""
+    """Map each variant to its place in the palette. "fixed" always gets the first."""
     return {name: i for i, name in enumerate(sorted(names, key=lambda name: name != "fixed"))}
 
 
 def rounded(number: float) -> str:
-    """No more digits than a few seeds can earn."""
+    """Format a score with few digits, since it comes from only a few seeds."""
     if abs(number) >= 10:
         return f"{number:.0f}" if abs(number) < 1e5 else f"{number:.1e}"
     return f"{round(float(number), 2) + 0:g}"

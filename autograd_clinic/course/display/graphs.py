@@ -24,7 +24,7 @@ def graphs_as_png() -> None:
 
 
 def side_by_side(graphs: Mapping[str, graphviz.Digraph]) -> Picture:
-    """Results of `make_dot` in a row, each under its title, with their losses level."""
+    """Put results of `make_dot` in a row, each under its title, with their losses level."""
     if not graphs:
         raise ValueError("side_by_side needs at least one graph")
     pictures = {title: _picture_of(dot) for title, dot in graphs.items()}

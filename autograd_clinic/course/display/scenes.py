@@ -28,7 +28,7 @@ WIDTH, HEIGHT = 320, 220  # the top and bottom 28 points hold a name and an outc
 
 @dataclass(frozen=True)
 class Scene:
-    """`draw` and `outcome` get the steps so far of each copy's first episode."""
+    """How to animate a task. `draw` and `outcome` get each environment's first episode so far."""
 
     start: Callable[[Device], BatchedEnv]
     draw: Callable[[Canvas, list[Batch], str], None]
@@ -128,7 +128,7 @@ def _road_outcome(episodes: list[Batch]) -> str:
 
 
 def _corridor(canvas: Canvas, episodes: list[Batch], colour: str) -> None:
-    """A row for each episode: the frames so far, and then the answer."""
+    """Draw a row for each episode: the frames so far, and then the agent's answer."""
     side, top = CueRecall.side, 110 - 13.5 * (len(episodes) - 1)
     for row, steps in enumerate(episodes):
         y = top + 27 * row
@@ -162,7 +162,7 @@ def _sites(canvas: Canvas, episodes: list[Batch], colour: str) -> None:
 
 
 def _guests(canvas: Canvas, episodes: list[Batch], colour: str) -> None:
-    """A bar for each guest's bill, with the tip on top of it."""
+    """Draw a bar for each guest's bill, with the tip on top of it."""
     for steps in episodes:
         guest, dish = int(steps.obs[0].argmax()), int(steps.action[0])
         x, bill = 58 + 22 * guest, 5 * Tips.largest_bill * guest / (GUESTS - 1)

@@ -60,7 +60,7 @@ def slider(name: str, values: Iterable[Setting], show: Callable[[Setting], Pictu
 
 
 def switch_between(variants: Mapping[str, Update], case: Case) -> Page:
-    """A button for each variant, which shows what it does, and its marked graph."""
+    """Make a button for each variant, which shows its effect and its marked graph."""
     if not variants:
         raise ValueError("switch_between needs at least one variant")
     folds, words = {}, []

@@ -1,4 +1,4 @@
-"""What each variant of an update does to the gradient."""
+"""Runs variants of an update on one small case, and shows what each does to the gradients."""
 
 import math
 import textwrap
@@ -30,7 +30,7 @@ class UpdateEffect:
     vectors: dict[str, Tensor] = field(default_factory=dict)  # with zeros for a missing `.grad`
 
     def distance(self, correct: "UpdateEffect", part: str) -> float:
-        """How far the part's gradient is from the correct one, as a share of that one's size."""
+        """Return the relative error of the part's gradient: |g - correct| / |correct|."""
         if part not in self.vectors or part not in correct.vectors:
             return 0.0 if (part in self.vectors) == (part in correct.vectors) else math.inf
         gap = float((self.vectors[part] - correct.vectors[part]).norm())
@@ -81,7 +81,7 @@ def effect_of(update: Update, case: Case) -> UpdateEffect:
 
 
 def effect_and_graph(update: Update, case: Case) -> tuple[UpdateEffect, Picture | str]:
-    """With a sentence in place of the marked graph, if the update fails before there is one."""
+    """Return the update's effect and its marked graph, or a sentence if it has none."""
     effect = effect_of(update, case)
     try:
         return effect, marked_graph(update, case)
@@ -94,9 +94,9 @@ def effect_and_graph(update: Update, case: Case) -> tuple[UpdateEffect, Picture 
 def gradient_table(
     variants: Mapping[str, Update], case: Case, correct: Update | None = None
 ) -> Picture:
-    """One row for each variant, run on a fresh `case()`, and one column for each network.
+    """Draw a row for each variant, run on a fresh `case()`, and a column for each network.
 
-    With `correct`, that update is the last row, and every gradient is held against its own.
+    With `correct`, that update is the last row, and every gradient is compared with its gradient.
     """
     if not variants:
         raise ValueError("gradient_table needs at least one variant")
@@ -129,7 +129,7 @@ def gradient_table(
 
 
 def plot_matrix(failures: Mapping[str, Mapping[str, Sequence[bool]]]) -> Picture:
-    """For each row and column, how many of its runs failed."""
+    """Draw a table that says, for each row and column, how many of its runs failed."""
     if not failures:
         raise ValueError("plot_matrix needs at least one row")
     columns = list(next(iter(failures.values())))
@@ -154,7 +154,7 @@ def _label_table(axes: Any, rows: list[str], columns: list[str], **options: Any)
 
 
 def _entry(effect: UpdateEffect, part: str, reference: UpdateEffect | None) -> tuple[str, str]:
-    """A cell's words and its colour."""
+    """Return the text and the colour of one cell of the table."""
     text = effect.words(part)
     if text.startswith("NaN"):
         return text, SHADES["error"]

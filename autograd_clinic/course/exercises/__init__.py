@@ -62,7 +62,7 @@ def check(exercise: str, update: Callable[..., object]) -> Verdict:
 
 
 def case(exercise: str) -> tuple[Agent, Batch]:
-    """A fresh copy of the agent and the batch that `check` uses. It seeds torch."""
+    """Return a fresh copy of the agent and the batch that `check` uses. It seeds torch."""
     return seeded(_find(exercise).case)
 
 

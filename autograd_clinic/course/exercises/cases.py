@@ -1,4 +1,4 @@
-"""Small agents, and steps that the real tasks made. Plain SGD makes a step show its gradient."""
+"""Tiny agents and real batches, on which the exercises are checked. They use SGD, for clarity."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -16,7 +16,7 @@ ROWS, GAMMA = 12, 0.9
 
 
 class TinyAgent(Agent):
-    """Its weights can be listed as a module's can, as the lessons teach."""
+    """An agent whose weights can be listed like a module's, as the lessons teach."""
 
     def named_parameters(self) -> Iterator[tuple[str, Tensor]]:
         networks = {name: part for name, part in vars(self).items() if isinstance(part, nn.Module)}
@@ -32,7 +32,7 @@ def sgd(*networks: nn.Module, rate: float = 0.1) -> torch.optim.SGD:
 
 
 def transitions(task: type[BatchedEnv]) -> Batch:
-    """Steps of random play: terminated, truncated and ordinary ones in turn, where they exist."""
+    """Return twelve random steps: terminated, truncated and ordinary ones, in turn."""
     return _transitions(task).map(Tensor.clone)
 
 

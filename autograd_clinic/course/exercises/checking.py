@@ -1,4 +1,9 @@
-"""Judges a learner's update, by finding a way to write the reference that does the same."""
+"""Checks a learner's update by comparing it with variants of a reference update.
+
+A reference reads flags from a `Variant`. Some flags are harmless choices, such as the Huber loss,
+and others are known mistakes. An update passes if a variant with no mistake moves the weights in
+the same way. If a variant with mistakes does, the verdict names those.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -22,7 +27,7 @@ LOSSES = ("", "huber")
 
 @dataclass(frozen=True)
 class Variant:
-    """One way to write a reference: its mistakes and harmless choices, as flags."""
+    """One way to write a reference update. `"huber" in variant` tests a flag."""
 
     flags: frozenset[str]
     epochs: int
@@ -49,7 +54,7 @@ PLAIN = Variant(frozenset(), epochs=1)
 
 @dataclass(frozen=True)
 class Exercise:
-    """The flags within one group of `choices` or of `mistakes` exclude each other."""
+    """A reference update with its flags. A variant takes at most one flag from each group."""
 
     case: Case
     reference: Callable[[Agent, Batch, Variant], None]
@@ -98,7 +103,11 @@ class Exercise:
         return outcome_of(lambda a, b: self.reference(a, b, variant), self.case, self.refresh)
 
     def _matches(self, outcome: Outcome, variant: Variant) -> bool:
-        """With whatever positive weights on the losses fit the learner's first gradients."""
+        """Return True if the variant moves the weights as the learner's update did.
+
+        The learner may weigh the losses differently. So the weights are fitted to their first
+        gradients.
+        """
         for _ in range(4):  # a weight can change the gradient that the next is read from
             ours = self._outcome(variant)
             # A repair may spare gradients that no step uses. A mistake is told by them too.

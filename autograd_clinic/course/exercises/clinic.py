@@ -1,4 +1,4 @@
-"""The clinic's patients. Their checks name no mistake, because finding it is the exercise."""
+"""The broken agents ("patients") of lesson 13. A check names no mistake: finding it is the task."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -84,7 +84,7 @@ def _loop(agent: Agent, rounds: Iterable[Batch]) -> None:
 
 
 def _try_loop(loop: LearnerFunction) -> Iterator[str]:
-    """Half precision is allowed, so the weights need only end up near the right ones."""
+    """Check a whole training loop. It may use half precision, so the tolerance is wide."""
 
     def changes(loop: LearnerFunction) -> dict[str, Tensor]:
         agent, rounds = seeded(_loop_case)

@@ -1,4 +1,4 @@
-"""Exercises in which the learner's function is no update, and is tried on known cases."""
+"""Checks for exercises in which the learner writes a test or a function, and not an update."""
 
 from collections.abc import Callable, Iterator
 from copy import deepcopy
@@ -21,6 +21,8 @@ OLD_GRADIENT = "the value loss, and an actor with a `.grad` left from an earlier
 
 @dataclass(frozen=True)
 class CustomCheck:
+    """`failures` tries the learner's function, and yields a sentence for what is wrong."""
+
     failures: Callable[[LearnerFunction], Iterator[str]]
     case: Case = actor_critic
     noun: str = "check"
@@ -39,7 +41,7 @@ class CustomCheck:
 
 
 def _losses(agent: Agent, batch: Batch) -> dict[str, tuple[Tensor, nn.Module, bool]]:
-    """For each question, its loss, its network and the right answer."""
+    """Map each test question to its loss, its network and the right answer."""
     actor, critic = agent.actor, agent.critic
     log_prob = gather_actions(actor(batch.obs).log_softmax(1), batch.action)
     error = batch.returns - critic(batch.obs)[:, 0]

@@ -1,4 +1,4 @@
-"""The exercises on what a loss learns from. Those that return data are checked row by row."""
+"""The exercises of lessons 14 to 16, on targets, returns and observations."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -44,7 +44,7 @@ ENDS = Exercise(
 
 
 def _short_episodes() -> tuple[Agent, CartPole]:
-    """Some of them terminate, and some are truncated."""
+    """Make an agent, and a CartPole in which some episodes terminate and some are cut."""
     actor, critic, env = MLP(4, 8, 2), MLP(4, 8, 1), CartPole(6)
     critic.layers[-1].get_parameter("bias").data += 3.0
     env.time_limit = 16

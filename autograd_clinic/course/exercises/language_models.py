@@ -17,7 +17,7 @@ GROUP = 8
 
 
 def groups(model: Model, prompts: Tensor) -> Batch:
-    """Several answers to each prompt, with GRPO's advantages as a column."""
+    """Sample several completions of each prompt, and give them GRPO's advantages as a column."""
     tokens = generate(model, prompts.repeat_interleave(GROUP, dim=0))
     reward = ReverseDigits.reward(tokens).view(-1, GROUP)
     advantage = (reward - reward.mean(1, keepdim=True)) / (reward.std(1, keepdim=True) + 1e-4)
@@ -25,7 +25,7 @@ def groups(model: Model, prompts: Tensor) -> Batch:
 
 
 def adapted_model() -> LanguageModel:
-    """Its adapters and its head learn."""
+    """Make a language model in which only the LoRA adapters and the head learn."""
     model = LanguageModel()
     model.embed.requires_grad_(False)
     add_adapters(model.block)

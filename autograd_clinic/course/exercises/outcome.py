@@ -1,4 +1,4 @@
-"""What an update does to a small agent's weights."""
+"""Runs an update a few times on a tiny agent, and measures what it does to each network."""
 
 from dataclasses import dataclass, field
 from functools import partial
@@ -33,7 +33,7 @@ class Outcome:
 
     @property
     def unused_gradients(self) -> set[str]:
-        """The parts that get a gradient and stay still."""
+        """The networks that get a gradient and do not change."""
         return self.with_gradient - self.moved
 
     def parts_with_other_change(self, other: "Outcome") -> list[str]:
@@ -46,7 +46,7 @@ class Outcome:
     def parts_with_other_gradient(
         self, other: "Outcome", tolerance: float = TOLERANCE
     ) -> list[str]:
-        """The parts whose first gradient points another way, whatever its size."""
+        """Return the networks whose first gradient points another way."""
 
         def direction(outcome: Outcome, part: str) -> Tensor:
             gradient = outcome.first_gradients.get(part, torch.zeros(()))
@@ -62,7 +62,7 @@ def seeded(case: Case) -> tuple[Agent, Any]:
 
 
 def outcome_of(update: Update, case: Case, refresh: Update | None = None) -> Outcome:
-    """`refresh` makes the batch that of a new rollout, before each update."""
+    """Run `update` on a fresh `case()`. `refresh` makes the batch on-policy before each run."""
     outcome = Outcome()
 
     def note_gradient(part: str, _: Tensor) -> None:

@@ -1,4 +1,4 @@
-"""Where the clinic's patients train. A ward plays, and the patient does the learning."""
+"""Training set-ups for lesson 13. Each collects batches for the patient's update to learn on."""
 
 from collections.abc import Callable, Mapping
 from copy import deepcopy
@@ -29,7 +29,7 @@ class TrainingSetup(NamedTuple):
 
 
 def rollouts(seed: int) -> TrainingSetup:
-    """CartPole. Its batches are `[steps, carts]`."""
+    """CartPole, with batches of shape `[steps, environments]`."""
     env, iterations = CartPole(64, seed=seed), 120
     actor, critic = (MLP(4, 32, 32, n, input_scale=CartPole.input_scale) for n in (2, 1))
     optimizer = training.adam((actor, 4e-3), (critic, 1e-2), momentum=0.5)
@@ -57,7 +57,7 @@ def actor_critic(seed: int) -> TrainingSetup:
 
 
 def ppo(seed: int) -> TrainingSetup:
-    """The ward fits the critic itself."""
+    """PPO on CartPole. The set-up trains the critic, and the patient only the actor."""
     setup, batch = actor_critic(seed), Batch()
     actor, critic = setup.agent.actor, setup.agent.critic
     agent = TinyAgent(actor=actor, optimizer=torch.optim.SGD(actor.parameters(), lr=0.3))
@@ -104,7 +104,7 @@ def dqn(seed: int) -> TrainingSetup:
 
 
 def sac(seed: int) -> TrainingSetup:
-    """The ward fits the critics itself. With no `tanh`, a fine keeps the actions in range."""
+    """SAC on Pendulum. The set-up trains the critics. A penalty, not `tanh`, limits the actions."""
     env, replay = Pendulum(32, seed=seed), training.Replay(40_000)
     actor = GaussianActor(3, 64, 64, 1, input_scale=Pendulum.input_scale)
     critic = TwinCritic(4, 64, 64, input_scale=(*Pendulum.input_scale, 1.0))

@@ -125,7 +125,7 @@ DOUBLE_DQN = Exercise(
 
 
 def mystery_loss() -> tuple[Tensor, Agent]:
-    """A DQN loss with a fault, and its agent, for a reader who sees only the graph."""
+    """Return a DQN loss with a fault, and its agent, for a reader who sees only the graph."""
     agent, batch = (
         TinyAgent(online=nn.Linear(5, 4), target=nn.Linear(5, 4)),
         transitions(LaneDriving),

@@ -1,4 +1,4 @@
-"""What a check says."""
+"""The result of checking an exercise, and its wording when the learner's code raises."""
 
 from dataclasses import dataclass
 from itertools import dropwhile
@@ -29,7 +29,7 @@ class Verdict:
 
 
 def raised(error: Exception, function: object) -> str:
-    """The error, and the last line of the learner's own cell or file that led to it."""
+    """Describe the error, with the last line of the learner's own code that led to it."""
     short = short_form(error)
     text = f"... {short} ..." if short else (str(error).splitlines() or [""])[0]
     sentence = f"raised {_code(f'{type(error).__name__}: {text}')}"

@@ -1,4 +1,4 @@
-"""The strokes that marks are made of: a note, its place on the arrows, and coloured paths."""
+"""What the red and the green notes share: adding a note, and linking it to the marked box."""
 
 from collections.abc import Iterable
 from itertools import zip_longest
@@ -27,7 +27,7 @@ NUMBERS = ("(1)", "(2)", "(3)", "(4)")
 
 
 class Annotator:
-    """Draws one mark: a fault in red, or its counterpart in green."""
+    """Draws one mark into a `DotGraph`. A subclass has a method for each style of mark."""
 
     colour: str
     background: str
@@ -53,7 +53,7 @@ class Annotator:
         dot.nodes[self.name] = DotNode([*rows, *more], attrs)
 
     def point_at(self, boxes: Iterable[Box] | None = None) -> None:
-        """By default at the value's box, or else at those of the mark's weights."""
+        """Link the note to these boxes: by default the value's, or else the weights'."""
         for box in (self.targets() if boxes is None else list(boxes))[:MAX_TARGETS]:
             self.dot.node(box).attrs |= self.stroke
             pointer = Arrow(True, self.stroke | {"arrowhead": "none", "penwidth": "1"})
@@ -65,7 +65,7 @@ class Annotator:
         return [box for box in self.diagram.boxes if box.weights & self.mark.weights]
 
     def exits(self) -> dict[str, Arrow]:
-        """The arrows that carry the marked value, or something made from it, by where they end."""
+        """Return the arrows on which the marked value leaves its box, by the node they enter."""
         box, value, dot = self.box, self.mark.value, self.dot
         if box is None or value is None:
             return {}
@@ -86,7 +86,7 @@ class Annotator:
         return exits
 
     def insert_on_arrows(self, **attrs: str) -> list[Arrow]:
-        """Lead the value's arrows through the note, and return those that come out of it."""
+        """Reroute the value's arrows through the note, and return those that leave it."""
         exits, arrows = self.exits(), self.dot.arrows
         if self.box is None or not exits:
             self.point_at()
@@ -100,7 +100,7 @@ class Annotator:
         return list(exits.values())
 
     def behind(self, *values: Value) -> list[Box]:
-        """The boxes that a gradient reaches from these values."""
+        """Return the boxes that a gradient reaches from these values."""
         box_of = self.diagram.box_of
         return list(dict.fromkeys(box_of[v] for v in graph_of(*values) if v in box_of))
 
@@ -112,7 +112,7 @@ class Annotator:
         ]
 
     def label_shapes(self, line: list[Value]) -> None:
-        """Write on each arrow into the marked line the shape that arrives by it."""
+        """Write the tensor's shape on each arrow that enters the marked line."""
         box, box_of = self.box, self.diagram.box_of
         assert box is not None
         for parent in dict.fromkeys(p for value in line for p in value.parents):
@@ -123,7 +123,7 @@ class Annotator:
                     arrow.attrs |= self.stroke
 
     def events(self, *events: tuple[Site | str, str, str]) -> list[str]:
-        """A numbered list of what ran, what it did, and in which colour to say that."""
+        """Return a numbered list for a note. Each event is what ran, what it did, and a colour."""
         rows = []
         for number, (what, effect, colour) in zip(NUMBERS, events):
             if isinstance(what, Site):
@@ -139,7 +139,7 @@ class Annotator:
         return [cell(labels.table(rows, padding=0))]
 
     def show_optimizers(self, box: Box) -> None:
-        """The optimizers that hold a weight, and the number that they have brought it to."""
+        """Draw the optimizers that hold the box's weight, and that weight's latest value."""
         dot = self.dot
         holders = dict.fromkeys(
             o for value in box.values if value.weight for o in value.weight.optimizers

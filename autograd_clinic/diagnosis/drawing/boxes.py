@@ -20,6 +20,8 @@ _LOSSES = (Op.REGRESSION, Op.CROSS_ENTROPY, Op.LIKELIHOOD)
 
 @dataclass(eq=False, repr=False)
 class Box:
+    """One box of the picture: a network, a weight, a tensor of data, or else a line of code."""
+
     site: Site
     network: Network | None = None
     weight: Weight | None = None
@@ -41,6 +43,8 @@ class Box:
 
 @dataclass
 class Diagram:
+    """The boxes and arrows of one backward pass, with no labels or colours yet."""
+
     backward: Backward | None
     marks: Sequence[tuple[Site, Mark]]
     boxes: list[Box]
@@ -59,7 +63,7 @@ class Diagram:
 def fold_into_boxes(
     backward: Backward | None, marks: Sequence[tuple[Site, Mark]], passes: Sequence[Backward] = ()
 ) -> Diagram:
-    """`passes` are all of the run's, in case a mark involves a second one."""
+    """Make the diagram of a pass. `passes` are all the run's: a mark may involve another."""
     earlier = earlier_pass(backward, marks, passes)
     if backward and earlier:
         both = _fold(backward, marks, earlier.losses)
@@ -161,7 +165,7 @@ def _fold(
 
 
 def _merge_shared_networks(box_of: dict[Value, Box], aliased: Collection[Weight]) -> None:
-    """One box for a part that several networks hold, or for a network that has two names.
+    """Give one box to a part that networks share, or to a network with two names.
 
     Only calls that no arrow enters are merged, so no path appears that does not exist.
     """
@@ -183,6 +187,7 @@ def _merge_shared_networks(box_of: dict[Value, Box], aliased: Collection[Weight]
 
 
 def _longest_chain(box: Box, in_order: list[Value], calls: dict[Value, Call | None]) -> int:
+    """Return how many of the box's calls feed each other in a row, as an RNN's do."""
     lengths: dict[Value, int] = {}
     for value in in_order:
         call = calls[value] if calls[value] in box.calls else None
@@ -198,7 +203,7 @@ def _longest_chain(box: Box, in_order: list[Value], calls: dict[Value, Call | No
 
 
 def _store(old: Value, values: dict[Value, list[Value]], box_of: dict[Value, Box]) -> Box | None:
-    """The line that stacks an old result with others, as a replay buffer does."""
+    """Return the box that stacks an old result with others, as a replay buffer does."""
     if old not in box_of:
         return None
     carriers = {box for box in set(box_of.values()) if _only_rearranges(box)}
@@ -218,7 +223,10 @@ def _branches(
     calls: dict[Value, Call | None],
     graph: set[Value],
 ) -> dict[Value, tuple[int, int]]:
-    """For each value, the other places that its numbers reach, and that send it a gradient."""
+    """For each value, return bit sets of the places that it feeds, and gets a gradient from.
+
+    Values on one line share a box only if these are equal.
+    """
     bits = {place: 1 << index for index, place in enumerate(dict.fromkeys(places.values()))}
     reach: dict[Value, tuple[int, int]] = {}
     by_call: dict[Call, tuple[int, int]] = {}
@@ -248,9 +256,10 @@ def _branches(
 def _inputs(
     box_of: dict[Value, Box], shown: set[Box], graph: set[Value], marked: list[Value]
 ) -> dict[Value, dict[Value, bool]]:
-    """Each value's parents, and whether a gradient flows to them, through boxes that are not shown.
+    """Map each shown value to its parents, and whether a gradient flows to each.
 
-    Behind such a box, one value stands for all that would give the same arrow.
+    Hidden boxes are skipped. Behind one, a single value stands for all that would give the same
+    arrow.
     """
     behind: dict[Value, dict[Value, bool]] = {}
     from_a_mark = set(marked)
@@ -269,7 +278,7 @@ def _inputs(
 
 
 def _loss_modules(values: dict[Value, list[Value]]) -> set[Call]:
-    """Calls that return a loss. As one box, such a module would hide every network inside it."""
+    """Return the calls that give a loss. As one box, each would hide the networks in it."""
     losses = (v for v in values if v.attached and v.shape == () and v.is_a(*REDUCING, *_LOSSES))
     calls = (value.call for value in losses if value.call)
     return set(walk(calls, lambda call: [call.outer] if call.outer else []))
@@ -285,7 +294,7 @@ def _only_rearranges(box: Box) -> bool:
 def _calls_of(
     values: dict[Value, list[Value]], marked: list[Value], opened: set[Call]
 ) -> dict[Value, Call | None]:
-    """In `critic(torch.cat(...))` the `cat` joins the critic's box, or the line would be a loop."""
+    """Map each value to the call whose box it joins. In `critic(cat(...))` the `cat` joins too."""
     calls: dict[Value, Call | None] = {}
     for value in sorted(values, key=lambda value: -value.serial):
         calls[value] = _folded_call(value.call, opened)
@@ -302,7 +311,7 @@ def _calls_of(
 
 
 def _folded_call(call: Call | None, opened: set[Call]) -> Call | None:
-    """The outermost network, unless one inside it is shared with another network."""
+    """Return the outermost call, or an inner one whose network another network shares."""
     chain = []
     while call is not None and call not in opened:
         chain.append(call)

@@ -15,10 +15,7 @@ _BACKGROUNDS = ("white", PALE_RED, PALE_BLUE, PALE_GREEN, PALE_GREY, YELLOW)
 
 
 def as_small_png(image: "Image.Image") -> bytes:
-    """Few shades at the edges of letters halve the file.
-
-    A palette that is fitted to the image would merge the pale colours, which carry meaning.
-    """
+    """Save with a fixed palette, which halves the file and keeps the pale colours apart."""
     from PIL import Image
 
     file = io.BytesIO()

@@ -1,4 +1,4 @@
-"""A diagram as nodes and arrows with their words and looks, before any mark is added."""
+"""Gives each box of a diagram its text and colours, as Graphviz nodes and arrows with no marks."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -42,7 +42,7 @@ class Arrow:
 
 @dataclass
 class PairLayout:
-    """What one half of a pair knows of the other."""
+    """What one half of a before-and-after pair needs to know about the other half."""
 
     width: int  # in characters
     twins: Mapping[Box, Box]
@@ -51,7 +51,7 @@ class PairLayout:
 
 
 def ends_of(diagram: Diagram) -> dict[Box, str]:
-    """In `(a + b).backward()`, the loss and the pass are one line, and so one node."""
+    """Find boxes that share a node with `backward()`, as the sum in `(a + b).backward()` does."""
     ends = {}
     for name, backward in ((END, diagram.backward), (EARLIER_END, diagram.drawn_earlier)):
         box = diagram.box_of.get(backward.loss) if backward else None
@@ -61,6 +61,8 @@ def ends_of(diagram: Diagram) -> dict[Box, str]:
 
 
 class DotGraph:
+    """The nodes and arrows of one picture. An `Annotator` then changes them, to add a mark."""
+
     def __init__(self, diagram: Diagram, half: PairLayout | None = None) -> None:
         self.diagram, self.half = diagram, half
         self.width = half.width if half else CHARACTERS_PER_LINE
@@ -95,7 +97,7 @@ class DotGraph:
         self.node(box).rows[: len(self.title(name_of(box)))] = self.title(title)
 
     def drop_its_age(self, box: Box) -> None:
-        """For a mark that says more exactly why the box is old."""
+        """Remove the box's "computed earlier" line, for a mark that says more exactly why."""
         node = self.node(box)
         node.rows = [line for line in node.rows if line not in self._age(box)]
 
@@ -149,7 +151,7 @@ class DotGraph:
         return rows + self._chain(box) + self._state(box) + self._age(box)
 
     def _line(self, box: Box) -> list[str]:
-        """In a pair, a line that is the same on both sides keeps quiet."""
+        """Return the rows that quote the box's line. In a pair, a changed line is yellow."""
         site, mark = self._site(box), self._marks.get(box)
         if self.half and box in self.half.changed:
             self.key["yellow: the change at the mark"] = None
@@ -163,14 +165,14 @@ class DotGraph:
         return [*rows, row(" ".join(small), GREY, size=9)] if small else rows
 
     def _site(self, box: Box) -> Site:
-        """A buffer's own `stack` says less than the line that filled the buffer."""
+        """Return the line to quote. For a buffer's own `stack`, that is the line that called it."""
         site, makers = box.site, [a for a, b in self.diagram.edges if b is box]
         if box.stores and site.caller and any(a.site.file == site.caller.file for a in makers):
             return site if any(a.site.file == site.file for a in makers) else site.caller
         return site
 
     def _chain(self, box: Box) -> list[str]:
-        """The calls of a network that feeds itself, as a recurrent one does."""
+        """Return numbered cells for the calls of a network that feeds itself, as an RNN does."""
         twin = self.half.twins.get(box) if self.half else None
         if not (box.chain_in_graph > 1 or (twin and twin.chain_in_graph > 1 and box.network)):
             return []

@@ -1,4 +1,4 @@
-"""Draws a fault, in the way that its mark's style asks for."""
+"""Draws the red note of a finding, and colours the boxes and arrows that it is about."""
 
 import math
 

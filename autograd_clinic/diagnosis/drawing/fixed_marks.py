@@ -1,4 +1,4 @@
-"""Draws, in a repaired run, the counterpart of a mark. Each note says only what that run shows."""
+"""Draws the green notes in the "After" half of a pair, where the "Before" half has red ones."""
 
 from autograd_clinic.diagnosis.drawing.annotator import NUMBERS, Annotator
 from autograd_clinic.diagnosis.drawing.colors import GREEN, INK, PALE_GREEN

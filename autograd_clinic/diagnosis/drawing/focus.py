@@ -23,9 +23,10 @@ class FixedMark(Mark):
 def worth_showing(
     roots: list[Value], marks: list[Mark], graph: set[Value]
 ) -> tuple[dict[Value, list[Value]], set[Value]]:
-    """The graph, the way from each mark to the loss, and constants that a network just made.
+    """Choose the graph, each mark's path to the loss, and networks' fresh detached outputs.
 
-    The second result holds those that are shown only because a marked line reads them.
+    Return each chosen value with its children, and the data that is shown only because a marked
+    line reads it.
     """
     marked = [mark.value for mark in marks if mark.value is not None]
     everything = children_within(ancestors(*roots, *marked))
@@ -89,7 +90,7 @@ def _shortest_way(
 def earlier_pass(
     backward: Backward | None, marks: Sequence[tuple[Site, Mark]], passes: Sequence[Backward]
 ) -> Backward | None:
-    """The pass of another loss that led to a marked step."""
+    """Return the other loss's backward pass that led to a marked optimizer step, if any."""
     for _, mark in marks:
         if backward and mark.style == "write" and mark.write and (weight := mark.write.weight):
             for other in reversed(passes):
@@ -99,7 +100,7 @@ def earlier_pass(
 
 
 def line_and_operands(value: Value) -> tuple[list[Value], list[Value]]:
-    """What the value's own line computed on the way to it, and the tensors that the line read."""
+    """Return what the value's line computed to get it, and the tensors that it read."""
 
     def is_computed_here(other: Value) -> bool:
         is_here = other.site is value.site and other.call is value.call

@@ -31,7 +31,7 @@ def _options(attrs: Mapping[str, object]) -> str:
 def table(
     rows: list[str], spacing: int = 0, padding: int = 1, attrs: Mapping[str, object] = {}
 ) -> str:
-    """Each row is one or more cells."""
+    """Return an HTML table. Each of `rows` is the markup of one or more cells."""
     inner = "".join(f"<TR>{cells}</TR>" for cells in rows or [cell(" ")])
     options = _options({"border": 0, "cellspacing": spacing, "cellpadding": padding, **attrs})
     return f"<TABLE{options}>{inner}</TABLE>"
@@ -58,12 +58,12 @@ def code_of(site: Site) -> str:
 
 
 def place(site: Site) -> str:
-    """The report has the whole path."""
+    """Return a short name for the line, such as "train.py:12". The report has the whole path."""
     return f"{site.cell} line {site.line}" if site.cell else os.path.basename(str(site))
 
 
 def wrapped(code: str, width: int) -> list[str]:
-    """Code has few spaces, so a long run also breaks after a bracket or before a dot."""
+    """Wrap a line of code. It has few spaces, so it may also break at a bracket or a dot."""
     lines = [""]
     for run in re.split(r"(?<= )|(?<=\w\()(?=[a-z]\w)|(?<=\))(?=\.)", code):
         is_long = len(run.rstrip()) > width
@@ -77,7 +77,7 @@ def wrapped(code: str, width: int) -> list[str]:
 
 
 def chain(calls: int, colour: str, link: str) -> str:
-    """Numbered cells, one for each call of a network that feeds itself."""
+    """Return numbered cells, one for each call of a network that feeds itself."""
     numbers = [*map(str, range(1, calls + 1))] if calls <= 4 else ["1", "2", "3", "…", str(calls)]
     cells = []
     for number in numbers:
@@ -88,7 +88,7 @@ def chain(calls: int, colour: str, link: str) -> str:
 
 
 def grid(shape: tuple[int, ...], colour: str) -> list[str]:
-    """A square for each number of a small tensor."""
+    """Return a picture of a small shape, with a square for each of its numbers."""
     if len(shape) not in (1, 2) or not 0 < min(shape) <= max(shape) <= 16:
         return []
     rows, columns = (1, *shape)[-2:]
@@ -98,7 +98,7 @@ def grid(shape: tuple[int, ...], colour: str) -> list[str]:
 
 
 def evidence(rows: tuple[tuple[str, ...], ...], color: str, heading: str) -> list[str]:
-    """A few rows of numbers on white, under their headings."""
+    """Return a finding's rows of numbers as a small table. The first row has the headings."""
     lines = [
         "".join(
             cell(

@@ -24,7 +24,7 @@ MAX_PASSES_SEARCHED = 16
 def matching_pass(
     before: Diagram, passes: Sequence[Backward], faulty: Collection[Backward | None]
 ) -> Backward:
-    """Of the loss most like the drawn one, a pass that has a fault, or else the nearest in time."""
+    """Choose the repaired run's pass to draw: one of the loss that is most like `before`'s."""
     old = before.backward
     known = {code_of(box.site) for box in before.boxes}
     known |= {ending(box.network.name) for box in before.boxes if box.network}
@@ -47,7 +47,7 @@ def matching_pass(
 def fixed_marks_for(
     before: Diagram, backward: Backward, passes: Sequence[Backward], unfixed: Collection[str]
 ) -> list[tuple[Site, Mark]]:
-    """One for each of `before`'s marks, in their order, but for those with an `unmended` title."""
+    """Return a `FixedMark` for each of `before`'s marks whose title is not in `unfixed`."""
     # Each value that the loss's numbers come from, nearest first, and its next step to the loss.
     onward: dict[Value, Value | None] = dict.fromkeys(backward.losses)
     for value in walk(backward.losses, lambda v: (p for p in v.parents if p.is_float)):
@@ -108,7 +108,7 @@ def _fixed_mark(
 
 
 def _values_like(box: Box, values: list[Value]) -> list[Value]:
-    """What the same line made in the other run, or else a line that assigns the same name."""
+    """Return the values from a line with the box's text, or else one that assigns its name."""
     # A tensor from before the recording is dated by the line that first read it.
     values = [value for value in values if value.weight is None and value.parents]
     if box.network is not None:
@@ -142,7 +142,7 @@ def _way(starts: list[Value], onward: dict[Value, Value | None]) -> tuple[Value,
 
 
 def twins_in(before: Diagram, after: Diagram) -> dict[Box, Box]:
-    """For each box of `after` that has one, the box of `before` that stands in the same place."""
+    """Map each box of `after` to the box of `before` that should stand in the same place."""
 
     def name(box: Box) -> str:
         return ending(name_of(box)) if box.weights or box.is_data else "line"

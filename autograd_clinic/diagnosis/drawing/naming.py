@@ -13,7 +13,7 @@ _SWITCHES = re.compile("no_grad|inference_mode|set_grad_enabled")
 
 
 def assigned(site: Site) -> str:
-    """What a line assigns to, if anything."""
+    """Return the name that a line assigns to, or ""."""
     match = _ASSIGNMENT.match(site.source)
     return match[1] if match else ""
 
@@ -29,23 +29,23 @@ def name_of(box: Box) -> str:
 
 
 def name_of_value(value: Value) -> str:
-    """A variable that is assigned again no longer holds its first value, but its line names it."""
+    """Return the variable that holds the value, or else the name that its line assigns to."""
     return value.name or (assigned(value.site) if value.parents else "")
 
 
 def was_seen_made(box: Box) -> bool:
-    """Whether a weight's site is the line that made it, and not just the first to read it."""
+    """Return True if a weight's site is the line that made it, and not just its first use."""
     made_by = [parent for value in box.values for parent in value.parents]
     return bool(made_by) and not any(parent.is_a(Op.DATA) for parent in made_by)
 
 
 def _name_at_birth(box: Box) -> str:
-    """For a weight whose variable has since been given something else."""
+    """Return the name that a weight was created under, if we saw that line."""
     return assigned(box.site) if was_seen_made(box) else ""
 
 
 def ending(name: str) -> str:
-    """One run's `agent.net` is another's `net`."""
+    """Return the last part of a dotted name, because one run's `agent.net` is another's `net`."""
     return name.rpartition(".")[2]
 
 
@@ -54,7 +54,7 @@ def shape_of(value: Value) -> str:
 
 
 def what_cuts(value: Value) -> str:
-    """What left the value without a graph, or without a slope."""
+    """Name what stopped the gradient at this value, such as ".detach()" or "no_grad"."""
     if value.via == "Distribution.sample":
         return "sample()"
     if value.is_a(Op.DETACH):

@@ -43,7 +43,7 @@ def side_by_side(before: Diagram, after: Diagram) -> Picture:
 
 
 def sources(before: Diagram, after: Diagram) -> list[str]:
-    """The left half, the right half and their legend, with lines as long as there is room for."""
+    """Return the Graphviz source of both halves and the legend, with lines wrapped to fit."""
     for width in CHARACTERS_PER_LINE:
         parts = _sources(*_dot_graphs(before, after, width))
         if width == CHARACTERS_PER_LINE[-1] or _points_across(parts[0]) <= MAX_HALF_WIDTH:
@@ -72,7 +72,7 @@ def _dot_graphs(before: Diagram, after: Diagram, width: int) -> tuple[DotGraph, 
 
 
 def _near_marks(diagram: Diagram) -> set[Box]:
-    """The marked lines and those that feed them. Elsewhere, a changed line would only distract."""
+    """Return the marked boxes and those that feed them. Only these are highlighted."""
     marked = {diagram.box_of[m.value] for _, m in diagram.marks if m.value in diagram.box_of}
     return marked | {start for start, end in diagram.edges if end in marked}
 
@@ -94,7 +94,7 @@ def _sources(left: DotGraph, right: DotGraph) -> list[str]:
 
 
 def _sizes(*halves: DotGraph) -> dict[str, Attributes]:
-    """For each node, room for the larger of its two labels. Only Graphviz can measure them."""
+    """Measure each node with Graphviz, and return the larger of its sizes in the two halves."""
     nodes = {
         f"{name}-{side}": node
         for side, half in enumerate(halves)

@@ -42,7 +42,7 @@ def to_dot(diagram: Diagram) -> str:
 
 
 def add_marks(dot: DotGraph, names: dict[tuple[str, int], str]) -> DotGraph:
-    """The halves of a pair share `names`, so that a note and its counterpart are one node."""
+    """Draw the diagram's marks. A pair shares `names`, so a red and a green note are one node."""
     titles: Counter[str] = Counter()
     firsts: dict[object, Annotator] = {}
     for site, mark in dot.diagram.marks:
@@ -75,7 +75,7 @@ def write(
     room: Mapping[tuple[str, str], int] = {},
     **options: str,
 ) -> str:
-    """`room` is the number of characters to leave beside an arrow, whatever its label."""
+    """Return Graphviz source. `room` reserves a number of characters beside an arrow."""
     spacing = {"pad": "0.1", "nodesep": "0.18", "ranksep": "0.3"}
     lines = [
         _statement("graph", {"bgcolor": "white", "fontname": SANS, **spacing, **options}),
@@ -97,7 +97,7 @@ def write(
 
 
 def _statement(subject: str, attributes: Mapping[str, str]) -> str:
-    """The user's text is only ever in an HTML label, which `labels` has escaped."""
+    """Return one line of Graphviz. The user's text is only in labels, which are escaped."""
     pairs = (f"{k}={v}" if v.startswith("<") else f'{k}="{v}"' for k, v in attributes.items())
     return f"{subject} [{' '.join(pairs)}]"
 

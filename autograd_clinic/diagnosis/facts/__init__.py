@@ -1,1 +1,1 @@
-"""What a recording holds, what each operation is, and every private PyTorch API."""
+"""The recording as plain data, the table of operations, and PyTorch's private functions."""

@@ -1,4 +1,4 @@
-"""What to call a notebook's cell, whose file name is only a hash."""
+"""Names for notebook cells. To Python a cell is a file, and in a kernel its name is only a hash."""
 
 import linecache
 import re
@@ -11,7 +11,7 @@ _counts: dict[str, int] = {}
 
 
 def cell_file(notebook: str, place: int) -> str:
-    """The file name under which to compile a cell of a notebook that runs without Jupyter."""
+    """Return the file name for a cell of a notebook that runs without Jupyter."""
     return f"{notebook}:cell {place}"
 
 
@@ -25,12 +25,12 @@ def is_cell(file: str) -> bool:
 
 
 def name_running_cell(file: str, shell: Any) -> None:
-    """For a magic, which compiles the running cell's body under a name of its own."""
+    """Remember which cell `file` stands for. A magic compiles its cell under a new name."""
     _counts[file] = len(shell.history_manager.input_hist_parsed) - 1
 
 
 def cell_name(file: str) -> str:
-    """In a kernel, the number in brackets beside the cell. Empty for an ordinary file."""
+    """Return a name such as "cell [3]" for a cell's file, and "" for any other file."""
     if not is_cell(file):
         return ""
     if (place := split_cell_file(file)[1]) is not None:

@@ -44,7 +44,7 @@ class Optimizer:
 
 @dataclass(eq=False, repr=False, slots=True)
 class Weight:
-    """A leaf tensor that asks for a gradient."""
+    """A leaf tensor that requires a gradient: a parameter, or a tensor of the user's own."""
 
     name: str
     is_parameter: bool
@@ -53,7 +53,7 @@ class Weight:
     trainable: bool = True
     frozen_at: Site | None = None
     last_write: "Write | None" = None
-    read: bool = False
+    read: bool = False  # some operation has used it
     fed_to_network: bool = False
     written_by_hand: bool = False
     gradients: int = 0  # how many it has received, or would have but for an error
@@ -66,7 +66,7 @@ class Weight:
 
     @property
     def is_idle(self) -> bool:
-        """It could learn, and nothing has ever given it a gradient or changed it."""
+        """True if it is trainable, but nothing has ever given it a gradient or changed it."""
         return self.trainable and not (self.gradients or self.applied or self.written_by_hand)
 
 
@@ -81,6 +81,8 @@ class Network:
 
 @dataclass(eq=False, repr=False, slots=True)
 class Call:
+    """One forward call of a network. `outer` is the call that it ran inside, if any."""
+
     network: Network
     site: Site
     outer: "Call | None"
@@ -92,7 +94,7 @@ class Call:
 
 @dataclass(eq=False, repr=False, slots=True)
 class NetworkOutput:
-    """A few numbers for each row of a look: a network's output, or something made from it."""
+    """A network's output for one `NetworkInput`, or a value computed from it row by row."""
 
     numbers: Array  # [rows, columns]
     op: Operation
@@ -103,7 +105,7 @@ class NetworkOutput:
 
 @dataclass(eq=False, repr=False, slots=True)
 class NetworkInput:
-    """The rows that entered a network's first layer. A wide row, such as an image, is a digest."""
+    """The batch that entered a network's first layer. An image is kept as a short hash."""
 
     rows: Array
     site: Site
@@ -150,12 +152,10 @@ class Value:
     fingerprint: int | None = None  # of data that came from outside PyTorch
     first_pass: "Backward | None" = None
     name: str = ""
-    kept: bool = False
+    kept: bool = False  # its parents are never forgotten, because a rule may need them
     # These three are set only while numbers are being copied.
     numbers: Array | None = None
-    batch: NetworkInput | None = (
-        None  # if each row of this value comes from the same row of that look
-    )
+    batch: NetworkInput | None = None  # set if row i of this value comes from row i of that input
     layer: Weight | None = None  # of the last layer that it came through
     checkpoint: Site | None = None  # the reentrant checkpoint that ran it without a graph
 
@@ -172,7 +172,7 @@ class Value:
 
     @property
     def gradient_parents(self) -> list["Value"]:
-        """The parents that a backward pass goes on to."""
+        """The parents that a backward pass sends a gradient to."""
         if not self.attached or self.weight is not None:
             return []
         return [parent for parent in self.parents if parent.attached]
@@ -194,7 +194,7 @@ class Write:
 
 @dataclass(eq=False, repr=False, slots=True)
 class Sync:
-    """A write to a weight, with where its new numbers came from."""
+    """A write that copied or blended weights into a weight, as a target network's update does."""
 
     value: Value
     weight: Weight
@@ -207,6 +207,8 @@ class Sync:
 
 @dataclass(eq=False, repr=False, slots=True)
 class Backward:
+    """One call of `backward()` or `torch.autograd.grad`, and what became of its gradients."""
+
     index: int
     site: Site
     losses: tuple[Value, ...]
@@ -229,7 +231,7 @@ class Backward:
     non_finite_gradient: bool = False
     non_finite_gradient_from: Value | None = None
     spoiled: set[Weight] = field(default_factory=set)  # their gradient is not finite after it
-    escapes: tuple[Value, ...] = ()
+    escapes: tuple[Value, ...] = ()  # results that left PyTorch, as by `.item()` or `.numpy()`
     copies: dict[Value, float] = field(default_factory=dict)  # of weights that are single numbers
 
     @property
@@ -252,5 +254,5 @@ class Backward:
 
     @property
     def key(self) -> tuple[Site, Site]:
-        """The same for the passes of one loss in successive updates."""
+        """Identifies the loss: it is equal for that loss's passes in every update."""
         return self.site, self.loss.site

@@ -1,4 +1,4 @@
-"""Running code just before and after the script imports a package."""
+"""Runs our code when the user's script imports a package, without importing it ourselves."""
 
 import importlib.util
 import sys
@@ -10,6 +10,8 @@ from typing import Any
 
 
 class _Finder:
+    """An entry of `sys.meta_path` that wraps the loading of one module, and then removes itself."""
+
     def __init__(self, name: str, around: Callable[[], AbstractContextManager[Any]]) -> None:
         self.name, self.around, self.is_searching = name, around, False
 
@@ -42,7 +44,7 @@ class _Finder:
 def around_import(
     name: str, around: Callable[[], AbstractContextManager[Any]]
 ) -> Callable[[], None]:
-    """Call the result to stop waiting for the import."""
+    """Enter `around()` while the module `name` is imported. Call the result to cancel this."""
     finder = _Finder(name, around)
     if name in sys.modules:
         with around():

@@ -20,7 +20,7 @@ MarkStyle = Literal[
 
 @dataclass(frozen=True)
 class Mark:
-    """A short title, on the way out of a value or on the value itself."""
+    """One note in the marked graph: its title, what it points at, and how it is drawn."""
 
     title: str
     backward: Backward | None = None

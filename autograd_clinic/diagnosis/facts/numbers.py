@@ -22,7 +22,7 @@ def is_a_digest(rows: Array) -> bool:
 
 
 class Column(IntEnum):
-    """Of `EnvStep.table`. The observation, the next observation and the action follow these."""
+    """The first columns of `EnvStep.table`. The observation, the next one and the action follow."""
 
     REWARD = 0
     TERMINATED = 1
@@ -34,7 +34,7 @@ class Column(IntEnum):
 
 @dataclass(eq=False, repr=False, slots=True)
 class EnvStep:
-    """One call of `step`, with a row for each copy of the task."""
+    """One call of an environment's `step`, with a row for each of its parallel environments."""
 
     env: int
     site: Site
@@ -49,15 +49,15 @@ class EnvStep:
 
 @dataclass(eq=False, repr=False, slots=True)
 class Actions:
-    """Actions with their log-probabilities, as they were drawn or as a loss scored them."""
+    """Actions with their log-probabilities, from sampling them or from scoring them in a loss."""
 
     actions: Array  # [rows, dimensions]
     log_probs: Array
-    value: Value  # the draw's distribution, or the score
+    value: Value  # the sampling distribution, or the score
     site: Site
     serial: int
     batch: NetworkInput | None
-    rows: Array | None  # the look's row for each action
+    rows: Array | None  # the input's row for each action
     choices: int  # 0 for a continuous action
     tolerance: float  # how far rounding may move a log-probability
     entropy: float | None = None
@@ -83,7 +83,7 @@ class StepStats:
 
     optimizer: Optimizer
     site: Site
-    size: float  # as a share of the weights' norm
+    size: float  # as a fraction of the weights' norm
     rate: float
     gradient_norm: float
     # Of the low-precision numbers that had a gradient: their type, count, and how many stayed.
@@ -102,6 +102,8 @@ class ClipBeforeUnscale:
 
 @dataclass(eq=False, repr=False)
 class Numbers:
+    """All the numbers that were copied in one run. The rules in `rules/numbers` read them."""
+
     env_steps: deque[EnvStep] = field(default_factory=deque)
     env_step_count: int = 0
     saw_environment: bool = False

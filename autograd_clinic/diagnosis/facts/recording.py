@@ -10,6 +10,8 @@ from autograd_clinic.diagnosis.facts.sites import Site
 
 @dataclass(eq=False, repr=False, slots=True)
 class Step:
+    """One `optimizer.step()`, and which backward passes gave the gradients that it found."""
+
     site: Site
     optimizer: Optimizer
     used: dict[Weight, tuple[Backward, ...]]
@@ -28,7 +30,7 @@ class Failure:
 
 @dataclass(eq=False, repr=False, slots=True)
 class LiveGraphs:
-    """The live tensors from one line that still have a graph, counted at one step."""
+    """The tensors from one line that are alive and still have a graph, at one step."""
 
     newest: Value
     updates: int
@@ -37,7 +39,7 @@ class LiveGraphs:
 
 @dataclass(eq=False, repr=False)
 class Recording:
-    """Counts cover the whole run. Lists hold a bounded sample, and every kind of failure."""
+    """One run. Counts cover all of it, and lists hold a sample and every sort of failure."""
 
     pass_count: int = 0
     step_count: int = 0
@@ -74,7 +76,7 @@ class Recording:
 
     @property
     def evidence(self) -> tuple[int, ...]:
-        """Changes whenever the rules have something new to read."""
+        """A value that changes whenever the rules have something new to read."""
         lists: tuple[list, ...] = (
             self.passes,
             self.steps,
@@ -88,6 +90,6 @@ class Recording:
         return *map(len, lists), len(self.left_out), threads, captured, has_played
 
     def should_keep(self, key: object) -> bool:
-        """Sample the first few events of each sort and two later ones, so memory stays flat."""
+        """Count an event. Return True for the first six with this key, the 16th and the 64th."""
         self._seen[key] += 1
         return self._seen[key] <= 6 or self._seen[key] in (16, 64)

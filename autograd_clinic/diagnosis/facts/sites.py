@@ -14,7 +14,7 @@ working_folder = os.getcwd()
 
 @dataclass(eq=False, frozen=True, slots=True)
 class Site:
-    """One line, as reached from one caller. Each is made once, so sites compare by identity."""
+    """A line of code, with its caller. Each is created once, so sites compare by identity."""
 
     file: str
     line: int
@@ -26,7 +26,7 @@ class Site:
 
     @property
     def place(self) -> tuple[str, int]:
-        """The same for one line, whoever called it."""
+        """The file and the line's number, without the caller."""
         return self.file, self.line
 
     @property

@@ -1,4 +1,4 @@
-"""Every use of a private PyTorch API. `test_torch_internals.py` has a test for each."""
+"""PyTorch's private functions, behind names of ours. `test_torch_internals.py` tests each one."""
 
 import traceback
 from collections.abc import Iterator
@@ -36,14 +36,14 @@ _PROXY = torch._C._TorchDispatchModeKey.PROXY
 
 
 def native_writers() -> list[tuple[type, str]]:
-    """Methods that open their first argument for writing without going through Python."""
+    """Return the methods that open a file for writing in C++, where Python cannot see it."""
     scripted = (torch._C.ScriptModule, torch._C.ScriptFunction) if HAS_TORCHSCRIPT else ()
     saves = [(cls, "save") for cls in scripted]
     return [(torch._C.PyTorchFileWriter, "__init__"), *saves]
 
 
 def native_readers() -> list[tuple[Any, str, int]]:
-    """Functions that read a file without going through Python, and the position of its name."""
+    """Return the functions that read a file in C++, each with the position of its path."""
     loads = [(torch._C, "import_ir_module", 1)] if HAS_TORCHSCRIPT else []
     return [(torch.UntypedStorage, "from_file", 0), *loads]
 
@@ -53,7 +53,7 @@ def is_scripted(module: torch.nn.Module) -> bool:
 
 
 def next_sequence_number() -> int:
-    """The number that autograd will give to the next node that it creates."""
+    """Return the number that autograd will give to the next node that it creates."""
     return torch.autograd._get_sequence_nr()
 
 
@@ -130,7 +130,7 @@ def can_read_saved_tensors() -> bool:
 
 
 def saved_tensors(node: Node) -> Iterator[Tensor]:
-    """What a node keeps for its backward pass, read without the version check that would raise."""
+    """Yield the tensors that a node saved for backward, without checking their versions."""
     for attribute in _saved_attributes(type(node)):  # type: ignore[arg-type]
         try:
             saved = getattr(node, attribute)
@@ -143,7 +143,7 @@ def saved_tensors(node: Node) -> Iterator[Tensor]:
 
 
 def decorated_code(frame: FrameType) -> CodeType | None:
-    """If `frame` is the wrapper that `@torch.no_grad()` adds, the function that it wraps."""
+    """If `frame` runs the wrapper of `@torch.no_grad()`, return the wrapped function's code."""
     # By module, because PyTorch 2.16 names each wrapper after its context manager.
     modules = ("torch.utils._contextlib", "torch.amp.autocast_mode")
     if frame.f_globals.get("__name__") not in modules or "func" not in frame.f_code.co_freevars:

@@ -25,17 +25,17 @@ def walk(
 
 
 def ancestors(*starts: Value) -> list[Value]:
-    """Everything that the numbers came from, across cuts."""
+    """Return every value that these were computed from, even where the graph is cut."""
     return walk(starts, lambda value: value.parents)
 
 
 def nearest_ancestors(start: Value, count: int) -> list[Value]:
-    """The first `count` of `ancestors(start)`, without walking the whole rollout behind them."""
+    """Return the first `count` of `ancestors(start)`, without walking the whole rollout."""
     return walk([start], lambda value: value.parents, count)[:count]
 
 
 def graph_of(*starts: Value) -> list[Value]:
-    """What a backward pass would visit."""
+    """Return the values that a backward pass from these would visit."""
     return walk(starts, lambda value: value.gradient_parents)
 
 

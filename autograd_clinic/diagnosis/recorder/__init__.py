@@ -1,4 +1,9 @@
-"""Collects facts about running PyTorch code, and judges nothing."""
+"""Watches running PyTorch code, and fills a `Recording`. It reports no findings.
+
+`hooks` intercepts PyTorch's calls, and passes each to a log: `forward`, `backward`, `steps`,
+`networks`, `syncs` or `numbers`. The logs share a `tracker`, which maps tensors to recorded values,
+and a `locator`, which finds the user's line.
+"""
 
 from autograd_clinic.diagnosis.recorder.hooks import Recorder
 

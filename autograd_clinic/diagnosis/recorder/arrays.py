@@ -1,4 +1,4 @@
-"""Small copies of tensors and observations."""
+"""Copies tensors and observations into small NumPy arrays."""
 
 import zlib
 from collections.abc import Mapping
@@ -21,14 +21,14 @@ def is_readable(tensor: Tensor) -> bool:
 
 
 def copy_of(tensor: Tensor) -> Array:
-    """`.numpy()` on the user's own tensor would forbid resizing it afterwards."""
+    """Copy to a float32 array. Plain `.numpy()` would stop the user from resizing the tensor."""
     if tensor.numel() <= 32:
         return np.array(tensor.tolist(), np.float32)
     return tensor.detach().to("cpu", torch.float32, copy=True).numpy()
 
 
 def as_rows(batch: Array) -> Array:
-    """One row for each item. An image gives the same row whichever end its channels are at."""
+    """Flatten each item to a row, with an image's channels first. A long row becomes a hash."""
     if batch.ndim == 4 and batch.shape[-1] <= 4 < batch.shape[1]:
         batch = np.moveaxis(batch, -1, 1)
     rows = batch.reshape(len(batch), -1)
@@ -36,14 +36,14 @@ def as_rows(batch: Array) -> Array:
 
 
 def _digest(row: Array) -> tuple[int, ...]:
-    """The same for `pixels` and `pixels / 255`. The odd factor keeps clear of ties in rounding."""
+    """Hash a row so that `pixels` and `pixels / 255` agree. The odd factor avoids rounding ties."""
     with np.errstate(all="ignore"):
         levels = np.rint(row * (254.318 / (np.abs(row).max() or 1))).astype(np.int16)
     return tuple((zlib.crc32(levels.tobytes()) if levels.any() else 0).to_bytes(DIGEST_BYTES))
 
 
 def flat_rows(thing: Any, count: int) -> Array:
-    """The observations or actions of `count` copies of a task, whatever their space."""
+    """Return observations or actions of any space as one row for each of `count` environments."""
     if isinstance(thing, Tensor):
         if not is_readable(thing):
             raise TypeError("the tensor holds no numbers")

@@ -35,7 +35,7 @@ MAX_PENDING, MAX_OVERWRITTEN = 64, 16
 
 
 def total_norm(tensors: list[Tensor]) -> float | None:
-    """Of tensors that can be read. None if there are none, or they are on several devices."""
+    """Return the norm of all the tensors, or None if there are none or their devices differ."""
     if len({tensor.device for tensor in tensors}) != 1:
         return None
     norms = torch_internals.norms([tensor.detach() for tensor in tensors])
@@ -52,6 +52,8 @@ def all_finite(tensors: list[Tensor], norm: float | None = None) -> bool:
 
 
 class BackwardLog:
+    """Records each pass, and tracks whose gradient is in each weight's `.grad`."""
+
     def __init__(self, tracker: Tracker, networks: NetworkLog, numbers: NumberLog) -> None:
         self.numbers = numbers
         self.tracker = tracker
@@ -62,7 +64,7 @@ class BackwardLog:
         self._gradient_owners: dict[int, Weight] = {}
 
     def begin(self, fills_grad: bool, args: tuple, kwargs: dict[str, Any]) -> Callable[[Any], None]:
-        """Note a pass that is about to run. Call the result afterwards, with its error or None."""
+        """Record a pass that is about to run. Call the result after it, with its error or None."""
         tracker, recording = self.tracker, self.tracker.recording
         site = tracker.locator.here()
         roots = tensors_in(args[:1])
@@ -128,14 +130,14 @@ class BackwardLog:
         return partial(self._end, backward, hooks, find_overwritten)
 
     def _link_to_previous(self, backward: Backward) -> None:
-        """One loss may be finished on several lines, so also go by the call and its weights."""
+        """Find this loss's previous pass: by its line, or by its call and its weights."""
         by_weights = backward.site, frozenset(w.name for w in backward.reached if w.is_parameter)
         keys = (backward.key, by_weights) if by_weights[1] else (backward.key,)
         backward.previous_index = max(self._last_index.get(key, -1) for key in keys)
         self._last_index.update(dict.fromkeys(keys, backward.index))
 
     def clear(self, weight: Weight, site: Site | None) -> None:
-        """The weight's `.grad` was emptied at `site`; None if it was replaced or nobody saw."""
+        """Note that a weight's `.grad` was cleared. `site` is None if we did not see the line."""
         if site is not None and weight.pending:
             weight.clearings += 1
             for backward in weight.pending:
@@ -170,7 +172,11 @@ class BackwardLog:
     def _find_overwritten(
         self, backward: Backward, nodes: list[Node], values: list[Value], was_refused: bool
     ) -> None:
-        """Unless autograd refused the pass, only a write that it cannot notice did any harm."""
+        """Find the saved tensors that were written to since the forward pass.
+
+        If autograd refused the pass, the cause is a write that raised a version counter. If it did
+        not, only a write that skipped the counter can have done harm.
+        """
         found: dict[Write, Value] = {}
         start = _start_of(values)
         for node in nodes:
@@ -260,7 +266,7 @@ def _start_of(graph: list[Value]) -> float:
 
 
 def _was_read_before(write: Write, graph: list[Value]) -> bool:
-    """A node that was made during a backward pass in another thread has no date of ours."""
+    """Return True if the forward pass read the weight before this write to it."""
     if write.weight is None:
         return True
     earlier = graph_of(*(v for v in graph if v.serial <= write.serial and v.weight is None))
@@ -268,7 +274,7 @@ def _was_read_before(write: Write, graph: list[Value]) -> bool:
 
 
 def _maker(number: int, values: list[Value]) -> Value:
-    """The value whose operation created autograd's node of this number."""
+    """Return the value whose operation created the autograd node with this sequence number."""
     later = [value for value in values if value.sequence > number and value.weight is None]
     return min(later, key=lambda value: value.serial, default=values[0])
 

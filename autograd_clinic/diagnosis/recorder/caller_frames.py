@@ -17,9 +17,10 @@ _CELL_RUNNER = os.path.join("IPython", "core", "interactiveshell.py")
 
 
 class CallerFrames:
-    """A warning names the line that called PyTorch, and Python shows it once for each such line.
+    """Makes small functions that pretend to be the user's line, to call PyTorch from.
 
-    Under a mode that would always be our line. So each call goes through a function that has the
+    A warning names the line that called PyTorch, and Python shows it once for each such line. Under
+    the recorder that would always be our line. So each call goes through a function that has the
     real caller's file, line and globals.
     """
 
@@ -46,14 +47,14 @@ class CallerFrames:
 
 
 def drop_caller_frame(error: BaseException) -> None:
-    """For an error that was just caught from a stand-in."""
+    """Remove the pretend frame from the traceback of an error that was just caught."""
     here = error.__traceback__
     if here and here.tb_next and CALLER_FRAME_MARKER in here.tb_next.tb_frame.f_code.co_varnames:
         here.tb_next = here.tb_next.tb_next
 
 
 def drop_own_frames(error: BaseException) -> None:
-    """Leave the traceback as it would be under plain `python`."""
+    """Remove the recorder's frames from a traceback, so that it reads as under `python`."""
     kept: list[TracebackType] = []
     entry = error.__traceback__
     while entry is not None:

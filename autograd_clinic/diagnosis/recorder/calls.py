@@ -1,4 +1,4 @@
-"""Reads what a PyTorch function that the mode intercepted does."""
+"""Classifies a PyTorch function by its name: does it compute, write, or go backward?"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -47,7 +47,7 @@ class Function:
 
 
 def identify(func: Callable[..., Any]) -> Function | None:
-    """None for a function that neither makes nor changes a tensor's numbers or history."""
+    """Classify `func`. Return None if it changes no tensor's numbers or graph, as `size` does."""
     raw = getattr(func, "__name__", "")
     name = raw.removeprefix(torch_internals.FOREACH).strip("_")
     if raw in ("__get__", "__set__"):

@@ -1,4 +1,4 @@
-"""When numbers are copied: early in a run, until there are enough or the budget is spent."""
+"""Decides when to copy numbers: from the start, until there are enough or the budget is spent."""
 
 MAX_BYTES = 64 * 2**20
 BYTES_PER_ITEM = 400  # what Python itself needs for an array, or for a value
@@ -8,6 +8,8 @@ PASSES_PER_ROLLOUT, ROWS_PER_ROLLOUT = 32, 4096
 
 
 class CopyWindow:
+    """Copying pauses after enough passes on one rollout, and resumes with the next rollout."""
+
     def __init__(self) -> None:
         self.is_copying = True
         self.is_closed = False
@@ -24,13 +26,13 @@ class CopyWindow:
             self.is_copying = False  # a long warm-up must leave room for the updates
 
     def acted(self) -> None:
-        """An environment took a step, or an action was drawn."""
+        """Note that an environment took a step, or that an action was sampled."""
         self._has_acted = True
         if self._waits_for_acting and not self.is_closed:
             self.is_copying, self._waits_for_acting = True, False
 
     def begin_pass(self) -> bool:
-        """Whether the numbers that lead to this pass were copied."""
+        """Note a backward pass, and return whether the numbers that lead to it were copied."""
         if self._has_acted:
             self._has_acted = False
             self.rollout += 1

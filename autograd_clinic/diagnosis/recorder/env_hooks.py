@@ -13,7 +13,7 @@ from autograd_clinic.diagnosis.facts.imports import around_import
 
 
 class EnvApi(Enum):
-    """The module and name of a base class. None is imported here: the script may not use it."""
+    """The kinds of environment, each as the module and the name of its base class."""
 
     SINGLE = "gymnasium.core", "Env"
     VECTOR = "gymnasium.vector.vector_env", "VectorEnv"
@@ -26,7 +26,7 @@ Around = Callable[[EnvApi, str, Callable[..., Any], tuple, dict[str, Any]], Any]
 
 
 class _Hook:
-    """Not a function, so that a class which is pickled for a worker goes without it."""
+    """A wrapped method that pickles as the original, so that a worker gets a clean class."""
 
     def __init__(self, original: FunctionType, wrapper: Callable[..., Any]) -> None:
         self.original, self.wrapper = original, wrapper
@@ -49,6 +49,7 @@ def hooked(around: Around) -> Iterator[None]:
 
 @contextmanager
 def _hook_api(api: EnvApi, around: Around, undo: ExitStack) -> Iterator[None]:
+    """Once the module is imported, hook its base class and every present and future subclass."""
     yield
     module, name = api.value
     base: Any = getattr(sys.modules.get(module), name, None)

@@ -1,4 +1,4 @@
-"""Records what the outermost environment was told, and what it answered."""
+"""Records each `step` and `reset` of the outermost environment, in one form for every API."""
 
 import itertools
 import sys
@@ -20,7 +20,7 @@ MAX_BYTES, BYTES_PER_STEP = 32 * 2**20, 300
 
 @dataclass
 class _EnvState:
-    """Where each copy of one environment's task stands."""
+    """What we remember of an environment between its steps."""
 
     number: int
     obs: Array | None = None
@@ -96,6 +96,7 @@ class EnvironmentLog:
         self._returned()
 
     def _read(self, api: EnvApi, env: Any, result: Any, state: _EnvState) -> _StepResult:
+        """Translate what `step` returned, whatever the API and the autoreset mode."""
         count = _num_envs(api, env)
         if api is EnvApi.COURSE:
             reached = flat_rows(result.next_obs, count)
@@ -143,7 +144,7 @@ class EnvironmentLog:
 
 
 def read_action(api: EnvApi, env: Any, action: Any) -> Array:
-    """Before the step, which may change it."""
+    """Copy the action. Call this before the step, which may change the action in place."""
     return flat_rows(action, _num_envs(api, env))
 
 
@@ -161,5 +162,5 @@ def _reached(shown: Array, finals: Any) -> Array:
 
 
 def _address(obs: Any) -> int | None:
-    """It is only a hint: a freed array's memory is soon used again."""
+    """Return an array's address. Equal ones only suggest one array: freed memory is reused."""
     return obs.__array_interface__["data"][0] if isinstance(obs, np.ndarray) else None

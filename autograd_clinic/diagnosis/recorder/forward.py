@@ -1,4 +1,4 @@
-"""Records one forward operation at a time."""
+"""Turns each tensor operation into a recorded `Value`, linked to the values of its inputs."""
 
 from typing import Any
 
@@ -32,6 +32,7 @@ class ForwardLog:
     def record(
         self, function: Function, args: tuple, kwargs: dict[str, Any], result: Any, sequence: int
     ) -> None:
+        """Record an operation that has just run. `sequence` is autograd's counter before it."""
         op, effect, tracker = function.op, function.effect, self.tracker
         site, via = tracker.locator.locate(3)
         inputs = tensors_in((*args, *kwargs.values()) if kwargs else args)
@@ -71,7 +72,7 @@ class ForwardLog:
             self._write(op, inputs[0], inputs, site, via, sequence, (args, kwargs))
 
     def before_write(self, target: object) -> None:
-        """A write can attach its target, which would then look like a tensor of unknown origin."""
+        """Look the target up before an in-place write, which could give it a graph."""
         if isinstance(target, Tensor) and (target.requires_grad or torch.is_grad_enabled()):
             self._about_to_change = (
                 id(target),
@@ -167,7 +168,7 @@ class ForwardLog:
         sequence: int | None,
         arguments: Arguments = ((), {}),
     ) -> None:
-        """`sequence` is None when the tensor is given other memory, and its old one is intact."""
+        """Record an in-place write. `sequence` is None for `.data = x`, which destroys nothing."""
         tracker = self.tracker
         noted, self._about_to_change = self._about_to_change, None
         before = noted[1] if noted and noted[0] == id(target) else tracker.value_of(target, site)
@@ -218,7 +219,7 @@ class ForwardLog:
 
 
 def _inherit_non_finite(value: Value) -> None:
-    """A buffer may be huge or still uninitialised, so judge it by what was put in."""
+    """Mark a buffer by what was put into it. It may be too large to read, or empty."""
     spoiled = [parent for parent in value.parents if parent.non_finite_from is not None]
     if spoiled:
         value.bounds, value.non_finite_from = spoiled[-1].bounds, spoiled[-1].non_finite_from
@@ -227,7 +228,7 @@ def _inherit_non_finite(value: Value) -> None:
 
 
 def _memory_of(value: Value) -> list[Value]:
-    """The value, and those whose memory it shares through `.data`, `.detach()` or a view."""
+    """Return the value and those that it shares memory with, by `.data`, `detach` or a view."""
     chain = [value]
     while value.weight is None and value.parents and value.op.family in SHARING_MEMORY:
         chain.append(value := value.parents[0])

@@ -41,10 +41,10 @@ _is_compiling, _is_tracing = torch.compiler.is_compiling, torch_internals.is_tra
 
 
 class Recorder(TorchFunctionMode):
-    """Records inside `running()`.
+    """Sees every PyTorch call inside `running()`, and fills `recording`.
 
-    `after_step` follows each optimizer step in the recorded thread. `at_safe_point` follows each
-    backward pass and each step, in any thread. Both may raise.
+    `at_safe_point` is called after each backward pass and each optimizer step, in any thread. It
+    may raise, to stop the run.
     """
 
     def __init__(self, at_safe_point: Callable[[], None] = lambda: None) -> None:
@@ -84,7 +84,7 @@ class Recorder(TorchFunctionMode):
             self.recording.is_over = True
 
     def note_uncaught(self, error: BaseException) -> None:
-        """For a recording that lasts as long as its process, before Python prints the error."""
+        """Record the error that is ending the process, and clean its traceback for printing."""
         self._guarded(self._note_crash, error)
         drop_own_frames(error)
 
@@ -192,7 +192,7 @@ class Recorder(TorchFunctionMode):
             self._at_safe_point()
 
     def _guarded(self, record: Callable[..., Any], *args: Any) -> Any:
-        """A tensor that the recorder cannot read must never break the code that it watches."""
+        """Call `record`. Its error is only noted, since we must never break the user's code."""
         try:
             with torch_internals.unwatched():
                 return record(*args)
@@ -287,7 +287,7 @@ class Recorder(TorchFunctionMode):
         )
 
     def _note_crash(self, error: BaseException) -> None:
-        """A distribution rejects NaN in Python, so no operation fails; the traceback tells."""
+        """Record a crash, and the NaN behind it if a distribution's own check raised the error."""
         self.recording.crash = type(error).__name__
         nan, traceback = self._tracker.last_nan, error.__traceback__
         while nan is not None and traceback is not None:
@@ -304,7 +304,7 @@ class Recorder(TorchFunctionMode):
 
 
 def _other_processes() -> object:
-    """Changes when this process starts a worker, or one of them ends."""
+    """Return a value that changes when this process starts a worker, or a worker ends."""
     return os.times().children_user, {child.pid for child in multiprocessing.active_children()}
 
 

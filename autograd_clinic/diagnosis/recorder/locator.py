@@ -29,7 +29,7 @@ _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 _DISTRIBUTIONS = _folder(torch.distributions.__file__)
 _CHECKPOINT = CheckpointFunction.forward.__code__
 _INSTALLED = re.compile(r"[\\/](site|dist)-packages[\\/]")
-# Marks a frame that only poses as the user's; see `stand_ins`.
+# Marks a frame that only poses as the user's; see `caller_frames`.
 CALLER_FRAME_MARKER = "_clinic_function"
 _COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 
@@ -47,7 +47,7 @@ def is_installed(file: str) -> bool:
 
 
 def is_plumbing(file: str) -> bool:
-    """Whether a file belongs to PyTorch, NumPy, Python itself or this package."""
+    """Return True for a file of PyTorch, NumPy, Python or this package. None is blamed."""
     return file.startswith(_PLUMBING) or (
         file.startswith(_STANDARD_LIBRARY) and not is_installed(file)
     )
@@ -62,7 +62,7 @@ class _Code:
 
 
 class Locator:
-    """It is asked at every tensor operation, so it caches everything."""
+    """Turns the call stack into a `Site`. It runs at every operation, so it caches everything."""
 
     def __init__(self, own_files: dict[str, Site]) -> None:
         self._own_files = own_files
@@ -70,7 +70,7 @@ class Locator:
         self._sites: dict[tuple[str, int, Site | None], Site] = {}
 
     def locate(self, depth: int = 1) -> tuple[Site, str]:
-        """The innermost line outside PyTorch, and the library function that this line called."""
+        """Return the innermost line outside PyTorch, and the PyTorch function that it called."""
         frame: FrameType | None = sys._getframe(depth)
         via = ""
         while frame is not None:

@@ -1,4 +1,4 @@
-"""The names that the user's own variables give to modules, optimizers and tensors."""
+"""Finds the names of modules, optimizers and tensors, by reading the running code's variables."""
 
 import dis
 import inspect
@@ -18,9 +18,9 @@ _MAX_ITEMS, _MAX_DEPTH = 64, 8
 
 
 def names_in_scope(taken: Mapping[str, object]) -> dict[int, str]:
-    """From `id(object)` to its name. The shortest path wins, then the outermost frame.
+    """Map `id(object)` to its name. The shortest path wins, and then the outermost frame.
 
-    A name that another object has taken, as a helper's argument may be, is the last resort.
+    A name that `taken` gives to another object comes last. It may be only a function's argument.
     """
     best: dict[int, tuple[int, str]] = {}
     for depth, name, found in _everything_in_scope():
@@ -32,7 +32,7 @@ def names_in_scope(taken: Mapping[str, object]) -> dict[int, str]:
 
 
 def names_of_holders(tensors: set[int]) -> list[list[str]]:
-    """For each module that holds one of these tensors, given by their ids, all its names."""
+    """Return all the names of each module that holds one of the tensors with these ids."""
     names: dict[int, list[str]] = {}
     for _, name, module in _everything_in_scope():
         is_a_module = issubclass(type(module), nn.Module)
@@ -77,7 +77,7 @@ def _scopes() -> Iterator[tuple[CodeType, list[tuple[str, Any]]]]:
 
 
 def _variables(frame: FrameType) -> list[tuple[Any, Any]]:
-    """A frame's variables, read so that its code cannot tell."""
+    """Return a frame's variables, without changing anything that its code could notice."""
     code = frame.f_code
     if sys.version_info >= (3, 13) or not code.co_flags & inspect.CO_OPTIMIZED:
         return list(frame.f_locals.items())

@@ -1,4 +1,8 @@
-"""Copies the rows that enter networks, and follows them to the few numbers that come out."""
+"""Copies each batch that enters a network, and the small per-row results that come out.
+
+A value's `batch` says that its row i was computed from row i of that input. The rules use this to
+match a row of the loss with a step of the environment.
+"""
 
 import math
 from collections.abc import Callable
@@ -43,7 +47,7 @@ class NetworkInputLog:
         self.env_returned_at: Callable[[], int] = lambda: 0
 
     def note(self, value: Value, tensor: Tensor, inputs: list[Tensor], args: tuple) -> None:
-        """Follow the rows through one operation."""
+        """After an operation, set the value's `batch`, and copy its numbers if they are few."""
         op = value.op
         if not value.is_float:
             batch = value.parents[0].batch if op in CHOOSING else None
@@ -70,7 +74,7 @@ class NetworkInputLog:
     def capture(
         self, backward: Backward, values: list[Value], nodes: list[Node]
     ) -> list[RemovableHandle]:
-        """Keep a pass that is about to run, and ask its nodes for their gradients."""
+        """Keep a pass that is about to run, and add hooks that copy its gradients."""
         writes = [w.last_write.serial for w in backward.reached if w.last_write and w.gradients]
         captured = CapturedPass(
             backward, self.tracker.serial, self.window.rollout, max(writes, default=-1)
@@ -103,7 +107,7 @@ class NetworkInputLog:
                 value.batch = value.batch or parent.batch
         if value.layer is not None and value.op.family is Op.JOIN:
             if any(parent.layer is None and parent.weight is None for parent in value.parents):
-                value.layer = None  # data has joined, so the next layer takes a new look
+                value.layer = None  # data has joined, so the next layer takes a new batch
             if any(parent.batch is not value.batch for parent in value.parents):
                 value.batch = None
 
@@ -164,7 +168,7 @@ class NetworkInputLog:
 
 
 def _is_small(value: Value) -> bool:
-    """A hidden layer's output is wide, and says nothing about a row."""
+    """Return True if the value is worth copying. A wide hidden layer's output is not."""
     shape = value.shape
     is_hidden = value.is_a(*LAYERS, Op.ACTIVATION) and bool(shape) and shape[-1] > MAX_COLUMNS
     return math.prod(shape) <= MAX_NUMBERS and not is_hidden
@@ -189,7 +193,7 @@ def _keeps_rows(value: Value, batch: NetworkInput, args: tuple) -> bool:
 
 
 def _some_rows(value: Value, args: tuple) -> NetworkInput | None:
-    """Of a slice such as `values[:-1]`: the same slice of the rows' numbers says which are left."""
+    """For a slice such as `values[:-1]`, return the part of the input that it keeps."""
     batch, whole = value.batch, args[0]
     if batch is None or whole.numel() % len(batch.rows) or whole.numel() > MAX_NUMBERS:
         return None
@@ -199,7 +203,7 @@ def _some_rows(value: Value, args: tuple) -> NetworkInput | None:
 
 
 def _joined_rows(source: Value) -> NetworkInput | None:
-    """Of a recurrent network's states, stacked one after the other."""
+    """For stacked states of a recurrent network, return their inputs stacked likewise."""
     batches = [parent.batch for parent in source.parents if parent.batch]
     if not (source.is_a(Op.JOIN) and len(batches) == len(source.parents) == source.shape[0] > 1):
         return None

@@ -1,4 +1,4 @@
-"""Records which network is running, and gives things their names."""
+"""Records which network is running, and names networks and tensors after the user's variables."""
 
 import itertools
 from typing import Any
@@ -91,7 +91,7 @@ class NetworkLog:
                 owner.weights += self._network(layer, site, {}, path).weights
 
     def _distinct(self, name: str, module: nn.Module) -> str:
-        """Two live networks never share a name."""
+        """Return `name`, with a number such as `#2` if another live network has it already."""
         for number in itertools.count(1):
             numbered = f"{name}#{number}" if number > 1 else name
             if self._named.setdefault(numbered, module) is module:

@@ -28,7 +28,7 @@ _DATA = named("data_in")
 
 
 class NumberLog:
-    """Copying is an extra. Whatever it cannot read stays unchecked, and is no blind spot."""
+    """Owns those logs. A failure to copy only leaves something unchecked, and is not reported."""
 
     def __init__(self, tracker: Tracker, is_watching: Callable[[], bool]) -> None:
         self.tracker, self.numbers = tracker, tracker.recording.numbers
@@ -63,7 +63,7 @@ class NumberLog:
     def note(
         self, value: Value, result: Tensor, inputs: list[Tensor], arguments: tuple[tuple, dict]
     ) -> None:
-        """After each operation, until the window closes."""
+        """Copy what is needed of an operation's result, while the copy window is open."""
         if self._in_environment:
             return
         if value.op is MULTINOMIAL or value.op is BERNOULLI:
@@ -121,7 +121,7 @@ class NumberLog:
         return result
 
     def _step_unseen(self, step: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
-        """Such a task is dozens of tiny operations. Like any other, its answers are just data."""
+        """Step one of the course's tasks without recording its many operations, for speed."""
         tracker = self.tracker
         with torch_internals.unwatched():
             result = step(*args, **kwargs)

@@ -41,7 +41,7 @@ def optimizer_line(locator: Locator, name: str, class_name: str) -> Site | None:
 
 
 def alias_line(locator: Locator, names: Collection[str]) -> Site | None:
-    """Where one of these names, which all hold the same weights, was given another's object."""
+    """Return the assignment that made two of these names refer to one network, if it is clear."""
     wanted = set(map(_last_name, names))
     bound = [binding for binding in _bindings() if binding.name in wanted]
     aliases = []
@@ -66,7 +66,7 @@ def alias_line(locator: Locator, names: Collection[str]) -> Site | None:
 
 
 def _only(locator: Locator, found: list[_Binding]) -> Site | None:
-    """Of cells, the latest to run stands. Otherwise two candidates are as good as none."""
+    """Return the line of the one candidate, or of the latest among cells. Otherwise return None."""
     in_cells = all(is_cell(binding.file) and not binding.function for binding in found)
     if not found or not (in_cells or len({(b.file, b.line) for b in found}) == 1):
         return None

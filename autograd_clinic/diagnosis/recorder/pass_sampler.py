@@ -16,7 +16,7 @@ class PassSampler:
         self._owed: dict[object, int] = {}
 
     def has_a_new_shape(self, backward: Backward) -> bool:
-        """Whether this pass, or one just before it, joins lines as its loss never has."""
+        """Return True if this loss's graph has a new part, or had one in the last two passes."""
 
         def onward(value: Value) -> tuple[Value, ...]:
             is_recent = value.passes_before > backward.previous_index

@@ -1,4 +1,4 @@
-"""Temporary changes to what no hook or mode reports. Each undoes itself when its context ends."""
+"""Temporary patches, for what PyTorch has no hook for. Each is undone when its context ends."""
 
 import functools
 import gc
@@ -42,7 +42,7 @@ def wrapped(
 
 @contextmanager
 def swappable_despite(own_reference: type) -> Iterator[None]:
-    """`swap_tensors` refuses a tensor with weak references. Ours stay valid, so hide them."""
+    """Hide our weak references from `swap_tensors`, which refuses a tensor with any."""
     owner, name = torch_internals.SWAP_INPUTS_FOR_REFERENCES_IN
     before = getattr(owner, name)
 
@@ -58,7 +58,7 @@ def swappable_despite(own_reference: type) -> Iterator[None]:
 
 @contextmanager
 def fewer_full_collections() -> Iterator[None]:
-    """Recorded values live for a few updates, which makes Python scan its whole heap in vain."""
+    """Run full garbage collections less often. Our many values would trigger them."""
     young, middle, old = before = gc.get_threshold()
     ours = young, 20 * middle, 10 * old
     gc.set_threshold(*ours)

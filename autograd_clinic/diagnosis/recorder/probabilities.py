@@ -1,4 +1,4 @@
-"""Copies the probability that an action was drawn with, and the one that it is scored with."""
+"""Copies the probability of each action twice: when it is sampled, and when a loss scores it."""
 
 import math
 
@@ -30,7 +30,7 @@ class ProbabilityLog:
         self.tracker, self.window, self.numbers = tracker, window, tracker.recording.numbers
 
     def note(self, value: Value, result: Tensor, inputs: list[Tensor], args: tuple) -> None:
-        """Look for a discrete draw or score in one operation."""
+        """Check whether an operation samples a discrete action, or picks its probability."""
         op = value.op
         if not (value.attached or op is MULTINOMIAL or op is BERNOULLI):
             return
@@ -51,7 +51,7 @@ class ProbabilityLog:
             self._one_hot(value, inputs)
 
     def continuous(self, policy: Distribution, action: Tensor, score: Tensor | None) -> None:
-        """A draw, or with `score` the result of `log_prob`."""
+        """Record a continuous sample or, if `score` is given, the result of its `log_prob`."""
         name = next(name for cls, name in CONTINUOUS.items() if isinstance(policy, cls))
         parameter = getattr(policy, name)
         source = self.tracker.known(getattr(parameter, "concentration", parameter))
@@ -60,7 +60,7 @@ class ProbabilityLog:
             return
         value.batch, count = source.batch, len(source.batch.rows)
         if action.numel() % count or action.requires_grad or not (score is None or value.attached):
-            return  # a draw that stays attached is scored for its entropy, and not for its return
+            return  # an attached sample is scored for its entropy, and not for its return
         with torch.no_grad():
             log_probs = policy.log_prob(action) if score is None else score
         if log_probs.numel() % count or action.shape != policy.batch_shape + policy.event_shape:
@@ -167,7 +167,7 @@ class ProbabilityLog:
     ) -> None:
         sample = self._actions(source, tensor, taken, log_probs, choices)
         sample.entropy = entropy
-        if len(self.numbers.samples) < 4:  # enough to say how a draw differs from its score
+        if len(self.numbers.samples) < 4:  # enough to say how sampling differs from scoring
             self.window.spend(0, self.tracker.keep(source))
         self.numbers.samples.append(sample)
 

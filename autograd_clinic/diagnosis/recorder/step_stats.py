@@ -69,7 +69,7 @@ class StepStatsLog:
             self._step_in_autocast = None
 
     def find_stale_casts(self, backward: Backward, nodes: list[Node]) -> None:
-        """Autocast casts out of our sight, but its node is older than the weight's last step."""
+        """Find weights whose cached autocast copy is older than their last optimizer step."""
         if self._step_in_autocast is None or len(self.numbers.stale_casts) >= MAX_EVENTS:
             return
         stale = set()

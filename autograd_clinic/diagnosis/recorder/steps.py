@@ -39,7 +39,7 @@ class StepLog:
         numbers.attempt(numbers.step_stats.before_step, optimizer)
 
     def notice_step_by_hand(self) -> bool:
-        """Count a step if, since the last pass, the code itself has moved that pass's weights."""
+        """Count a step if the code has changed the last pass's weights with no optimizer."""
         tracker, waiting = self.tracker, self.passes.since_last_step
         moved, tracker.stepped_by_hand = tracker.stepped_by_hand, set()
         if not (waiting and moved & waiting[-1].reached):
@@ -117,7 +117,7 @@ class StepLog:
             self.tracker.forget_old_values()
 
     def find_idle_optimizers(self) -> None:
-        """Look for optimizers that predate the recording and never stepped during it."""
+        """Search the heap for optimizers that were built earlier and never stepped."""
         live = {id(tensor): weight for tensor, weight in self.tracker.live_weights()}
         all_held = all(weight.optimizers or not weight.gradients for weight in live.values())
         if all_held and self.tracker.recording.step_count:
@@ -146,10 +146,11 @@ class StepLog:
         return facts
 
     def _count_live_graphs(self) -> None:
+        """Count the live tensors that hold a graph, for the rule on growing memory."""
         recording = self.tracker.recording
         if recording.update < self._next_count:
             return
-        # Ever rarer, because a census takes time in proportion to the live tensors.
+        # Ever rarer, because counting takes time in proportion to the live tensors.
         self._next_count = recording.update + 1 + recording.update // 4
         counts = self._find_live_graphs()
         if not self._collected and any(p.updates >= SUSPICIOUS_UPDATES for p in counts.values()):
@@ -175,7 +176,7 @@ class StepLog:
 
 
 def _feeds_itself(value: Value) -> bool:
-    """Whether the value's graph holds what the same line made in an earlier update."""
+    """Return True if the value's graph holds what the same line made in an earlier update."""
     return value.oldest_update < value.update and any(
         other.site is value.site and other.update < value.update for other in graph_of(value)
     )

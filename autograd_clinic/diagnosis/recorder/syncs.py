@@ -22,6 +22,7 @@ class SyncLog:
         self._aliases: dict[Network | None, tuple[Site | None, tuple[str, ...]]] = {}
 
     def written(self, target: Tensor, source: Tensor, write: Write) -> None:
+        """Record a write to a weight, as a `Sync` if it read other weights or itself."""
         tracker, recording = self.tracker, self.tracker.recording
         value, weight = write.value, write.weight
         assert value is not None and weight is not None
@@ -59,7 +60,7 @@ class SyncLog:
             recording.syncs.append(sync)
 
     def _sharing(self, target: Tensor, weight: Weight) -> dict[Weight, Tensor]:
-        """The weights in the target's memory. One index serves a whole soft update."""
+        """Return the weights that share the target's memory. The index is reused for speed."""
         tracker = self.tracker
         if self._indexed_at != (moment := (tracker.recording.pass_count, tracker.weight_count)):
             self._indexed_at = moment
@@ -77,7 +78,7 @@ class SyncLog:
 
 
 def _several_names(holders: list[list[str]]) -> tuple[str, ...]:
-    """Of the outermost module that has several. `agent.net` and `self.net` are one name."""
+    """Return the names of the first module with several. `a.net` and `b.net` count once."""
     for names in holders:
         by_ending = {name.rpartition(".")[2]: name for name in reversed(names)}
         if len(by_ending) > 1:
@@ -86,7 +87,7 @@ def _several_names(holders: list[list[str]]) -> tuple[str, ...]:
 
 
 def _sources(value: Value) -> tuple[list[Weight], bool]:
-    """Each read of a weight in a short expression, and whether anything else went into it."""
+    """Return the weights that a short expression read, and whether it read any other tensor."""
     weights, has_data, stack = [], False, list(value.parents)
     for _ in range(MAX_EXPRESSION_LENGTH):
         if not stack:

@@ -1,4 +1,4 @@
-"""Which recorded value each live tensor holds."""
+"""Maps each live tensor to its recorded `Value`, and forgets old values to keep memory flat."""
 
 import math
 import sys
@@ -30,13 +30,18 @@ MAX_WALKS_PER_LINE = 16
 
 
 class TensorRef(weakref.ref):
+    """A weak reference to a tensor, with its value. `as_weight` keeps a second one alive."""
+
     __slots__ = ("as_weight", "value")
     as_weight: "TensorRef"
     value: Value
 
 
 def _entry_that_leaves(table: dict[int, TensorRef], tensor: Tensor) -> TensorRef:
-    """Its callback runs no Python code, because a Ctrl-C that lands in a callback is lost."""
+    """Make a reference that removes itself from `table` when its tensor is freed.
+
+    Its callback runs no Python code, because a Ctrl-C that lands in a callback is lost.
+    """
     return TensorRef(tensor, partial(table.pop, id(tensor)))
 
 
@@ -55,7 +60,7 @@ def parameters_of(optimizer: torch.optim.Optimizer) -> list[Tensor]:
 
 
 def has_numbers(tensor: Tensor) -> bool:
-    """Whether the tensor is an ordinary block of memory that can be read."""
+    """Return True if the tensor is an ordinary block of memory that we may read."""
     is_dense = tensor.layout is torch.strided and not tensor.is_nested
     if tensor.is_cuda and torch.cuda.is_current_stream_capturing():
         return False  # a read would abort the capture of a CUDA graph
@@ -149,6 +154,7 @@ class Tracker:
         return len(self._weights)
 
     def value_of(self, tensor: Tensor, site: Site) -> Value:
+        """Return the tensor's value. Make one if the tensor is new, or `requires_grad` changed."""
         entry = self._entries.get(id(tensor))
         if entry is None:
             return self._add_unknown(tensor, site, None)
@@ -204,14 +210,14 @@ class Tracker:
                 self.last_unchecked_write = write
 
     def keep(self, *values: Value) -> int:
-        """Save these values' history for the rules, and say how many values that took."""
+        """Never forget these values or their ancestors. Return how many that is."""
         history = walk(values, lambda v: () if v.kept else v.parents)
         for value in history:
             value.kept = True
         return len(history)
 
     def leave_out(self, sentence: str) -> None:
-        """Say at once that a limit was passed."""
+        """Note that a size limit was passed, and tell the user at once."""
         if sentence not in self.recording.left_out:
             self.recording.left_out.append(sentence)
             print(f"autograd_clinic: {sentence}", file=sys.stderr, flush=True)
@@ -257,7 +263,7 @@ class Tracker:
                 yield tensor, entry.value
 
     def _add_unknown(self, tensor: Tensor, site: Site, before: Value | None) -> Value:
-        """Account for a tensor that was made, or joined a graph, out of the recorder's sight."""
+        """Make a value for a tensor that was created, or given a graph, out of our sight."""
         if not tensor.is_leaf:
             if before is None:
                 value = self._unseen(tensor, site)
@@ -289,7 +295,7 @@ class Tracker:
         return value
 
     def bind_without_graph(self, tensor: Tensor, value: Value) -> Value:
-        """Bind a tensor that has no graph, as a new leaf if it asks for a gradient."""
+        """Bind a tensor that has no graph. If it requires a gradient, it is a new leaf."""
         if tensor.requires_grad:
             return self._leaf(tensor, value.site, None, (value,))
         if value.attached:
@@ -297,7 +303,7 @@ class Tracker:
         return self.bind(tensor, value)
 
     def from_outside(self, tensor: Tensor, op: Operation, site: Site, via: str) -> Value:
-        """A value for numbers from Python or NumPy, linked to where they left PyTorch, if seen."""
+        """Make a value for Python or NumPy data, linked to the tensor that it came from, if any."""
         readable = has_numbers(tensor)
         head = tensor.detach().reshape(-1)[:32].tolist() if readable else []
         sources = [self.escaped_numbers[x] for x in head if x in self.escaped_numbers]
@@ -327,5 +333,5 @@ def _leaves_a_graph(value: Value) -> bool:
 
 
 def _is_constant(origin: Value) -> bool:
-    """Whether an infinity was put there on purpose, rather than computed."""
+    """Return True if the infinity was written on purpose, as in a mask, and not computed."""
     return origin.op.fills or (origin.is_a(Op.LOG) and not origin.learned)

@@ -1,4 +1,4 @@
-"""Findings that the user has looked at, and means."""
+"""Decides which findings the user has accepted, with `accept=`, `--accept` or a comment."""
 
 import re
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ _COMMENT = re.compile(r"#\s*clinic:\s*accept\b(?P<kinds>[\w\s,-]*)")
 
 
 class Accepted:
-    """Kinds, places such as `train.py:12` or `agent.ipynb:cell 3:12`, and comments in the code."""
+    """`finding in accepted` is True if its kind, its place or its line's comment accepts it."""
 
     def __init__(self, entries: str | Iterable[str]) -> None:
         is_one = isinstance(entries, str) or not isinstance(entries, Iterable)

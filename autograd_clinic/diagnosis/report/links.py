@@ -7,13 +7,13 @@ PUBLISHED = "https://github.com/--owner--/autograd-clinic/blob/v0.1.0/notebooks"
 
 
 def notebooks_folder() -> Path:
-    """A wheel has them inside this package, and a checkout has them beside it."""
+    """Return the lessons' folder: inside this package in a wheel, beside it in a clone."""
     package = Path(__file__).parents[2]
     return package / "lessons" if (package / "lessons").is_dir() else package.parent / "notebooks"
 
 
 def lesson_link(lesson: str) -> str:
-    """The reader's own copy, else the published one, else the installed one."""
+    """Link to the reader's own copy, or else the published one, or else the installed one."""
     name = f"{lesson}.ipynb"
     if Path(name).is_file():
         return name

@@ -31,7 +31,7 @@ class Summary:
 
     @staticmethod
     def from_data(data: dict[str, Any]) -> "Summary":
-        """The reverse of `dataclasses.asdict`."""
+        """Rebuild a summary from the result of `dataclasses.asdict`."""
         lists: dict[str, Any] = {
             name: list(map(_finding_from, data[name])) for name in ("findings", "accepted")
         }
@@ -64,7 +64,7 @@ class Summary:
         }
 
     def _lists(self, is_whole: bool = False) -> dict[str, list[str]]:
-        """A reader with a finding has enough to do, and sees these only on the whole page."""
+        """Return the checks and vital signs. Beside a finding, only the whole page has them."""
         lists = {
             "Checked, and it held": self.checked,
             "Could not check": self.unchecked,
@@ -97,7 +97,7 @@ class Summary:
 
 
 def merge(summaries: list[Summary]) -> Summary:
-    """The processes of one run. Workers run the same code, so each finding counts once."""
+    """Join the summaries of a run's processes. Workers run the same code, so drop repeats."""
 
     def distinct(name: str) -> list[Any]:
         items: dict[object, Any] = {}
@@ -131,7 +131,7 @@ def _explanation(finding: Finding) -> list[str]:
 
 
 def _paragraphs(finding: Finding) -> list[str]:
-    """For a reader, who has the line itself just above."""
+    """Return a finding's text. It stands under the quoted line, so it says "This line"."""
     first, *rest = _explanation(finding)
     for quote in finding.quotes[:1]:
         first = re.sub(f"(?i)^{re.escape(quote.in_a_sentence)} ", "This line ", first)

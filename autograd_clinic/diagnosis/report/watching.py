@@ -95,7 +95,7 @@ class Report:
         return data
 
     def _judge(self) -> tuple[list[Detection], Summary]:
-        """The rules run again only if the report was read before the recording was over."""
+        """Apply the rules, and cache the result until the recording has something new."""
         recording = self._recording
         moment = (
             recording.total_passes,
@@ -152,7 +152,7 @@ class Report:
         return diagram
 
     def _diagram_like(self, before: Diagram) -> Diagram:
-        """The pass that corresponds to another run's, with the places that were marked there."""
+        """Return the diagram of this run's pass that corresponds to another run's `before`."""
         found, passes = self._judge()[0], self._recording.passes
         if not passes and not found:
             raise ValueError("There is no graph to draw beside it: no backward pass ran.")
@@ -160,7 +160,7 @@ class Report:
             return self._diagram()
         backward = matching.matching_pass(before, passes, [f.backward for f in found])
         marks = self._marks(backward)
-        # A finding that is still there, in whichever pass, must not be drawn as mended.
+        # A finding that is still there, in whichever pass, must not be drawn as fixed.
         unfixed = {f.marks[0].title for f in found}
         marks += matching.fixed_marks_for(before, backward, passes, unfixed)
         return fold_into_boxes(backward, marks, passes)
@@ -189,13 +189,13 @@ def watch(accept: str | Iterable[str] = ()) -> Iterator[Report]:
 
 
 def _judged_updates(recording: Recording) -> int:
-    """Counted for one loss, because the passes of one update may lie either side of a step."""
+    """Count one loss's judged updates. Two losses can lie on either side of a step."""
     updates = {(backward.key, backward.update) for backward in recording.passes}
     return max(Counter(key for key, _ in updates).values(), default=0)
 
 
 def _obstacle(recording: Recording, failed_rules: list[str]) -> str:
-    """Why an empty list of findings would mean nothing."""
+    """Say why an empty list of findings would mean nothing, or return "" if it can be trusted."""
     if recording.passes_in_threads and not recording.pass_count:
         return (
             "backward passes ran in another thread, which is not recorded. Call the training "

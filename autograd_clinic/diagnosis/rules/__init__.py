@@ -1,7 +1,10 @@
-"""Each rule is a function from a run to observations. None finds a fault by a name or source text.
+"""Judges a recording. Each rule is a function that yields a `Detection` for each fault.
 
-A predicate named `_excused_...` is a special case: correct code that looks like the fault. The
-tests switch each one off, and need a correct program that then gets a finding.
+A file holds one kind of finding: its problems, its advice and its rules. `roles` reads the losses
+for them, and `numbers` has the rules for faults that leave the graph healthy.
+
+A predicate named `_excused_...` recognises correct code that looks like the fault. The tests switch
+each one off, and need a correct program that then gets a finding.
 """
 
 from dataclasses import replace
@@ -67,7 +70,7 @@ RULES = (
 
 
 def apply_rules(recording: Recording) -> RuleResults:
-    """The root causes, and the rules that failed. A failure of ours must never be the user's."""
+    """Run every rule. One that raises is listed as failed, and never stops the others."""
     found: list[Detection] = []
     run, failed = RecordedRun(recording), []
     for rule in RULES:

@@ -1,4 +1,4 @@
-"""broadcast: a batch is crossed with itself, so that every sample meets every other."""
+"""broadcast: shapes such as [B] and [B, 1] meet, which pairs every sample with every other."""
 
 import math
 from collections.abc import Iterator
@@ -68,7 +68,7 @@ def crossed_shapes(run: RecordedRun) -> Iterator[Detection]:
 
 
 def joint_log_probability(run: RecordedRun) -> Iterator[Detection]:
-    """A squeeze or a sum has made one event of the whole batch."""
+    """Find a ratio whose new log-probability is one number for the whole batch."""
     for pass_ in run.training:
         for ratio in pass_.ratios:
             size = math.prod(ratio.old.shape)
@@ -79,7 +79,7 @@ def joint_log_probability(run: RecordedRun) -> Iterator[Detection]:
 
 
 def unsummed_log_probability(run: RecordedRun) -> Iterator[Detection]:
-    """A target is as wide as the action, where the prediction is one number."""
+    """Find a target with a column for each action dimension, and not just one."""
     for pass_ in run.training:
         for found in pass_.regressions:
             if not all(value.shape[1:] == (1,) for value in found.predictions):
@@ -103,7 +103,7 @@ def unsummed_log_probability(run: RecordedRun) -> Iterator[Detection]:
 
 
 def _is_per_dimension(value: Value) -> bool:
-    """A table straight from `log_prob`, perhaps scaled, or corrected for a `tanh`."""
+    """Return True for a `log_prob` that was not summed over the action's dimensions."""
     if len(value.shape) != 2 or value.shape[1] == 1:
         return False
     carrying = (*ADDING, *_SCALING, Op.DETACH)
@@ -113,6 +113,7 @@ def _is_per_dimension(value: Value) -> bool:
 
 
 def _crossed_pair(value: Value) -> tuple[Value, Value] | None:
+    """Return the operands of shapes [B, 1] and [B] that this operation broadcast, if any."""
     if value.broadcast_with and value.parents:
         operands = (value.parents[0], value.broadcast_with)
     elif value.is_a(*_ELEMENTWISE):
@@ -130,20 +131,20 @@ def _crossed_pair(value: Value) -> tuple[Value, Value] | None:
 
 
 def _excused_as_a_grid(row: Value) -> bool:
-    """Atoms or quantiles that happen to be as many as the samples."""
+    """The row holds atoms or quantiles, which happen to be as many as the samples."""
     return any(
         value.is_a(Op.GRID) for value in (row, *row.parents[: 1 if row.op.indexed else None])
     )
 
 
 def _excused_as_a_quantile_loss(pass_: Pass, table: Value) -> bool:
-    """It asks for the sign of each pair's error."""
+    """A quantile loss pairs everything up, and tests each error's sign."""
     users = walk([table], lambda v: pass_.children[v] if v is table or v.is_a(Op.DETACH) else ())
     return any(user.is_a(Op.COMPARE) and user.number == 0 for user in users)
 
 
 def _excused_as_only_averaged(pass_: Pass, table: Value) -> bool:
-    """The mean of a column plus a row is the sum of their means."""
+    """The table is only averaged, which gives the sum of the two means anyway."""
 
     def is_linear(use: Value) -> bool:
         by_a_number = use.is_a(*_SCALING) and sum(bool(p.shape) for p in use.parents) == 1
@@ -157,7 +158,7 @@ def _excused_as_only_averaged(pass_: Pass, table: Value) -> bool:
 
 
 def _excused_as_a_table_made_on_purpose(pass_: Pass, table: Value, column: Value) -> bool:
-    """A column is made in order to pair things up, and the table is no plain error."""
+    """The code made the column to get pairs, as a kernel does."""
     if not column.is_a(Op.VIEW, Op.SLICE) or column.via.startswith("Distribution."):
         return False
     uses = _uses_of(pass_, table)
@@ -172,5 +173,5 @@ def _excused_as_a_table_made_on_purpose(pass_: Pass, table: Value, column: Value
 
 
 def _uses_of(pass_: Pass, table: Value) -> list[Value]:
-    """The table, and what is made of it up to and including its reductions."""
+    """Return the table, and what is computed from it up to and including its reductions."""
     return walk([table], lambda v: pass_.children[v] if v.shape[:2] == table.shape[:2] else ())

@@ -100,7 +100,7 @@ INFERENCE_TENSOR = Problem(
 
 
 def weights_cut_off(run: RecordedRun) -> Iterator[Detection]:
-    """Weights that should learn, and got no gradient from any pass."""
+    """Find weights that should learn, and that got no gradient from any pass."""
     for pass_ in run.training:
         backward = pass_.backward
         trains_nothing = not trained_by(*backward.losses)
@@ -120,6 +120,7 @@ def weights_cut_off(run: RecordedRun) -> Iterator[Detection]:
 
 
 def detached_prediction(run: RecordedRun) -> Iterator[Detection]:
+    """Find a TD error whose prediction is detached while its target is attached."""
     for pass_ in run.training:
         for found in pass_.regressions:
             if found.bootstraps and not any(value.attached for value in found.predictions):
@@ -129,7 +130,7 @@ def detached_prediction(run: RecordedRun) -> Iterator[Detection]:
 
 
 def constant_term(run: RecordedRun) -> Iterator[Detection]:
-    """A term of the loss that trains nothing, while another term keeps the error away."""
+    """Find a loss term with no graph. The other terms have one, so PyTorch does not raise."""
     for pass_ in run.training:
         live = [term for term in pass_.terms if term.attached]
         constants = examples(term for term in pass_.terms if term.learned and not term.attached)
@@ -146,7 +147,7 @@ def constant_term(run: RecordedRun) -> Iterator[Detection]:
 
 
 def action_cut_off(run: RecordedRun) -> Iterator[Detection]:
-    """A term has a graph, but only into a critic: the policy's action is cut on its way there."""
+    """Find an actor's loss term that reaches the critic, but is cut before the actor."""
     applied: dict[object, set[Weight]] = {}
     for pass_ in run.training:
         applied.setdefault(pass_.backward.key, set()).update(pass_.backward.applied)
@@ -186,7 +187,7 @@ def all_frozen(run: RecordedRun) -> Iterator[Detection]:
 
 
 def flat_operation(run: RecordedRun) -> Iterator[Detection]:
-    """Weights whose only way to a loss leads through `round`, `sign` or the like."""
+    """Find weights that reach a loss only through `round`, `sign` or the like."""
     flat = [(s, v) for s in run.training for v in s.examples if v.is_a(Op.FLAT) and v in s.in_graph]
     losses = [pass_.backward.loss for pass_ in run.training] if flat else []
     steered = weights_in(walk(losses, lambda v: () if v.is_a(Op.FLAT) else v.gradient_parents))
@@ -210,7 +211,7 @@ def inference_tensor(run: RecordedRun) -> Iterator[Detection]:
 
 
 def _excused_as_switched_off(term: Value) -> bool:
-    """Its coefficient is zero."""
+    """The term is multiplied by 0, so the author has switched it off."""
     factors = through([term], Op.MULTIPLY, Op.NEGATE, Op.DIVIDE, *REDUCING)
     return any(value.is_a(Op.MULTIPLY) and value.number == 0 for value in factors)
 
@@ -221,7 +222,7 @@ def _excused_as_waiting_for_a_step(weights: frozenset[Weight]) -> bool:
 
 
 def _excused_as_a_gradient_for_an_input(backward: Backward) -> bool:
-    """A saliency map or an adversarial example."""
+    """The gradient is for an input, as in a saliency map."""
     return backward.error is None and any(weight.fed_to_network for weight in backward.reached)
 
 
@@ -259,12 +260,12 @@ def _best_cut(pass_: Pass, without_gradient: set[Weight]) -> Value | None:
 
 
 def _excused_as_acting(cut: Value) -> bool:
-    """An action leaves PyTorch on its way to the environment."""
+    """The cut is where an action leaves PyTorch on its way to the environment."""
     return cut.switched_off_at is not None or is_sample(cut)
 
 
 def _excused_as_half_of_a_difference(term: Value, behind_live: set[Value]) -> bool:
-    """The constant in `old_log_prob - log_prob` is no loss of its own."""
+    """The constant is one side of a difference such as `old - log_prob`."""
     if term in behind_live:
         return True
     made_by = through([term], Op.NEGATE, Op.MULTIPLY, Op.DIVIDE, *CUTTING)
@@ -277,7 +278,7 @@ def _excused_as_half_of_a_difference(term: Value, behind_live: set[Value]) -> bo
 
 
 def _log_probability_in(pass_: Pass, term: Value) -> Value | None:
-    """In `log_prob * advantage`, only the log-probability is meant to be attached."""
+    """Return the `log_prob` of a term `log_prob * advantage`, or None for another."""
     parts = set(
         through([term], *REDUCING, *ADDING, Op.NEGATE, Op.MULTIPLY, Op.DIVIDE, Op.EXTREME, Op.JOIN)
     )
@@ -290,7 +291,7 @@ def _log_probability_in(pass_: Pass, term: Value) -> Value | None:
 def _find_cut(
     pass_: Pass, start: Value, weights: Collection[Weight], integers: bool = False
 ) -> Value | None:
-    """The first value without a graph on the path from `weights` to `start` with fewest cuts."""
+    """Return the value that lost its graph, on the least cut path from `weights` to `start`."""
     order = count()
     queue: list[tuple[int, int, int, Value, Value | None]] = [(0, 0, 0, start, None)]
     visited = set()
@@ -306,7 +307,7 @@ def _find_cut(
             if not parent.attached and _excused_as_a_constant(pass_, parent, value):
                 continue
             cuts_here = parent.attached and not passes_gradient
-            # A path that is cut twice would not be mended by removing one cut.
+            # A path that is cut twice would not be fixed by removing one cut.
             toll = cuts_here or value.is_a(Op.DETACH)
             entry = cuts + toll, length + 1, next(order), parent, value if cuts_here else cut
             heapq.heappush(queue, entry)
@@ -319,7 +320,7 @@ def _excused_as_a_constant(pass_: Pass, parent: Value, child: Value) -> bool:
 
 
 def _explain(cut: Value) -> tuple[Site, str, Advice]:
-    """The line to blame, what it does, and how to mend it."""
+    """Return the line to blame for a cut, what that line does, and the advice."""
     if is_sample(cut) and cut.is_float:
         return cut.site, "draws a sample that has no graph", USE_RSAMPLE
     if cut.is_a(Op.DETACH):

@@ -1,4 +1,4 @@
-"""Reading arithmetic: what a value was made of, and what a sum adds up."""
+"""Reads recorded arithmetic: what a value was computed from, and what a sum adds up."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
@@ -14,13 +14,13 @@ _SIGNS = {Op.ADD: (1, 1), Op.SUBTRACT: (1, -1), Op.SUBTRACT_FROM: (-1, 1)}
 
 
 def pattern(value: Value) -> Hashable:
-    """The same for the values that a loop makes at one place in the same way."""
+    """Return a key that is equal for the values that one line computes in each turn of a loop."""
     made_of = [(parent.site, parent.op, parent.attached) for parent in value.parents[:3]]
     return value.site, value.op, len(value.shape), *made_of
 
 
 def examples(values: Iterable[Value]) -> Iterator[Value]:
-    """A few of each motif. Walking on from every step of a rollout would take quadratic time."""
+    """Yield a few values of each pattern. Checking every step of a rollout would be too slow."""
     counts: Counter[Hashable] = Counter()
     for value in values:
         key = pattern(value)
@@ -30,7 +30,7 @@ def examples(values: Iterable[Value]) -> Iterator[Value]:
 
 
 def is_learnable(weight: Weight) -> bool:
-    """A real weight, rather than an input or a result that was given `requires_grad=True`."""
+    """Return True for a real weight, and False for an input that requires a gradient."""
     return weight.is_parameter or bool(weight.optimizers)
 
 
@@ -45,31 +45,31 @@ def reached_through(graph: list[Value], weights: frozenset[Weight]) -> frozenset
 
 
 def operands(value: Value) -> tuple[Value, ...]:
-    """The parents whose numbers are in the result, without indices and masks."""
+    """Return the parents whose numbers are in the result, without indices and masks."""
     if value.op.indexed:
         return value.parents[:1]
     return tuple(parent for parent in value.parents if parent.is_float)
 
 
 def through(starts: Iterable[Value], *families: Op) -> list[Value]:
-    """The values, and what they were made of by operations of these families alone."""
+    """Return the starts and their ancestors, going back only through these operations."""
     return walk(starts, lambda v: operands(v) if v.op.family in families else ())
 
 
 def source(value: Value) -> Value:
-    """The value before any reshaping or copying."""
+    """Return the value as it was before any reshaping or copying."""
     while value.is_a(*REARRANGING) and value.parents:
         value = value.parents[-1 if value.is_a(Op.JOIN) else 0]
     return value
 
 
 def outer_site(value: Value) -> Site:
-    """For a network's output, the line that called the network rather than one inside it."""
+    """Return the value's line or, for a network's output, the line that called the network."""
     return value.output_of.site if value.output_of else value.site
 
 
 def calling_site(value: Value) -> Site:
-    """For any value inside networks, the line that called the outermost one."""
+    """Return the value's line or, inside networks, the line that called the outermost one."""
     return value.call.outermost.site if value.call else value.site
 
 
@@ -90,7 +90,7 @@ class Term:
 
 
 def terms_of(whole: Term) -> Iterator[Term]:
-    """Multiply out attached sums, differences and constant factors, down to networks' outputs."""
+    """Expand an attached expression into its summands, stopping at networks' outputs."""
     stack, seen = [whole], set()
     while stack:
         term = stack.pop()
@@ -131,7 +131,7 @@ def _varying_factor(value: Value) -> Value | None:
 
 
 def loss_terms(loss: Value) -> list[Value]:
-    """What the loss adds up, looking through means, signs and constant weights."""
+    """Return the terms that a loss adds up, looking through means, signs and coefficients."""
 
     def onward(value: Value) -> tuple[Value, ...]:
         if not value.attached or value.weight:

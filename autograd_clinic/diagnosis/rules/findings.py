@@ -90,7 +90,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class Detection:
-    """A rule's result: a finding that still has its links into the recording."""
+    """A rule's result. Unlike a `Finding`, it still links to the recording, for the drawing."""
 
     problem: Problem
     advice: Advice
@@ -105,13 +105,13 @@ class Detection:
         return self.marks[0].backward
 
     def joined_with(self, other: "Detection") -> "Detection":
-        """The same line, seen again or at fault for further weights."""
+        """Merge in another detection on the same line, which may be about other weights."""
         is_news = other.backward is self.backward and not other.weights <= self.weights
         marks = self.marks + other.marks if is_news else self.marks
         return replace(self, weights=self.weights | other.weights, marks=marks)
 
     def with_names(self, names: tuple[str, ...]) -> "Detection":
-        """The several names of one network, for the drawing."""
+        """Give the marks the several names of one network, for the drawing."""
         return replace(self, marks=tuple(replace(mark, names=names) for mark in self.marks))
 
     def explains(self, other: "Detection") -> bool:
@@ -146,7 +146,7 @@ class Detection:
 
 
 def root_causes(detections: list[Detection]) -> list[Detection]:
-    """Root causes first, each once, with what follows from it underneath."""
+    """Merge repeats, sort by rank, and list each consequence under its cause."""
     distinct: dict[object, Detection] = {}
     for found in sorted(detections, key=lambda found: found.problem.rank):
         # A set-up line in a shared function makes another object for each caller.

@@ -1,4 +1,4 @@
-"""grad-buffer: a step uses a different sum of gradients from the one that was meant."""
+"""grad-buffer: `.grad` is cleared too late or too early, so a step applies the wrong gradient."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -91,7 +91,7 @@ def cleared_too_early(run: RecordedRun) -> Iterator[Detection]:
 
 
 def left_over(run: RecordedRun) -> Iterator[Detection]:
-    """A critic is stepped on a gradient that only passed through it on the way to the actor."""
+    """Find a critic that steps on a gradient which the actor's loss left in its `.grad`."""
     for step in run.recording.steps:
         passes = list({b.key: b for used in step.used.values() for b in used}.values())
         for stray in passes if len(passes) > 1 else ():
@@ -115,7 +115,7 @@ def left_over(run: RecordedRun) -> Iterator[Detection]:
 
 
 def _when_to_clear(step: Step) -> str:
-    """Clearing before each backward pass would erase part of a gradient that is being added up."""
+    """Say where `zero_grad()` belongs. With accumulation, that is only after the step."""
     own = {b for passes in step.used.values() for b in passes} - set(step.used_before)
     if len(own) == 1:
         return f"just before the backward pass at {own.pop().site}"
@@ -133,7 +133,7 @@ def _excused_as_a_skipped_step(backward: Backward) -> bool:
 
 
 def _excused_as_a_shared_trunk(upstream: set[Weight], own: list[Backward]) -> bool:
-    """Both losses go through this network to the same one."""
+    """Both losses go through this network to the same shared layers."""
     return any(upstream & backward.reached for backward in own)
 
 

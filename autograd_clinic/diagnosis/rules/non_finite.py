@@ -64,7 +64,7 @@ _ADVICE = {
 
 
 def non_finite(run: RecordedRun) -> Iterator[Detection]:
-    """Only the first one counts: after it, everything is NaN."""
+    """Find the first NaN or infinity. Later ones only follow from it."""
     recording = run.recording
     for pass_ in run.passes:
         backward = pass_.backward

@@ -68,7 +68,7 @@ NEVER_USED = Problem(
 
 
 def stale_copy(run: RecordedRun) -> Iterator[Detection]:
-    """The loss reads a copy that was made once, while the optimizer moves the original."""
+    """Find a loss that reads a one-time copy of a weight, as `.to(device)` can make."""
     for pass_ in run.training:
         for value in old_inputs(pass_.backward) if pass_.backward.error is None else ():
             weights = trained_by(value)
@@ -84,7 +84,7 @@ def stale_copy(run: RecordedRun) -> Iterator[Detection]:
 
 
 def loss_runs_the_copy(run: RecordedRun) -> Iterator[Detection]:
-    """The gradient goes to a synced copy, and the optimizer holds the original."""
+    """Find a loss built with a target network, while the optimizer holds the original."""
     for pass_ in run.training:
         copies = frozenset(
             w
@@ -107,7 +107,7 @@ def loss_runs_the_copy(run: RecordedRun) -> Iterator[Detection]:
 
 
 def outside_every_optimizer(run: RecordedRun) -> Iterator[Detection]:
-    """Each weight is named once, with the optimizer of its own loss if it has one."""
+    """Find weights that get a gradient, and that no optimizer holds."""
     idle = [o for o in run.recording.optimizers if any(weight.is_idle for weight in o.weights)]
     found = [
         (pass_, orphans)
@@ -142,7 +142,7 @@ def outside_every_optimizer(run: RecordedRun) -> Iterator[Detection]:
 
 
 def _hiding(pass_: Pass, orphans: frozenset[Weight]) -> str:
-    """The network that runs these weights without having them among its parameters."""
+    """Return the name of a network that runs these weights, but lacks them in `parameters()`."""
     for value in pass_.examples:
         for weight in orphans.intersection(parent.weight for parent in value.parents):
             if (
@@ -155,7 +155,7 @@ def _hiding(pass_: Pass, orphans: frozenset[Weight]) -> str:
 
 
 def never_stepped(run: RecordedRun) -> Iterator[Detection]:
-    """Gradients are computed and cleared again and again, and no step ever uses any of them."""
+    """Find gradients that are computed and cleared again and again, with no step."""
     for optimizer in run.recording.optimizers:
         wasted = frozenset(
             w
@@ -169,6 +169,7 @@ def never_stepped(run: RecordedRun) -> Iterator[Detection]:
 
 
 def never_used(run: RecordedRun) -> Iterator[Detection]:
+    """Find weights that an optimizer holds, and that no loss gives a gradient."""
     blamed = {found.site for found in outside_every_optimizer(run)}  # for the same mistake
     for optimizer in run.recording.optimizers:
         without_gradient = run.without_gradient.intersection(optimizer.weights)
@@ -196,7 +197,7 @@ def _excused_as_gradients_for_others(passes: list[Backward]) -> bool:
 
 
 def _excused_as_a_target_network(run: RecordedRun, weight: Weight) -> bool:
-    """It may share an optimizer with its online network, and do no harm."""
+    """A target network may be in its online network's optimizer, harmlessly."""
     return weight in run.target_weights
 
 

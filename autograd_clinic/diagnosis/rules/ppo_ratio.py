@@ -55,7 +55,7 @@ def _excused_as_a_new_rollout(backward: Backward, previous: Backward) -> bool:
 
 
 def _samples(backward: Backward) -> set[object]:
-    """The data that a loss was built from, whichever rows of it a minibatch picked."""
+    """Identify the rollout that a loss was built from, whichever minibatch it picked."""
 
     def onward(value: Value) -> tuple[Value, ...]:
         if is_sample(value):

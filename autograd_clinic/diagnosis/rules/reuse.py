@@ -1,4 +1,4 @@
-"""How a backward pass uses an older part of its graph, and so what mends it."""
+"""How a backward pass uses an older part of its graph. Shared by stale-graph and overwritten."""
 
 from collections.abc import Iterator
 
@@ -25,7 +25,7 @@ DETACH_WHAT_IS_SHARED = Advice(
 
 
 def outlived_its_update(value: Value, backward: Backward) -> bool:
-    """Whether the value predates the previous run of this very backward pass."""
+    """Return True if the value is older than this loss's previous backward pass."""
     return value.passes_before <= backward.previous_index
 
 
@@ -34,7 +34,7 @@ def is_copy_of_weight(value: Value) -> bool:
 
 
 def old_inputs(backward: Backward) -> list[Value]:
-    """Where the new part of the pass's graph joins an old one, newest first."""
+    """Return the old values that the new part of this pass's graph reads, newest first."""
     by_step = any(w.weight and outlived_its_update(v, backward) for v, w in backward.overwritten)
 
     def is_old(value: Value) -> bool:
@@ -55,7 +55,7 @@ def old_inputs(backward: Backward) -> list[Value]:
 
 
 def steps_too_often(pass_: Pass) -> bool:
-    """A policy's losses were all built before the last step, and each gets a step of its own."""
+    """Return True if a policy's losses were all built first, and then each gets a step."""
     backward = pass_.backward
     if not (backward.overwritten and pass_.policy_gradients) or pass_.ratios:
         return False
@@ -74,7 +74,7 @@ def shared_with_another_loss(pass_: Pass) -> list[Value]:
 
 
 def needs_only_as_constants(pass_: Pass, shared: list[Value]) -> bool:
-    """Whether detaching what this loss shares costs no weight a gradient that it needs."""
+    """Return True if detaching `shared` takes no needed gradient from any weight."""
     if pass_.meant_to_train.isdisjoint(shared):
         return True
     stops = set(shared)
@@ -91,7 +91,7 @@ def needs_only_as_constants(pass_: Pass, shared: list[Value]) -> bool:
 
 
 def details(pass_: Pass, shared: list[Value]) -> dict[str, object]:
-    """The fields of the advice."""
+    """Return the `{fields}` that the advice of both kinds can use."""
     shared = list(examples(shared))
     names = (words.name_value(value, f"the result of {outer_site(value)}") for value in shared)
     uses = (calling_site(user) for user in users_of(pass_, shared))
@@ -108,7 +108,7 @@ def details(pass_: Pass, shared: list[Value]) -> dict[str, object]:
 
 
 def _stands_beside(site: Site, backward: Site) -> bool:
-    """Whether it is in the function that goes backward, or that calls a helper to do so."""
+    """Return True if `site` is in the function that calls `backward()`, or in its caller."""
     here = site.file, site.function
     return any(
         other and (other.file, other.function) == here for other in (backward, backward.caller)

@@ -3,7 +3,7 @@
 prediction - (reward + discount * bootstrap)      a Regression
 log_probability * advantage                       a PolicyGradient
 exp(new - old)                                    a Ratio
-an action that a policy sampled                   a Draw
+an action that a policy sampled                   a Sample
 """
 
 from collections.abc import Hashable, Iterable, Iterator
@@ -53,7 +53,7 @@ _KEEPING_A_SCORE = (
 
 
 def is_estimate(value: Value) -> bool:
-    """A network's plain output, such as a value or a Q-value, perhaps picked out or reshaped."""
+    """Return True for a network's plain output, such as a value or a chosen Q-value."""
     return any(
         v.is_a(*LAYERS)
         or (
@@ -66,7 +66,7 @@ def is_estimate(value: Value) -> bool:
 
 
 def is_log_probability(value: Value) -> bool:
-    """The log-probability of the actions taken, or PPO's ratio of two of them."""
+    """Return True for the log-probability of the actions taken, or PPO's ratio."""
     parts = through([value], *_KEEPING_A_SCORE)
     if any(v.via == LOG_PROB or v.is_a(Op.CROSS_ENTROPY, Op.LIKELIHOOD) for v in parts):
         return True
@@ -80,7 +80,7 @@ def _picks_an_action(value: Value) -> bool:
 
 
 def is_sample(value: Value) -> bool:
-    """A sample from a policy that has no graph."""
+    """Return True for an action that was sampled from a policy, and has no graph."""
     return value.via == "Distribution.sample" or (value.is_a(Op.RANDOM, Op.NOISE) and value.learned)
 
 
@@ -109,7 +109,7 @@ def _unscaled(value: Value) -> Value:
 
 @dataclass(frozen=True)
 class Regression:
-    """A squared, absolute or Huber error."""
+    """A squared, absolute or Huber error, split into its prediction and its target."""
 
     error: Value
     predictions: list[Value]
@@ -142,16 +142,16 @@ class Ratio:
 @dataclass(frozen=True)
 class Sample:
     value: Value
-    policy: list[Value]  # the attached values that it was drawn from
+    policy: list[Value]  # the attached values that it was sampled from
 
     @property
     def passes_a_gradient(self) -> bool:
-        """`torch.normal(mean, std)` has a graph, but its derivative is defined as zero."""
+        """False also for `torch.normal(mean, std)`, whose derivative is defined as zero."""
         return self.value.attached and not self.value.is_a(Op.RANDOM)
 
 
 class Pass:
-    """One backward pass. Each role is read when a rule first asks for it."""
+    """One backward pass. Each role is worked out when a rule first asks for it."""
 
     def __init__(self, backward: Backward) -> None:
         self.backward = backward
@@ -191,7 +191,7 @@ class Pass:
 
     @cached_property
     def samples(self) -> list[Sample]:
-        """Continuous draws, with or without a graph."""
+        """The continuous actions that were sampled for this loss, with or without a graph."""
         return [
             Sample(v, [p for p in nearest_ancestors(v, 8) if p.attached and not p.weight])
             for v in self.examples
@@ -201,7 +201,7 @@ class Pass:
 
     @cached_property
     def meant_to_train(self) -> set[Value]:
-        """The graph, without what the loss reads only as a constant, though it may be attached."""
+        """The graph without targets, advantages and old log-probabilities, even attached ones."""
 
         def onward(child: Value) -> list[Value]:
             return [p for p in child.gradient_parents if not self.is_meant_as_constant(p, child)]
@@ -209,11 +209,11 @@ class Pass:
         return set(walk(self.backward.losses, onward))
 
     def attached_uses(self, starts: Iterable[Value]) -> list[Value]:
-        """The starts, and what the graph makes of them."""
+        """Return the starts, and what the graph computes from them."""
         return walk(starts, lambda v: [c for c in self.children[v] if c in self.in_graph])
 
     def is_meant_as_constant(self, parent: Value, child: Value) -> bool:
-        """Whether `child` reads `parent` as a target, an advantage or an old log-probability."""
+        """Return True if `child` reads `parent` as a target, advantage or old policy."""
         if len(child.parents) > 3 or child.op.family not in self._constant_readers:
             return False
         return (pattern(child), child.parents.index(parent)) in self._constants
@@ -250,7 +250,7 @@ class Pass:
 
 
 class RecordedRun:
-    """A recording, with its passes read into roles."""
+    """What a graph rule is given: the recording, and a `Pass` for each backward pass."""
 
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
@@ -263,7 +263,7 @@ class RecordedRun:
 
     @cached_property
     def without_gradient(self) -> set[Weight]:
-        """Weights that an optimizer holds, and that no loss of their own has reached."""
+        """The weights that an optimizer holds, and that no loss of their own has reached."""
         if self.recording.passes_in_threads:
             return set()
         held = [
@@ -274,7 +274,7 @@ class RecordedRun:
         }
 
     def _is_only_passed_through(self, weight: Weight, optimizer: Optimizer) -> bool:
-        """As a twin critic is by the actor's loss, while its optimizer steps for the other twin."""
+        """Return True if only other optimizers' losses reach this unused weight."""
         if weight.applied or weight.written_by_hand or optimizer.steps < 2:
             return False
         passes = [pass_.backward for pass_ in self.training if weight in pass_.backward.reached]
@@ -283,11 +283,11 @@ class RecordedRun:
 
     @cached_property
     def copies(self) -> dict[Weight, frozenset[Weight]]:
-        """The weights that are synced from others, with those others."""
+        """Maps each synced weight, such as a target network's, to the weights that it copies."""
         return {sync.weight: sync.sources for sync in self.recording.syncs if sync.sources}
 
     def orphans(self, pass_: Pass) -> frozenset[Weight]:
-        """Lasting weights that the pass gives a gradient, and that nothing steps."""
+        """Return the weights that get a gradient from this pass, and that no optimizer holds."""
         return frozenset(
             w
             for w in pass_.backward.reached - self.bootstrap_weights
@@ -315,7 +315,7 @@ class RecordedRun:
 
 
 def _weighs(found: PolicyGradient) -> bool:
-    """Of two attached log-probabilities, neither is the other's weight."""
+    """Return True if the product weighs a log-probability, and does not multiply two of them."""
     other = found.advantage
     return found.log_probability.attached and not (
         other and other.attached and is_log_probability(other)
@@ -323,6 +323,7 @@ def _weighs(found: PolicyGradient) -> bool:
 
 
 def _regression(error: Value) -> Regression | None:
+    """Split a regression loss into predictions and targets. Return None for any other value."""
     if not is_regression_loss(error):
         return None
     if error.is_a(Op.REGRESSION):
@@ -365,7 +366,7 @@ def _few_per_pattern(terms: list[Term]) -> Iterator[Term]:
 
 
 def _bootstraps(candidate: Term, prediction: Term, its_side: list[Term]) -> bool:
-    """Whether `candidate` is the next state's value, which `prediction` is pulled towards."""
+    """Return True if `candidate` is the next state's value in the target of `prediction`."""
     if candidate.sign == prediction.sign or candidate.factors < prediction.factors:
         return False
     if candidate.factors > prediction.factors:
@@ -390,7 +391,7 @@ def _excused_as_the_same_state(first: Term, second: Term) -> bool:
 
 
 def _is_a_sum(value: Value) -> bool:
-    """As a reward and a bootstrap are, and a network's own output is not."""
+    """Return True for a sum such as `reward + next_value`, and False for a plain output."""
     return any(v.is_a(Op.ADD) for v in through([value], *REARRANGING, Op.DETACH))
 
 

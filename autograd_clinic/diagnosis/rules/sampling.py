@@ -1,4 +1,4 @@
-"""sampling: `sample` where the gradient must pass through the draw, `rsample` where it must not."""
+"""sampling: `sample()` where the gradient must flow through the action, or the reverse."""
 
 from collections.abc import Iterator
 
@@ -50,6 +50,7 @@ SAMPLE_INTO_CRITIC = Problem(
 
 
 def rsample_in_score_function(run: RecordedRun) -> Iterator[Detection]:
+    """Find an attached action whose log-probability is weighed by a return."""
     for pass_ in run.training:
         for sample in (
             f.value for f in pass_.samples if f.passes_a_gradient and f.value in pass_.in_graph
@@ -67,6 +68,7 @@ def rsample_in_score_function(run: RecordedRun) -> Iterator[Detection]:
 
 
 def sample_in_pathwise_loss(run: RecordedRun) -> Iterator[Detection]:
+    """Find a detached action that the loss feeds to a critic, as in SAC."""
     for pass_ in run.training:
         backward = pass_.backward
         for found in pass_.samples:
@@ -85,7 +87,7 @@ def sample_in_pathwise_loss(run: RecordedRun) -> Iterator[Detection]:
 
 
 def advice_for_a_cut_sample(pass_: Pass, sample: Value) -> Advice:
-    """Plain `rsample` would only swap this fault for its mirror, if a return weighs the draw."""
+    """Advise `rsample()`, and also a detach if a return weighs the `log_prob`."""
     return SPLIT_THE_SAMPLE if _is_scored_by_a_return(pass_, sample) else USE_RSAMPLE
 
 
@@ -117,13 +119,13 @@ def _is_judged_by_a_critic(pass_: Pass, sample: Sample) -> bool:
 
 
 def _excused_as_straight_through(sample: Sample, critics: list[Value]) -> bool:
-    """Such an estimator adds the path back that the draw lacks."""
+    """A straight-through estimator gives the sample its gradient back."""
     behind = walk(critics, lambda value: () if value is sample.value else value.gradient_parents)
     return trained_by(*sample.policy) <= weights_in(behind)
 
 
 def _excused_as_pathwise(pass_: Pass, sample: Value) -> bool:
-    """Such a loss takes the draw into a critic, or straight into a regression."""
+    """The loss feeds the sample to a critic or a regression, so it needs the graph."""
     after = set(walk([sample], pass_.children.__getitem__))
     if any(term in after and is_estimate(term) for term in examples(pass_.terms)):
         return True  # even across a cut, which is then the fault
@@ -133,7 +135,7 @@ def _excused_as_pathwise(pass_: Pass, sample: Value) -> bool:
 
 
 def _excused_as_a_temperature(pass_: Pass, factor: Value | None, sample: Value) -> bool:
-    """A temperature is one number, whatever the action. A return varies, or follows the action."""
+    """The factor is a temperature: one number, whatever the action was."""
     if factor and any(size > 1 for size in factor.shape):
         return False
     acted_on = (e for e in pass_.backward.escapes if not is_log_probability(e))
@@ -152,7 +154,7 @@ def _uses_besides_log_prob(pass_: Pass, sample: Value) -> list[Value]:
 
 
 def _uses_as_input(pass_: Pass, sample: Value) -> list[Value]:
-    """What is computed from a detached draw, up to its log-probability or a deliberate cut."""
+    """Return what is computed from a sample, up to its log-probability or a cut."""
 
     def onward(value: Value) -> Iterator[Value]:
         for child in pass_.children[value]:

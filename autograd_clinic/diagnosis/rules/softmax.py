@@ -62,7 +62,7 @@ def applied_twice(run: RecordedRun) -> Iterator[Detection]:
 
 
 def _counts_samples(softmax: Value, dim: int) -> bool:
-    """Whether `dim` is one of a linear layer's leading dimensions, which a reshape may keep."""
+    """Return True if `dim` is a batch dimension of the linear layer before the softmax."""
 
     def onward(value: Value) -> list[Value]:
         if value.is_a(Op.LAYER, Op.MATRIX_PRODUCT):
@@ -77,7 +77,7 @@ def _counts_samples(softmax: Value, dim: int) -> bool:
 
 
 def _excused_as_one_score_each(softmax: Value) -> bool:
-    """Candidates that each get one score do compete with each other."""
+    """Each row is one candidate with one score, so the rows do compete."""
     return softmax.shape[-1] == 1
 
 

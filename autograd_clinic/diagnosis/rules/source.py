@@ -1,6 +1,7 @@
-"""Lines of the user's source that run no PyTorch, such as a replay's `append`.
+"""Reads the user's source, for lines that run no PyTorch, such as a replay buffer's `append`.
 
-The recording proves a fault. This only chooses the line to show, or gives a reason to stay silent.
+This goes by the look of the code and by common names. So it only chooses the line to show for a
+fault that the recording has proved, or gives a reason to stay silent.
 """
 
 import ast
@@ -43,7 +44,7 @@ class Source:
                 self._parents.update(dict.fromkeys(ast.iter_child_nodes(node), node))
 
     def store_after(self, step: Site) -> Site | None:
-        """The first line after `env.step` that puts most of what it returned away."""
+        """Return the first line after `env.step` that stores most of what the step returned."""
         for assignment in self._on(step, ast.Assign):
             results, packed = _names(assignment.targets[0]), set[str]()
             blocks = (
@@ -66,7 +67,7 @@ class Source:
         return None
 
     def returns_loop(self) -> ReturnsLoop | None:
-        """The one loop that does little but `total = reward + discount * total`."""
+        """Find the loop that computes `total = reward + discount * total`, if there is just one."""
         found = []
         for loop in self._all(ast.For):
             calls = {_called(call) for call in ast.walk(loop) if isinstance(call, ast.Call)}
@@ -84,7 +85,7 @@ class Source:
         return found[0] if len(found) == 1 else None
 
     def discounting_line(self) -> Site | None:
-        """The one line that adds something discounted, as a target made in NumPy has."""
+        """Return the line that adds a discounted value, if there is just one."""
         sums: list[ast.BinOp | ast.AugAssign] = [*self._all(ast.BinOp), *self._all(ast.AugAssign)]
         lines = (node for node in sums if isinstance(node.op, ast.Add) and _discounts(node))
         sites = {site.place: site for site in map(self._site, lines)}
@@ -93,7 +94,7 @@ class Source:
         return sites.popitem()[1] if len(sites) == 1 else None
 
     def input_of(self, recursion: Site) -> Site:
-        """What hands a recursion its rows: a shuffle just above it, or the call of its helper."""
+        """Return the line that gives a returns loop its rows: a shuffle, or its function's call."""
         beside = self._calls_beside(recursion)
         for call in beside:
             if call.lineno < recursion.line and _called(call) in _SHUFFLES:
@@ -104,7 +105,7 @@ class Source:
         return self._site(calls[0]) if is_a_helper else recursion
 
     def choice_after(self, batch: Site) -> Site | None:
-        """The first line from a network's call on that picks an action."""
+        """Return the first line, from a network's call on, that picks an action."""
         calls = [call for call in self._calls_beside(batch) if 0 <= call.lineno - batch.line < 8]
         picks = [
             call
@@ -114,7 +115,7 @@ class Source:
         return self._site(picks[0]) if picks else None
 
     def repeated_writes(self) -> set[tuple[str, int]]:
-        """The lines that could copy weights, and could run again and again."""
+        """Return the lines that could copy weights, and could run more than once."""
         defined = {function.name for function in self._all(ast.FunctionDef)}
         calls = [
             c
@@ -134,7 +135,7 @@ class Source:
         return {self._site(node).place for node in (*calls, *stores) if self._can_repeat(node)}
 
     def _can_repeat(self, start: ast.AST) -> bool:
-        """A function that nothing here calls may be a callback, so it counts."""
+        """Return True if the node is in a loop, or in a function that a loop or a library calls."""
         nodes = [start]
         for node in nodes:
             for outer in self._around(node):
@@ -161,7 +162,7 @@ class Source:
         return False
 
     def _calls_beside(self, site: Site) -> list[ast.Call]:
-        """Those in the same function, in the order of their lines."""
+        """Return the calls in the same function as `site`, in the order of their lines."""
         name = site.function.rpartition(".")[2]
         sites = {call: self._site(call) for call in self._all(ast.Call)}
         calls = [
@@ -220,7 +221,7 @@ def _discounts(addition: ast.AST) -> bool:
 
 
 def _is_a_recursion(line: ast.AST) -> bool:
-    """Whether an assignment adds a multiple of its own earlier result to something."""
+    """Return True if an assignment adds a multiple of its own earlier result."""
     if not isinstance(line, (ast.Assign, ast.AugAssign)):
         return False
     targets = line.targets if isinstance(line, ast.Assign) else [line.target]

@@ -80,6 +80,7 @@ GROWING_UPDATES = 3
 
 
 def reused_graph(run: RecordedRun) -> Iterator[Detection]:
+    """Find a backward pass that goes into a graph from an earlier pass or update."""
     for pass_ in run.passes:
         backward = pass_.backward
         for old in () if reuse.steps_too_often(pass_) else reuse.old_inputs(backward):
@@ -110,7 +111,7 @@ def reused_graph(run: RecordedRun) -> Iterator[Detection]:
 
 
 def growing_graph(run: RecordedRun) -> Iterator[Detection]:
-    """Tensors from one line pin the graphs of ever more updates, and none is ever let go."""
+    """Find a line whose tensors are all kept with their graphs, so that memory grows."""
     live_graph_counts, growing = run.recording.live_graph_counts, []
     for line, last in live_graph_counts[-1].items() if live_graph_counts else ():
         history = [counts[line] for counts in live_graph_counts if line in counts]
@@ -129,7 +130,7 @@ def growing_graph(run: RecordedRun) -> Iterator[Detection]:
 
 
 def _excused_as_a_window(history: list[LiveGraphs]) -> bool:
-    """A log that is emptied now and then lets its oldest graphs go."""
+    """The tensors are in a log that is emptied now and then, so memory stays flat."""
     return history[-1].oldest_update > history[0].oldest_update
 
 
@@ -139,7 +140,7 @@ def _excused_as_a_view(value: Value) -> bool:
 
 
 def _before_storage(value: Value) -> Value:
-    """Stacking and reshaping only carry a graph about. The line that matters built it."""
+    """Go back through stacking and reshaping, to the value that built the graph."""
     while value.is_a(*REARRANGING) and not value.output_of:
         made = [parent for parent in value.gradient_parents if parent.weight is None]
         joins_several_lines = not value.op.fills and len({outer_site(v) for v in made}) > 1
@@ -150,14 +151,14 @@ def _before_storage(value: Value) -> Value:
 
 
 def _own_site(value: Value, run: RecordedRun) -> Site:
-    """If acting and learning run the network through one function, the line that called it."""
+    """Return the value's line, or its caller if acting and learning share that function."""
     site = outer_site(value)
     is_shared = any(other.place == site.place and other is not site for other in run.sites)
     return site.caller if is_shared and site.caller else site
 
 
 def _advice_for_the_same_loss(run: RecordedRun, pass_: Pass, old: Value, made: Value) -> Advice:
-    """`old` is from before this loss's previous pass, and `made` is what it stores."""
+    """Choose the advice when this loss reuses `old` from its own last pass."""
     behind = trained_by(old)
     has_no_learner = run.recording.step_count and not any(w.optimizers or w.applied for w in behind)
     if _is_a_carried_state(pass_, old):
@@ -178,7 +179,7 @@ def _advice_for_the_same_loss(run: RecordedRun, pass_: Pass, old: Value, made: V
 
 
 def _advice_for_another_loss(pass_: Pass, shared: list[Value]) -> Advice:
-    """An earlier pass of another loss has freed `shared`."""
+    """Choose the advice when another loss's pass has freed `shared`."""
     if reuse.needs_only_as_constants(pass_, shared):
         return DETACH_WHAT_IS_SHARED
     earlier = {value.first_pass for value in shared if value.first_pass}
@@ -189,7 +190,7 @@ def _advice_for_another_loss(pass_: Pass, shared: list[Value]) -> Advice:
 
 
 def _is_a_carried_state(pass_: Pass, old: Value) -> bool:
-    """The network that made it runs on it again, so its weights learn without the old graph."""
+    """Return True if `old` is fed back into its own network, as an RNN's state is."""
     later = pass_.attached_uses(reuse.users_of(pass_, [old]))
     fresh = [value for value in later if not reuse.outlived_its_update(value, pass_.backward)]
     return not trained_by(old).isdisjoint(weights_in(p for v in fresh for p in v.parents))
@@ -200,7 +201,7 @@ def _made_alike(pass_: Pass, made: Value) -> set[Value]:
 
 
 def _is_stored(pass_: Pass, made: Value) -> bool:
-    """Whether its line runs again and again, as acting does, rather than once above a loop."""
+    """Return True if the line runs again and again, as acting does, and not once per update."""
     runs_again = any(value.first_pass is pass_.backward for value in _made_alike(pass_, made))
     return runs_again and not pass_.ratios
 

@@ -81,7 +81,7 @@ def attached_advantage(run: RecordedRun) -> Iterator[Detection]:
 
 
 def gradient_in_synced_copy(run: RecordedRun) -> Iterator[Detection]:
-    """Whatever the loss looks like, a network that is only ever copied into needs no gradient."""
+    """Find a gradient in a network that is only copied into, whatever the loss."""
     copies = {weight for weight in run.copies if not weight.optimizers}
     for pass_ in run.training:
         backward = pass_.backward
@@ -111,6 +111,7 @@ def _changes_no_update(run: RecordedRun, backward: Backward, bootstrap: Value) -
 def _if_harmful(
     problem: Problem, run: RecordedRun, backward: Backward, value: Value
 ) -> Problem | None:
+    """Return the problem to report for an attached value, or None if it does no harm."""
     behind = [v for v in graph_of(value) if not v.weight]
     for later in run.passes:
         crashed = later.backward.found_freed and later.backward.index > backward.index

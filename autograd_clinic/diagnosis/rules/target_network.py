@@ -53,6 +53,7 @@ SYNCED_BACKWARDS = Problem(
 
 
 def synced_with_itself(run: RecordedRun) -> Iterator[Detection]:
+    """Find a sync that copies weights onto themselves, and choose the line to blame."""
     backward = run.training[0].backward if run.training else None
     follows = {s.weight for s in run.recording.syncs if s.sources and s.value.passes_before}
     targets = run.target_weights | run.bootstrap_weights
@@ -84,7 +85,7 @@ def synced_with_itself(run: RecordedRun) -> Iterator[Detection]:
 
 
 def synced_backwards(run: RecordedRun) -> Iterator[Detection]:
-    """The trained network is pulled towards a target that nothing ever moves."""
+    """Find a sync that copies the target network into the trained one."""
     wrong = [
         sync
         for sync in run.recording.syncs
@@ -114,5 +115,5 @@ def _excused_as_a_frozen_trunk(run: RecordedRun, weight: Weight) -> bool:
 
 
 def _excused_as_weight_decay(sync: Sync) -> bool:
-    """Written by hand, it also reads a weight twice, but it subtracts."""
+    """Hand-written weight decay also reads and writes a weight, but subtracts."""
     return not sync.value.is_a(Op.OVERWRITE, Op.BLEND, Op.ADD) or sync.value.scale < 0

@@ -9,7 +9,7 @@ from autograd_clinic.diagnosis.facts.text import listing
 
 
 def name_weights(weights: Iterable[Weight]) -> str:
-    """A few weights by name, or many by the path that they have in common."""
+    """Name a few weights one by one, or many by the network or layer that holds them."""
     weights = set(weights)
     whole = {w.network for w in weights if w.network and weights.issuperset(w.network.weights)}
     names = sorted(
@@ -28,7 +28,7 @@ def name_weights(weights: Iterable[Weight]) -> str:
 
 
 def _paths_for(members: list[list[str]]) -> list[str]:
-    """Where the names part, so that some layers of a network are not called by its whole name."""
+    """Cut the names where they differ, so that a part of a network is not called the whole."""
     depth = len(list(takewhile(lambda parts: len(set(parts)) == 1, zip(*members))))
     if all(len(parts) == depth + 1 and parts[-1] in (".weight", ".bias") for parts in members):
         depth -= 1

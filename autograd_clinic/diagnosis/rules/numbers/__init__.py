@@ -5,7 +5,7 @@
 3. A step changes what the network computes.
 
 `history` tabulates the environment's steps, `rows` reads the losses, and `matching` joins the two
-by content. `bellman`, `series` and `pairing` explain the rows' numbers, and `study` holds it all.
+by content. `bellman`, `series` and `pairing` explain the rows' numbers, and `analysis` caches all.
 """
 
 from collections.abc import Callable, Iterable

@@ -25,7 +25,7 @@ ROWS_SHOWN = 4
 
 @dataclass(frozen=True)
 class PassedCheck:
-    """A check that the numbers bore out."""
+    """A check that was made, and found nothing wrong."""
 
     topic: str
 

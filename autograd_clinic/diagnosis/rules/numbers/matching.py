@@ -1,4 +1,4 @@
-"""Tells, by content, which of the environment's states each row of a look stands for."""
+"""Tells, by content, which of the environment's states each row of a batch stands for."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -31,7 +31,7 @@ class Matcher:
 
     @cached_property
     def acting(self) -> dict[int, list[NetworkInput]]:
-        """For a call of `step`, the looks just before it that have a row for each copy."""
+        """For a call of `step`, the batches just before it that have a row for each copy."""
         found = {}
         for number, call in enumerate(self.history.calls):
             batches = self.between(call.since, call.serial)

@@ -199,7 +199,7 @@ def _repeats(rows: Array, episodes: Array, states: Array) -> Array:
 
 
 def _is_an_observation(line: _Acting) -> bool:
-    """And not a coarse code of one, or a constant."""
+    """Return True if the inputs look like raw observations, not tile codes or constants."""
     has_fractions = len(distinct(line.rows)[0]) > 1 and mostly((line.rows % 1 != 0).any(1))
     return has_fractions or mostly(line.states != NONE)
 

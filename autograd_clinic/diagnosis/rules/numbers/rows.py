@@ -1,4 +1,4 @@
-"""Reads each loss into rows: a prediction with its target, or an action with the push on it."""
+"""Reads each loss into rows: a prediction and its target, or an action and its gradient."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -20,13 +20,13 @@ _RESHAPING = (Op.VIEW, Op.COPY)
 
 @dataclass(eq=False, slots=True)
 class Row:
-    """One that gets a gradient. A row that the loss masks out is none."""
+    """One sample of a loss term. Samples with zero gradient are omitted."""
 
     captured: CapturedPass
     value: Value  # the prediction or the score
     place: int  # in that value
     batch: NetworkInput | None
-    index: int  # in the look
+    index: int  # in the batch
     number: float  # the target, or how hard the loss pushes the action's log-probability up
     action: Array | None = None  # what the loss credits; None for the value of a state
     prediction: float = 0.0
