@@ -14,7 +14,7 @@ def sampling(logits_of: Policy) -> Policy:
     """Sample actions from the softmax of a network's output."""
 
     def act(obs: Tensor) -> Tensor:
-        # The Gumbel-max trick: the same distribution as Categorical, without its checks on the host.
+        # The Gumbel-max trick: it samples as Categorical does, without its checks on the host.
         logits = logits_of(obs)
         return (logits - torch.rand_like(logits).log_().neg_().log_()).argmax(dim=-1)
 

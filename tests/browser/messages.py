@@ -119,6 +119,10 @@ def each_message():
     for lesson, *forms in PASTED.values():
         for form in forms:
             yield (printed_by(form) if callable(form) else form), lesson
+    # An error with no entry above is still pasted, in the catalogue's own wording.
+    for error in set(catalogue.ERRORS.values()) - set(PASTED):
+        first = next(entry.number for entry in catalogue.LESSONS if error in entry.errors)
+        yield f"RuntimeError: {error.fragment}", error.lead or first
 
 
 def each_symptom():

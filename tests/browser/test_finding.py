@@ -42,7 +42,8 @@ def search(page, site):
 
 
 def test_every_indexed_error_is_pasted():
-    assert set(PASTED) == {error for entry in catalogue.CATALOGUE for error in entry.errors}
+    indexed = {error for entry in catalogue.CATALOGUE for error in entry.errors}
+    assert set(PASTED) <= indexed == set(catalogue.ERRORS.values())
 
 
 def test_the_box_answers_each_error_however_it_was_copied(ask):

@@ -15,6 +15,11 @@ def test_it_lists_exactly_the_notebooks():
     assert sorted((ROOT / "notebooks").glob("*.ipynb")) == NOTEBOOKS
 
 
+def test_no_placeholder_of_the_template_is_left():
+    paths = [catalogue.TABLE, *ROOT.glob("examples/*.py")]
+    assert [path.name for path in paths if "TODO" in path.read_text("utf-8")] == []
+
+
 def test_the_indexes_are_written_from_it():
     readme, primer = index.README.read_text("utf-8"), cells(path_of(catalogue.PRIMER))[0].source
     assert index.readme_with_index(readme) == readme, "Run scripts/index.py."

@@ -14,10 +14,10 @@ import torch
 from torch import nn
 
 from autograd_clinic import watch
-from autograd_clinic.diagnosis.drawing import inks, pair
+from autograd_clinic.diagnosis.drawing import colors, pair
 from autograd_clinic.diagnosis.drawing.picture import run_dot
 from autograd_clinic.diagnosis.drawing.render import to_dot
-from tests.diagnosis.support import diagnose_file, diagnose_source
+from tests.diagnosis.support import PRELUDE, diagnose_file, diagnose_source
 from tests.diagnosis.test_cases import GRAPH_CASES
 
 # Colab has only Liberation 1.07. These are ASCII and the few of its symbols that we use.
@@ -139,7 +139,7 @@ def test_a_stale_chain_is_drawn_through_its_store(repair):
     assert before.node("1 → 2 → 3 → … → 6") is before.node("computed earlier in play(), and kept")
     assert before.node("opt.step() has changed cell.weight")
     assert before.edge("STALE GRAPH", "stored: memory")["style"] == "dashed"
-    assert before.edge("stored: memory", "out = cell")["color"] == inks.RED
+    assert before.edge("stored: memory", "out = cell")["color"] == colors.RED
     assert after.node("(6 calls)") is after.node("gets no gradient this way")
     assert after.edge("NO GRAPH IS KEPT", "stored: memory")["style"] == "dotted"
 
@@ -225,16 +225,16 @@ def test_shapes_stand_on_the_arrows_that_meet(run):
         assert half.edge(f"[8] with {column} gives {result}", "policy_loss =")["text"] == result
         line = half.node("advantage =")["_gvid"]
         assert sorted(e["text"] for e in half.edges if e["head"] == line) == sorted([column, "[8]"])
-        assert inks.YELLOW in half.node("value = critic")["label"]
-        assert inks.YELLOW not in half.node("advantage =")["label"]
+        assert colors.YELLOW in half.node("value = critic")["label"]
+        assert colors.YELLOW not in half.node("advantage =")["label"]
 
 
 def test_a_leak_is_marked_all_the_way_into_the_network(run):
     before, after = halves(run(POLICY.replace(".detach()", "")), run(POLICY))
     way = ["value = critic", "advantage =", "policy_loss flows into critic", "policy_loss ="]
     for ends in pairwise(way):
-        assert (before.edge(*ends)["color"], before.edge(*ends)["dir"]) == (inks.RED, "back")
-    assert before.edge("value = critic", "value_loss =")["color"] == inks.INK
+        assert (before.edge(*ends)["color"], before.edge(*ends)["dir"]) == (colors.RED, "back")
+    assert before.edge("value = critic", "value_loss =")["color"] == colors.INK
     assert after.edge("A CONSTANT", "policy_loss =")["style"] == "dotted"
 
 
@@ -279,7 +279,7 @@ def test_a_freed_part_passes_no_gradient_and_stays_in_the_repair(repair):
 def test_a_repair_that_keeps_the_fault_gets_no_green_note(repair):
     _, after = repair(EPOCHS, "backward()", "backward(retain_graph=True)")
     assert after.node("STALE GRAPH")
-    assert inks.GREEN not in {node.get("color") for node in after.nodes.values()}
+    assert colors.GREEN not in {node.get("color") for node in after.nodes.values()}
 
 
 def test_a_nan_is_followed_to_the_loss_and_the_weights_that_it_spoils(repair):
@@ -391,3 +391,27 @@ def test_names_stay_text_in_a_pair():
     before = broken._diagram()
     for source in pair.sources(before, fixed._diagram_like(before))[:2]:
         assert repr(name) in "".join(ElementTree.fromstring(run_dot(source, "svg")).itertext())
+
+
+NOTED = """
+opt = both(actor)
+s, a, r, _ = data()
+advantage = r.abs()
+log_prob = Categorical(logits=actor(s)).log_prob(a)
+descend(opt, -(log_prob * advantage).mean())
+"""
+FIRST_LINE = len(PRELUDE.splitlines()) + 1
+
+
+@pytest.mark.parametrize(("where", "line"), [("advantage", 3), ("actor", 4), (FIRST_LINE + 3, 3)])
+def test_a_note_of_ones_own_goes_on_a_variable_a_network_or_a_line(where, line, tmp_path):
+    report = diagnose_source(tmp_path, NOTED)
+    notes = {where: "MINE <b> & \\N"}
+    for picture in (report.graph(notes=notes), report.graph(beside=report, notes=notes)):
+        assert re.search(rf"MINE <b> & \\N at \S+:{FIRST_LINE + line}\.", picture.description)
+    assert report.findings == [] and "Nothing is marked" in report.graph().description
+
+
+def test_a_note_on_an_unknown_name_lists_the_known_ones(tmp_path):
+    with pytest.raises(ValueError, match=r"called 'advantge'\. There are: .*advantage"):
+        diagnose_source(tmp_path, NOTED).graph(notes={"advantge": "MINE"})

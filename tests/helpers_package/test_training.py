@@ -91,7 +91,13 @@ def test_a_soft_update_moves_the_target_by_that_fraction():
 
 def test_clinic_seed_shifts_every_seed(monkeypatch):
     monkeypatch.setenv("CLINIC_SEED", " 7 ")
+    monkeypatch.delenv("CLINIC_MAX_SEEDS")
     assert training.seeds() == [7, 8, 9]
+    monkeypatch.setenv("CLINIC_MAX_SEEDS", "2")
+    assert (training.seeds(), training.seeds(1)) == ([7, 8], [7])
+    monkeypatch.setenv("CLINIC_MAX_SEEDS", "0")
+    with pytest.raises(ValueError, match="CLINIC_MAX_SEEDS must be at least 1"):
+        training.seeds()
     monkeypatch.setenv("CLINIC_SEED", "seven")
     with pytest.raises(ValueError, match="CLINIC_SEED must be an integer"):
         training.seeds()
