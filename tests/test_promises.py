@@ -29,7 +29,8 @@ RELEASED_EXERCISES = """
 """
 
 
-def test_notebook_names_task_ids_and_exercise_ids_stay():
+def test_notebook_names_task_ids_and_exercise_ids_stay(monkeypatch):
+    monkeypatch.setattr("autograd_clinic.course.exercises._checked_before", set())
     assert set(RELEASED_NOTEBOOKS.split()) <= {path.stem for path in ROOT.glob("notebooks/*.ipynb")}
     for task in RELEASED_TASKS.split():
         env = gymnasium.make(f"AutogradClinic/{task}-v0", render_mode=None)

@@ -249,7 +249,7 @@ def test_images_are_matched_without_being_kept():
     )
     tracemalloc.stop()
     assert sum(trace.size for trace in ours.traces) < 200 * 84 * 84 * 3 / 4
-    assert {look.rows.shape[1] for look in report._recording.numbers.looks} == {4}
+    assert {batch.rows.shape[1] for batch in report._recording.numbers.batches} == {4}
     assert f"{4 * sum(ends[:64])} rows ended an episode" in report.findings[0].message
 
 
@@ -263,7 +263,7 @@ def test_copying_stays_within_its_budget(monkeypatch):
     numbers = report._recording.numbers
     assert numbers.env_step_count == 600
     assert 0 < sum(step.table.nbytes for step in numbers.env_steps) <= 50_000
-    assert 0 < sum(look.rows.nbytes for look in numbers.looks) <= 100_000
+    assert 0 < sum(batch.rows.nbytes for batch in numbers.batches) <= 100_000
 
 
 def test_it_says_when_it_saw_no_environment_or_could_not_match_the_rows():
