@@ -12,8 +12,14 @@ from autograd_clinic.course.catalogue import LESSONS
 from tests.course.support import each_entry
 from tests.diagnosis.support import diagnose_file
 
-STEPS = 30  # optimizer steps, which reach into PPO's second rollout
+# Optimizer steps. 30 reach into PPO's second rollout, which takes too long for every push.
+FEW_STEPS, STEPS = 4, 30
 LIBRARIES = {"gymnasium", "numpy", "torch", *sys.stdlib_module_names}
+
+
+short_and_long = pytest.mark.parametrize(
+    "steps", [FEW_STEPS, pytest.param(STEPS, marks=pytest.mark.further)]
+)
 
 
 @pytest.fixture
@@ -64,8 +70,11 @@ def test_the_repair_applies_and_changes_a_few_lines(script, tmp_path):
 
 
 @pytest.mark.parametrize("entry", [e for e in LESSONS if e.finding], ids=lambda e: e.number)
-def test_the_one_finding_names_the_line_and_the_lesson(entry, script, tmp_path):
-    report = diagnose_file(script, STEPS)
+@short_and_long
+def test_the_one_finding_names_the_line_and_the_lesson(entry, script, steps, tmp_path):
+    report = diagnose_file(script, steps)
+    if not report.findings:  # the fault has not had its turn yet
+        report = diagnose_file(script, STEPS)
     assert [finding.lesson for finding in report.findings] == [entry.name], report
     if entry.script_cause:
         causes = [[line.strip() for line in lines_of(script)].index(entry.script_cause) + 1]
@@ -75,10 +84,11 @@ def test_the_one_finding_names_the_line_and_the_lesson(entry, script, tmp_path):
 
 
 @each_entry
-def test_the_repaired_script_trains_and_has_no_finding(script, tmp_path):
-    report = diagnose_file(repaired_copy(script, tmp_path), STEPS)
+@short_and_long
+def test_the_repaired_script_trains_and_has_no_finding(script, steps, tmp_path):
+    report = diagnose_file(repaired_copy(script, tmp_path), steps)
     assert report.findings == [] and report.judged, report
-    assert report._recording.step_count >= STEPS, "it crashed"
+    assert report._recording.step_count >= steps, "it crashed"
 
 
 @pytest.mark.parametrize(

@@ -121,6 +121,7 @@ def test_installing_the_diagnosis_upgrades_neither_pytorch_nor_gymnasium():
     ]
 
 
+@pytest.mark.further
 def test_a_lone_notebook_installs_from_a_git_url(copy_of_project, run_elsewhere):
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for arguments in (["init"], ["add", "."], ["commit", "-m", "Test"]):

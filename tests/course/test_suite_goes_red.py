@@ -18,7 +18,13 @@ SPOILERS = {
 }  # fmt: skip
 
 
-@pytest.mark.parametrize("spoiler", SPOILERS)
+@pytest.mark.parametrize(
+    "spoiler",
+    [
+        pytest.param(name, marks=pytest.mark.further if name == "fix undone" else ())
+        for name in SPOILERS
+    ],
+)
 def test_nbval_fails(spoiler, tmp_path):
     prefix, old, new, message = SPOILERS[spoiler]
     notebook = nbformat.read(select([prefix])[0], as_version=4)

@@ -11,9 +11,9 @@ CASES = sorted(path.parent for path in CASES_FOLDER.glob("*/case.json"))
 FURTHER = sorted(path.parent for path in CASES_FOLDER.glob("further/*/case.json"))
 
 
-def each_of(scripts, further=()):
-    """50 steps in every run of the tests, and the command's own 200 in `make test-further`."""
-    short = [pytest.param(path, 50, id=path.stem) for path in scripts]
+def each_of(scripts, further=(), *, steps):
+    """`steps` steps in every run of the tests, and the command's own 200 in `make test-further`."""
+    short = [pytest.param(path, steps, id=path.stem) for path in scripts]
     whole = [
         pytest.param(path, 200, id=f"{path.stem}-200", marks=pytest.mark.further)
         for path in (*scripts, *further)
@@ -43,7 +43,7 @@ def test_the_manual_has_the_score():
         assert f"{hits} of {len(cases)}" in manual
 
 
-@each_of(CASES, FURTHER)
+@each_of(CASES, FURTHER, steps=30)
 def test_the_findings_are_the_labelled_ones(case, steps):
     report = diagnose_file(case / "bug.py", steps)
     assert listed(report) == [tuple(finding) for finding in label_of(case)["findings"]], report
@@ -53,14 +53,14 @@ def test_the_findings_are_the_labelled_ones(case, steps):
         assert not report.judged and "no backward pass ran" in str(report)
 
 
-@each_of(CASES, FURTHER)
+@each_of(CASES, FURTHER, steps=10)
 def test_fixed_twin_has_no_finding(case, steps):
     report = diagnose_file(case / "fixed.py", steps)
     assert report.findings == [], report
     assert report.judged
 
 
-@each_of(sorted(CASES_FOLDER.glob("correct/*.py")))
+@each_of(sorted(CASES_FOLDER.glob("correct/*.py")), steps=10)
 def test_a_correct_script_has_no_finding(case, steps):
     report = diagnose_file(case, steps)
     assert report.findings == [], report
