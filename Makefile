@@ -8,7 +8,9 @@ RUN = PATH="$(CURDIR)/$(ENV)/bin:$$PATH"
 # A notebook's cells must stay in one process, and so does each file of tests.
 SIDE_BY_SIDE ?= -n logical --maxprocesses 2 --dist loadfile
 
-.PHONY: lab test test-notebooks lint test-browser test-further test-frameworks test-gpu test-newest test-oldest rerun site student-branch colab-branch
+BROWSER_TESTS = browser and not further
+
+.PHONY: dev lab test test-notebooks lint test-browser test-further test-frameworks test-gpu test-newest test-oldest rerun site student-branch colab-branch
 
 # `make lab LESSON=05` opens that lesson.
 LESSON ?= 00
@@ -26,6 +28,8 @@ test: $(ENV)/.ready
 test-notebooks: $(ENV)/.ready
 	$(RUN) python -m pytest --nbval $(SIDE_BY_SIDE) notebooks $(ARGS)
 
+dev: $(ENV)/.dev
+
 lint: $(ENV)/.dev
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
@@ -34,11 +38,12 @@ lint: $(ENV)/.dev
 
 test-browser: $(ENV)/.dev site
 	command -v google-chrome >/dev/null || scripts/install_system_package.sh chromium chromium
-	$(RUN) python -m pytest -m browser tests/browser $(ARGS)
+	$(RUN) python -m pytest -m "$(BROWSER_TESTS)" tests/browser $(ARGS)
 
 test-further: $(ENV)/.ready
-	$(RUN) python -m pytest -m further tests -n logical $(ARGS)
+	$(RUN) python -m pytest -m "further and not browser" tests -n logical $(ARGS)
 	CLINIC_MAX_SEEDS=3 $(MAKE) test-notebooks
+	$(MAKE) test-browser BROWSER_TESTS="browser and further"
 
 # An environment of its own, because these libraries hold others back.
 test-frameworks: $(ENV)/.ready

@@ -21,7 +21,7 @@ from autograd_clinic.commands.supervision.status_dir import Settings
 from autograd_clinic.commands.supervision.supervisor import Clock, Program, RunResult, supervise
 from autograd_clinic.commands.terminal import print_notice, print_report
 from autograd_clinic.diagnosis.drawing.picture import GraphvizError, Picture, run_dot
-from autograd_clinic.diagnosis.report.page import page
+from autograd_clinic.diagnosis.report.page import render_page
 from autograd_clinic.diagnosis.report.summary import Summary, merge
 
 
@@ -71,7 +71,9 @@ def run(options: argparse.Namespace) -> int:
     summary = _summarise(result, clock)
     print_report("\n".join(["", summary.as_text(), result.ending, *result.notes]))
     if options.json:
-        outputs.write("json", options.json, f"{json.dumps(summary.as_json(), indent=2)}\n".encode())
+        outputs.write(
+            "json", options.json, f"{json.dumps(summary.as_json_dict(), indent=2)}\n".encode()
+        )
     # Of several processes, draw the first that has a picture, and a finding if any has.
     drawn = max(
         result.reports,
@@ -84,9 +86,9 @@ def run(options: argparse.Namespace) -> int:
         _write_page(drawn, summary, result.ending, Path(script).name, options.html)
     if summary.findings:
         return 1
-    if summary.obstacle and not sys.stdout.isatty():
-        print_notice(f"could not judge: {summary.obstacle}")
-    return 2 if summary.obstacle else 0
+    if summary.could_not_judge and not sys.stdout.isatty():
+        print_notice(f"could not judge: {summary.could_not_judge}")
+    return 2 if summary.could_not_judge else 0
 
 
 def _check_outputs(options: argparse.Namespace) -> None:
@@ -136,23 +138,29 @@ def _source_of(script: str) -> str:
 def _summarise(result: RunResult, clock: Clock) -> Summary:
     """Merge the processes' reports, and say why the run could not be judged, if it could not."""
     summary = merge([Summary.from_data(report["summary"]) for report in result.reports])
-    summary.passes = sum(status.passes for status in result.statuses)
-    summary.steps = sum(status.steps for status in result.statuses)
+    summary.backward_passes = sum(status.passes for status in result.statuses)
+    summary.optimizer_steps = sum(status.steps for status in result.statuses)
     if any(status.has_unreported for status in result.statuses):
-        summary.unseen.append("the last backward passes, because the process ended without notice")
+        summary.blind_spots.append(
+            "the last backward passes, because the process ended without notice"
+        )
     more_time = "Give it more time with --seconds, or shorten the warm-up."
-    if result.failed and not summary.obstacle:
-        summary.obstacle = (
+    if result.failed and not summary.could_not_judge:
+        summary.could_not_judge = (
             "the script failed, and no finding explains why. Check that it runs under `python`. "
             "If it fails only here, because a write was refused, pass --allow-writes DIR."
         )
-    elif result.was_cut_short and not summary.obstacle and not summary.steps:
-        if not summary.passes:
-            summary.obstacle = f"no backward pass ran before the script was stopped. {more_time}"
+    elif result.was_cut_short and not summary.could_not_judge and not summary.optimizer_steps:
+        if not summary.backward_passes:
+            summary.could_not_judge = (
+                f"no backward pass ran before the script was stopped. {more_time}"
+            )
         elif clock.has_run_out:
-            summary.obstacle = f"the time ran out before the first optimizer step. {more_time}"
-    if not (summary.obstacle or summary.judged):
-        summary.obstacle = (
+            summary.could_not_judge = (
+                f"the time ran out before the first optimizer step. {more_time}"
+            )
+    if not (summary.could_not_judge or summary.judged_passes):
+        summary.could_not_judge = (
             "no backward pass ran, and the script has ended. Check that it trains with these "
             "arguments, and that any warm-up is shorter than the run."
         )
@@ -178,4 +186,6 @@ def _write_page(
         pictures += [Picture(run_dot(source), words) for source, words in report["pictures"]]
     except GraphvizError as error:
         notes.append(f"There is no picture. {error}")
-    outputs.write("html", path, page(summary, script, pictures, notes).encode(errors="replace"))
+    outputs.write(
+        "html", path, render_page(summary, script, pictures, notes).encode(errors="replace")
+    )

@@ -17,7 +17,7 @@ from IPython.display import DisplayHandle, display
 from autograd_clinic.commands import CommandError, limits
 from autograd_clinic.commands.backups import Backups
 from autograd_clinic.diagnosis.drawing.picture import GraphvizError
-from autograd_clinic.diagnosis.facts.cells import name_running_cell
+from autograd_clinic.diagnosis.facts.cells import remember_execution_count
 from autograd_clinic.diagnosis.facts.text import escape_control_codes
 from autograd_clinic.diagnosis.recorder import Recorder
 from autograd_clinic.diagnosis.recorder.locator import is_plumbing
@@ -54,7 +54,7 @@ def register(shell: Any) -> None:
         # The leading newline stands for the magic's own line, so that numbers match the cell's.
         source = "\n" * (1 + len(cell) - len(cell.lstrip("\n"))) + shell.transform_cell(cell)
         file = shell.compile.cache(source)
-        name_running_cell(file, shell)
+        remember_execution_count(file, shell)
         _CellRun(options).run(compile(source, file, "exec"), shell)
 
     shell.register_magic_function(diagnose, "cell")

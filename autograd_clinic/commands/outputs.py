@@ -14,7 +14,7 @@ from PIL.PngImagePlugin import PngInfo
 from autograd_clinic.commands import CommandError
 from autograd_clinic.diagnosis.drawing.picture import SOURCE_SUFFIXES, run_dot
 from autograd_clinic.diagnosis.drawing.render import LEGEND
-from autograd_clinic.diagnosis.report.page import GENERATOR
+from autograd_clinic.diagnosis.report.page import GENERATOR_TAG
 from autograd_clinic.diagnosis.report.summary import FINDING_FIELDS, Summary
 
 GRAPH_FORMATS = (".png", ".svg", ".pdf", ".dot")
@@ -66,7 +66,7 @@ def render_graph(source: str, suffix: str) -> bytes:
 def _is_our_json(content: bytes) -> bool:
     try:
         data = json.loads(content)
-        is_ours = set(data) <= set(Summary().as_json()) and isinstance(data["findings"], list)
+        is_ours = set(data) <= set(Summary().as_json_dict()) and isinstance(data["findings"], list)
         return is_ours and all(set(f) - {"cell"} == set(FINDING_FIELDS) for f in data["findings"])
     except (ValueError, LookupError, TypeError):
         return False
@@ -80,5 +80,5 @@ def _is_our_graph(content: bytes) -> bool:
 IS_OURS: dict[str, Callable[[bytes], bool]] = {
     "json": _is_our_json,
     "graph": _is_our_graph,
-    "html": lambda content: GENERATOR.encode() in content[:200],
+    "html": lambda content: GENERATOR_TAG.encode() in content[:200],
 }

@@ -8,21 +8,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from autograd_clinic.diagnosis.drawing.picture import PIXELS_PER_POINT, Picture, run_dot
+    from autograd_clinic.diagnosis.drawing.picture import HIDPI_SCALE, Picture, run_dot
     from autograd_clinic.diagnosis.facts.cells import cell_file, cell_name
     from autograd_clinic.diagnosis.report.links import notebooks_folder
     from autograd_clinic.diagnosis.report.watching import Report, watch
     from autograd_clinic.diagnosis.rules.findings import Finding
 
 _MODULES = {
-    "drawing.picture": ("PIXELS_PER_POINT", "Picture", "run_dot"),
+    "drawing.picture": ("HIDPI_SCALE", "Picture", "run_dot"),
     "facts.cells": ("cell_file", "cell_name"),
     "report.links": ("notebooks_folder",),
     "report.watching": ("Report", "watch"),
     "rules.findings": ("Finding",),
 }
 __all__ = [
-    "PIXELS_PER_POINT", "Finding", "Picture", "Report",
+    "HIDPI_SCALE", "Finding", "Picture", "Report",
     "cell_file", "cell_name", "notebooks_folder", "run_dot", "watch",
 ]  # fmt: skip
 

@@ -22,8 +22,8 @@ def site(built):
         server.shutdown()
 
 
-@pytest.fixture
-def page():
+@pytest.fixture(scope="session")
+def browser():
     from playwright.sync_api import sync_playwright
 
     program = next(
@@ -31,12 +31,16 @@ def page():
     )
     assert program, "These tests need Chromium or Chrome on PATH."
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
+        yield playwright.chromium.launch(
             executable_path=program, args=["--disable-background-networking", "--disable-quic"]
         )
-        page = browser.new_page(viewport={"width": 1300, "height": 1000})
-        page.set_default_timeout(90_000)
-        # Only our own servers answer, so the pages are seen as they are offline.
-        page.route(lambda url: not url.startswith("http://127.0.0.1"), lambda route: route.abort())
-        yield page
-        browser.close()
+
+
+@pytest.fixture
+def page(browser):
+    page = browser.new_page(viewport={"width": 1300, "height": 1000})
+    page.set_default_timeout(90_000)
+    # Only our own servers answer, so the pages are seen as they are offline.
+    page.route(lambda url: not url.startswith("http://127.0.0.1"), lambda route: route.abort())
+    yield page
+    page.close()

@@ -115,6 +115,7 @@ def test_the_search_puts_the_lesson_of_a_pasted_error_first(search):
         search(text, [lesson])
 
 
+@pytest.mark.further
 def test_the_search_puts_the_lesson_of_a_typed_message_or_symptom_first(search):
     for error, (lesson, *_) in PASTED.items():
         search(error.fragment, [lesson], typed=True)

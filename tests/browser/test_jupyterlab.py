@@ -149,6 +149,7 @@ def test_an_endless_cell_shows_its_findings_and_an_interrupt_gives_the_report(
     assert "still running" not in output.inner_text() and output.get_by_role("link").count()
 
 
+@pytest.mark.further
 def test_the_terminal_of_make_lab_has_the_courses_python(page, tmp_path):
     """Start-up files put another `python` first, and JupyterLab starts in `notebooks`."""
     (tmp_path / "python").write_text("#!/bin/sh\necho wrong")

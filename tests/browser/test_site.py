@@ -43,6 +43,7 @@ def test_a_lesson_links_to_its_script(page, site):
     assert "gym.make" in page.request.get(f"{site}/{link}").text()
 
 
+@pytest.mark.further
 def test_no_page_asks_another_host_or_links_to_nowhere(page, site, built):
     requests, links, errors = set(), set(), []
     page.on("request", lambda request: requests.add(request.url))
@@ -56,6 +57,7 @@ def test_no_page_asks_another_host_or_links_to_nowhere(page, site, built):
         assert page.request.head(link).ok, link
 
 
+@pytest.mark.further
 def test_every_page_offers_its_notebook_and_a_command_that_opens_it(page, site, tmp_path):
     page.goto(site)
     with page.expect_download() as download:

@@ -39,7 +39,12 @@ def copy_of_project(tmp_path):
     project = tmp_path / "project"
     project.mkdir()
     for name in SHIPPED:
-        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, project / name)
+        if (ROOT / name).is_dir():  # without what JupyterLab and Python have left in it
+            shutil.copytree(
+                ROOT / name, project / name, ignore=shutil.ignore_patterns(".*", "__pycache__")
+            )
+        else:
+            shutil.copy(ROOT / name, project / name)
     return project
 
 

@@ -43,7 +43,7 @@ def test_the_manual_has_the_score():
         assert f"{hits} of {len(cases)}" in manual
 
 
-@each_of(CASES, FURTHER, steps=30)
+@each_of(CASES, FURTHER, steps=50)
 def test_the_findings_are_the_labelled_ones(case, steps):
     report = diagnose_file(case / "bug.py", steps)
     assert listed(report) == [tuple(finding) for finding in label_of(case)["findings"]], report
@@ -53,7 +53,8 @@ def test_the_findings_are_the_labelled_ones(case, steps):
         assert not report.judged and "no backward pass ran" in str(report)
 
 
-@each_of(CASES, FURTHER, steps=10)
+# A script with a fault in the numbers plays long rollouts, so its twin waits for the full run.
+@each_of(GRAPH_CASES, [case for case in (*CASES, *FURTHER) if case not in GRAPH_CASES], steps=10)
 def test_fixed_twin_has_no_finding(case, steps):
     report = diagnose_file(case / "fixed.py", steps)
     assert report.findings == [], report

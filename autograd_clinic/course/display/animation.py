@@ -12,7 +12,7 @@ from torch import Tensor
 
 from autograd_clinic.course.display import completions
 from autograd_clinic.course.display.canvas import GREEN, GREY, INK, PALE, RED, Canvas
-from autograd_clinic.course.display.figures import COLOURS, style_numbers
+from autograd_clinic.course.display.figures import COLOURS, style_indices
 from autograd_clinic.course.display.scenes import HEIGHT, SCENES, WIDTH, Scene
 from autograd_clinic.diagnosis import Picture
 from helpers.envs import Batch, CueRecall
@@ -125,7 +125,7 @@ def _length(scene: Scene, episodes: list[Batch]) -> int:
 
 
 def _frame(scene: Scene, played: Mapping[str, list[Batch]], time: int) -> Image.Image:
-    frame, numbers = Canvas(WIDTH * len(played), HEIGHT).image, style_numbers(played)
+    frame, numbers = Canvas(WIDTH * len(played), HEIGHT).image, style_indices(played)
     for column, (name, episodes) in enumerate(played.items()):
         canvas, colour = Canvas(WIDTH, HEIGHT), COLOURS[numbers[name]]
         so_far = episodes[:time] if scene.in_turn else [steps[:time] for steps in episodes]

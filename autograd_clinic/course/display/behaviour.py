@@ -11,7 +11,7 @@ from autograd_clinic.course.display.figures import (
     LINE_STYLES,
     MARKERS,
     new_figure,
-    style_numbers,
+    style_indices,
     to_picture,
 )
 from autograd_clinic.diagnosis import Picture
@@ -62,7 +62,7 @@ def plot_memory(networks: Mapping[str, torch.nn.Module], device: Device) -> Pict
     frames.imshow(strip.transpose(1, 2).flatten(0, 1).flatten(1), cmap="gray_r", vmin=-0.1, vmax=1)
     frames.set_title("The nine frames of one episode")
     frames.axis("off")
-    for name, number in style_numbers(networks).items():
+    for name, number in style_indices(networks).items():
         network = networks[name]
         state, distances = None, []
         for frame in obs:

@@ -6,7 +6,7 @@ from functools import cache
 from matplotlib import font_manager
 from PIL import Image, ImageDraw, ImageFont
 
-from autograd_clinic.diagnosis import PIXELS_PER_POINT
+from autograd_clinic.diagnosis import HIDPI_SCALE
 
 INK, GREY, PALE, RED, GREEN = "#1f2328", "#8c959f", "#eaeef2", "#b3261e", "#bfe6c8"
 Point = tuple[float, float]
@@ -17,18 +17,16 @@ def font(size: int, bold: bool = False) -> ImageFont.FreeTypeFont:
     wanted = font_manager.FontProperties(
         family=["DejaVu Sans"], weight="bold" if bold else "normal"
     )
-    return ImageFont.truetype(font_manager.findfont(wanted), size * PIXELS_PER_POINT)
+    return ImageFont.truetype(font_manager.findfont(wanted), size * HIDPI_SCALE)
 
 
 class Canvas:
     def __init__(self, width: int, height: int) -> None:
-        self.image = Image.new(
-            "RGB", (width * PIXELS_PER_POINT, height * PIXELS_PER_POINT), "white"
-        )
+        self.image = Image.new("RGB", (width * HIDPI_SCALE, height * HIDPI_SCALE), "white")
         self._draw = ImageDraw.Draw(self.image)
 
     def line(self, points: Sequence[Point], colour: str, width: float = 1) -> None:
-        self._draw.line(_pixels(points), colour, round(width * PIXELS_PER_POINT), joint="curve")
+        self._draw.line(_pixels(points), colour, round(width * HIDPI_SCALE), joint="curve")
 
     def box(self, centre: Point, width: float, height: float, colour: str) -> None:
         self._draw.rectangle(_corners(centre, width, height), colour)
@@ -49,7 +47,7 @@ class Canvas:
 
 
 def _pixels(points: Sequence[Point]) -> list[Point]:
-    return [(float(x) * PIXELS_PER_POINT, float(y) * PIXELS_PER_POINT) for x, y in points]
+    return [(float(x) * HIDPI_SCALE, float(y) * HIDPI_SCALE) for x, y in points]
 
 
 def _corners(centre: Point, width: float, height: float) -> list[Point]:

@@ -7,7 +7,7 @@ from PIL import Image
 from torch import Tensor
 
 from autograd_clinic.course.display.canvas import GREEN, GREY, INK, PALE, RED, Canvas
-from autograd_clinic.course.display.figures import COLOURS, style_numbers
+from autograd_clinic.course.display.figures import COLOURS, style_indices
 from autograd_clinic.course.display.scenes import HEIGHT, WIDTH
 from helpers.envs.base import Device
 from helpers.language import DIGITS, Model, ReverseDigits, generate
@@ -30,7 +30,7 @@ def draw_task(canvas: Canvas) -> None:
 @torch.no_grad()
 def frames(models: Mapping[str, Model], device: Device) -> Iterator[Image.Image]:
     """Yield frames of greedy completions of held-out prompts. The first is the finished one."""
-    prompts, numbers = ReverseDigits(device).held_out[:SHOWN], style_numbers(models)
+    prompts, numbers = ReverseDigits(device).held_out[:SHOWN], style_indices(models)
     completions = {name: _complete(model, prompts) for name, model in models.items()}
     for written in [SHOWN * DIGITS, *range(SHOWN * DIGITS)]:
         frame = Canvas(PANEL_WIDTH * len(models), HEIGHT + 30).image

@@ -15,9 +15,9 @@ from autograd_clinic.course.display.figures import (
     GREY,
     LINE_STYLES,
     MARKERS,
+    format_score,
     new_figure,
-    rounded,
-    style_numbers,
+    style_indices,
     to_picture,
 )
 from autograd_clinic.diagnosis import Picture
@@ -60,7 +60,7 @@ def figure_of_runs(
     figure, axes = new_figure(len(labels) + (goal is not None), height=height)
     line_options: dict[str, dict[str, Any]] = {
         name: {"c": COLOURS[number], "ls": LINE_STYLES[number], "lw": 1.3 if number else 2}
-        for name, number in style_numbers(results).items()
+        for name, number in style_indices(results).items()
     }
     for panel, label in zip(axes, labels):
         for name in line_options:  # the fixed agent first, so that a line which covers it shows too
@@ -117,13 +117,13 @@ def plot_lines(lines: Mapping[str, Any], title: str, along: str) -> Picture:
 def _draw_scores(
     panel: Any, results: Mapping[str, list[Run]], goal: Goal, levels: Mapping[str, float]
 ) -> None:
-    ticks, numbers = [], style_numbers(results)
+    ticks, numbers = [], style_indices(results)
     for x, (name, runs) in enumerate(results.items()):
         scores = [run.score for run in runs if not np.isnan(run.score)]
         offsets = 0.14 * (np.arange(len(scores)) - (len(scores) - 1) / 2)
         options = {"c": COLOURS[numbers[name]], "marker": MARKERS[numbers[name]]}
         panel.scatter(x + offsets, scores, s=50, zorder=3, **options)
-        median = rounded(float(np.median(scores))) if scores else "..."
+        median = format_score(float(np.median(scores))) if scores else "..."
         ticks.append(f"{textwrap.fill(name, 12, break_long_words=False)}\n({median})")
     panel.set_xticks(range(len(results)), ticks, fontsize=9)
     panel.set_xlabel("Medians in brackets", fontsize=9, color=GREY)
@@ -143,5 +143,5 @@ def _draw_levels(panel: Any, levels: Mapping[str, float]) -> None:
     for name, level in sorted(levels.items(), key=lambda item: item[1]):
         height = max(level, height + gap)  # close labels would overlap
         place = panel.get_yaxis_transform()
-        text = f"{name} {rounded(level)}"
+        text = f"{name} {format_score(level)}"
         panel.text(1.01, height, text, transform=place, va="center", fontsize=9, color=GREY)

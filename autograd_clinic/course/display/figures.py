@@ -6,30 +6,32 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from autograd_clinic.diagnosis import PIXELS_PER_POINT, Picture
+from autograd_clinic.diagnosis import HIDPI_SCALE, Picture
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart. Lines differ in style too.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7")
 LINE_STYLES = ("-", "--", "-.", ":")
 MARKERS = ("o", "X", "s", "^")
 GREY = "#555555"
+DPI = 80  # as shown, so that a figure of 9 inches fits a notebook's width
 
 
-def style_numbers(names: Iterable[str]) -> dict[str, int]:
-    """Map each variant to its place in the palette. "fixed" always gets the first."""
+def style_indices(names: Iterable[str]) -> dict[str, int]:
+    """Map the names of up to four agents to indices of the palette. The one named "fixed" is 0."""
     return {name: i for i, name in enumerate(sorted(names, key=lambda name: name != "fixed"))}
 
 
-def rounded(number: float) -> str:
+def format_score(number: float) -> str:
     """Format a score with few digits, since it comes from only a few seeds."""
     if abs(number) >= 10:
         return f"{number:.0f}" if abs(number) < 1e5 else f"{number:.1e}"
-    return f"{round(float(number), 2) + 0:g}"
+    return f"{round(float(number), 2) + 0:g}"  # adding 0 turns -0.0 into 0.0
 
 
 def new_figure(
     columns: int = 1, height: float = 3.2, width: float = 9.0, **options: Any
 ) -> tuple[Figure, Any]:
+    """Return a figure and a 1-D array of its axes. `options` go to `Figure.subplots`."""
     figure = Figure(figsize=(width, height), layout="constrained", facecolor="white")
     axes = figure.subplots(1, columns, squeeze=False, **options)[0]
     for panel in axes:
@@ -38,6 +40,7 @@ def new_figure(
 
 
 def to_picture(figure: Figure, description: str) -> Picture:
+    """Render the figure. `description` becomes its alt text."""
     file = io.BytesIO()
-    figure.savefig(file, format="png", dpi=80 * PIXELS_PER_POINT)
+    figure.savefig(file, format="png", dpi=DPI * HIDPI_SCALE)
     return Picture(file.getvalue(), description)

@@ -11,7 +11,7 @@ from IPython import get_ipython
 from PIL import Image, ImageDraw
 
 from autograd_clinic.course.display.canvas import INK, font
-from autograd_clinic.diagnosis import PIXELS_PER_POINT, Picture, run_dot, watch
+from autograd_clinic.diagnosis import HIDPI_SCALE, Picture, run_dot, watch
 from helpers.training.runs import Case, Update
 
 
@@ -29,7 +29,7 @@ def side_by_side(graphs: Mapping[str, graphviz.Digraph]) -> Picture:
         raise ValueError("side_by_side needs at least one graph")
     pictures = {title: _picture_of(dot) for title, dot in graphs.items()}
     images = {title: Image.open(io.BytesIO(p.png)) for title, p in pictures.items()}
-    heading, gap, type_face = 32 * PIXELS_PER_POINT, 30 * PIXELS_PER_POINT, font(14, bold=True)
+    heading, gap, type_face = 32 * HIDPI_SCALE, 30 * HIDPI_SCALE, font(14, bold=True)
     widths = [max(i.width, int(type_face.getlength(title))) + gap for title, i in images.items()]
     height = heading + max(image.height for image in images.values())
     row, left = Image.new("RGB", (sum(widths), height), "white"), 0

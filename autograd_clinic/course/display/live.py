@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from IPython.display import display
 
 from autograd_clinic.course.display.curves import Levels, figure_of_runs, plot_runs
-from autograd_clinic.course.display.figures import rounded, to_picture
+from autograd_clinic.course.display.figures import format_score, to_picture
 from autograd_clinic.course.display.switches import Page, Setting, slider
 from autograd_clinic.diagnosis import Picture
 from helpers.training.runs import Agent, Goal, Run, Trainer, own_random_state, run_seed, unvalidated
@@ -119,12 +119,13 @@ def train_yours(verdict: object, trainer: Trainer, score: Score, goal: Goal) -> 
         return None
     results = train_all({"yours": trainer}, score, default_seeds(1))
     (run,), picture = results["yours"], plot_runs(results, goal)
+    scored = f"Your agent scored {format_score(run.score)}"
     if goal.is_met(run.score):
-        print(f"Your agent scored {rounded(run.score)}. The goal is met: {goal.in_words()}.")
+        print(f"{scored}. The goal is met: {goal.in_words()}.")
     else:
         print(
-            f"Your agent scored {rounded(run.score)}, and the goal is that {goal.in_words()}. One "
-            "seed can be unlucky: run `%env CLINIC_SEED=1`, and train again."
+            f"{scored}, and the goal is that {goal.in_words()}. One seed can be unlucky: run "
+            "`%env CLINIC_SEED=1`, and train again."
         )
     return picture
 

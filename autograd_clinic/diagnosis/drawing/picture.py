@@ -19,7 +19,7 @@ from typing import Any
 from autograd_clinic.diagnosis.facts.text import escape_control_codes
 
 # Pictures are drawn at twice the size at which they are shown, to stay sharp.
-PIXELS_PER_POINT = 2
+HIDPI_SCALE = 2
 LAYOUT_SECONDS = 20
 SOURCE_SUFFIXES = (".py", ".pyw", ".ipynb")
 
@@ -44,7 +44,7 @@ class Picture:
 
     @property
     def width(self) -> int:
-        return struct.unpack(">I", self.png[16:20])[0] // PIXELS_PER_POINT
+        return struct.unpack(">I", self.png[16:20])[0] // HIDPI_SCALE
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the PNG. It replaces another PNG, and no other kind of file."""
@@ -76,7 +76,7 @@ def run_dot(source: str, file_format: str = "png") -> bytes:
         )
     command = [program, f"-T{file_format}"]
     if file_format == "png":
-        command.append(f"-Gdpi={72 * PIXELS_PER_POINT}")
+        command.append(f"-Gdpi={72 * HIDPI_SCALE}")
     try:
         done = subprocess.run(
             command,

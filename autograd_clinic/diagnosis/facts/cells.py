@@ -7,39 +7,45 @@ from typing import Any
 
 _NOTEBOOK_CELL = re.compile(r"(.+\.ipynb):cell (\d+)", re.IGNORECASE)
 _KERNEL_CELL = re.compile(r"ipykernel_\d+[\\/]|<ipython-input-|ipython-input-\d+\.py")
-_counts: dict[str, int] = {}
+_execution_counts: dict[str, int] = {}
 
 
-def cell_file(notebook: str, place: int) -> str:
-    """Return the file name for a cell of a notebook that runs without Jupyter."""
-    return f"{notebook}:cell {place}"
+def cell_file(notebook: str, number: int) -> str:
+    """Return a file name for the notebook's `number`th cell, from 1, to run it without Jupyter."""
+    return f"{notebook}:cell {number}"
 
 
-def split_cell_file(file: str) -> tuple[str, int | None]:
+def parse_cell_file(file: str) -> tuple[str, int | None]:
+    """Undo `cell_file`. For any other file name, return that name and None."""
     match = _NOTEBOOK_CELL.fullmatch(file)
     return (match[1], int(match[2])) if match else (file, None)
 
 
 def is_cell(file: str) -> bool:
-    return _KERNEL_CELL.search(file) is not None or split_cell_file(file)[1] is not None
+    return _KERNEL_CELL.search(file) is not None or parse_cell_file(file)[1] is not None
 
 
-def name_running_cell(file: str, shell: Any) -> None:
-    """Remember which cell `file` stands for. A magic compiles its cell under a new name."""
-    _counts[file] = len(shell.history_manager.input_hist_parsed) - 1
+def remember_execution_count(file: str, shell: Any) -> None:
+    """For `%%diagnose`, which runs a changed copy of its cell that the history does not hold."""
+    _execution_counts[file] = len(shell.history_manager.input_hist_parsed) - 1  # entry 0 is a dummy
 
 
 def cell_name(file: str) -> str:
-    """Return a name such as "cell [3]" for a cell's file, and "" for any other file."""
+    """Return "cell [3]" for `In [3]` of a kernel, and "cell 3" for a notebook file's third cell.
+
+    It is just "cell" if the number is unknown, and "" for a file that is no cell.
+    """
     if not is_cell(file):
         return ""
-    if (place := split_cell_file(file)[1]) is not None:
-        return f"cell {place}"
-    count = _counts.get(file) or _count_in_history("".join(linecache.getlines(file)).strip())
+    if (number := parse_cell_file(file)[1]) is not None:
+        return f"cell {number}"
+    count = _execution_counts.get(file) or _find_execution_count(
+        "".join(linecache.getlines(file)).strip()
+    )
     return f"cell [{count}]" if count else "cell"
 
 
-def _count_in_history(source: str) -> int | None:
+def _find_execution_count(source: str) -> int | None:
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     history = shell.history_manager.input_hist_parsed if shell else []
     return next((n for n in reversed(range(len(history))) if history[n].strip() == source), None)

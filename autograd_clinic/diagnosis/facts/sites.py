@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 
-from autograd_clinic.diagnosis.facts.cells import split_cell_file
+from autograd_clinic.diagnosis.facts.cells import parse_cell_file
 
 # Paths in a sentence are relative to this, so that the user's terminal can open them.
 working_folder = os.getcwd()
@@ -35,7 +35,7 @@ class Site:
 
     @property
     def in_full(self) -> str:
-        notebook, place = split_cell_file(self.file)
+        notebook, place = parse_cell_file(self.file)
         where = f"{self.file}:{self.line}"
         if place is not None and self.cell:
             where = f"{notebook}, {self.cell}, line {self.line}"

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from autograd_clinic.diagnosis.drawing.picture import Picture
 from autograd_clinic.diagnosis.report.summary import Summary
 
-GENERATOR = '<meta name="generator" content="autograd-clinic">'
+# The command overwrites only a page that has this within its first 200 bytes.
+GENERATOR_TAG = '<meta name="generator" content="autograd-clinic">'
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 52rem; margin: 2rem auto; padding: 0 1rem }
 h1 { font-size: 1.4rem } h2 { font-size: 1.1rem } li { margin: 0.3em 0; overflow-wrap: anywhere }
@@ -17,17 +18,20 @@ img { max-width: 100%; display: block; margin: 1em 0 }
 """
 
 
-def page(summary: Summary, program: str, pictures: Sequence[Picture], notes: Sequence[str]) -> str:
+def render_page(
+    summary: Summary, program: str, pictures: Sequence[Picture], messages: Sequence[str]
+) -> str:
+    """Return the page. `messages` say how the run ended, and why a picture is missing."""
     title = html.escape(f"Diagnosis of {program}")
     images = ["<h2>The marked graph</h2>", *map(Picture.as_html, pictures)] if pictures else []
     return "\n".join(
         [
-            f'<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n{GENERATOR}',
+            f'<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n{GENERATOR_TAG}',
             '<meta name="viewport" content="width=device-width, initial-scale=1">',
             '<meta name="color-scheme" content="light dark">',
             f"<title>{title}</title>\n<style>{_STYLE}</style>\n<h1>{title}</h1>",
-            summary.as_html(is_whole=True),
-            *(f"<p>{html.escape(note)}</p>" for note in notes if note),
+            summary.as_html(standalone=True),
+            *(f"<p>{html.escape(text)}</p>" for text in messages if text),
             *images,
             "</html>\n",
         ]

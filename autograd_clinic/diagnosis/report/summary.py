@@ -1,4 +1,4 @@
-"""What a run showed, as plain data that can leave its process, and as text, HTML and JSON."""
+"""The result of a diagnosis as plain data, and its wording as text, HTML and (in part) JSON."""
 
 import html
 import re
@@ -16,18 +16,18 @@ FINDING_FIELDS = ("kind", "level", "file", "line", "message", "fix", "lesson")
 @dataclass
 class Summary:
     findings: list[Finding] = field(default_factory=list)
-    accepted: list[Finding] = field(default_factory=list)
-    obstacle: str = ""  # why the run could not be judged, and what to do next
-    passes: int = 0
-    steps: int = 0
-    judged: int = 0  # backward passes
-    judged_updates: int = 0
-    unseen: list[str] = field(default_factory=list)
-    left_out: list[str] = field(default_factory=list)
-    failed_rules: list[str] = field(default_factory=list)
-    checked: list[str] = field(default_factory=list)
-    unchecked: list[str] = field(default_factory=list)
-    vital_signs: dict[str, str] = field(default_factory=dict)
+    accepted: list[Finding] = field(default_factory=list)  # silenced by the user, as by `--accept`
+    could_not_judge: str = ""  # why no findings would mean nothing, and what to do next
+    backward_passes: int = 0
+    optimizer_steps: int = 0
+    judged_passes: int = 0
+    judged_updates: int = 0  # an actor's step and a critic's step make one update
+    blind_spots: list[str] = field(default_factory=list)  # code that could not be recorded
+    left_out: list[str] = field(default_factory=list)  # a sentence for each size limit passed
+    crashed_rules: list[str] = field(default_factory=list)
+    checked: list[str] = field(default_factory=list)  # the checks on the numbers that passed
+    unchecked: list[str] = field(default_factory=list)  # those that were skipped, with the reason
+    vital_signs: dict[str, str] = field(default_factory=dict)  # such as the policy's entropy
 
     @staticmethod
     def from_data(data: dict[str, Any]) -> "Summary":
@@ -43,55 +43,61 @@ class Summary:
         parts = [*(blocks or [self._verdict()]), "\n".join(self._coverage()), *lists]
         return escape_control_codes("\n\n".join(parts))
 
-    def as_html(self, is_whole: bool = False) -> str:
-        items = "".join(_finding_as_html(finding, is_whole) for finding in self.findings)
-        body = f"<ol>{items}</ol>" if items else f"<p><b>{_html(self._verdict())}</b></p>"
-        return f"{body}<p>{'<br>'.join(map(_html, self._coverage()))}</p>" + "".join(
-            f"<p><b>{title}</b></p><ul>{''.join(f'<li>{_html(item)}</li>' for item in items)}</ul>"
-            for title, items in self._lists(is_whole).items()
+    def as_html(self, standalone: bool = False) -> str:
+        """Return an HTML fragment. A `standalone` one has every list, and no local links."""
+        items = "".join(_finding_as_html(finding, standalone) for finding in self.findings)
+        body = (
+            f"<ol>{items}</ol>" if items else f"<p><b>{_with_code_spans(self._verdict())}</b></p>"
         )
+        body += f"<p>{'<br>'.join(map(_with_code_spans, self._coverage()))}</p>"
+        for title, lines in self._lists(standalone).items():
+            items = "".join(f"<li>{_with_code_spans(line)}</li>" for line in lines)
+            body += f"<p><b>{title}</b></p><ul>{items}</ul>"
+        return body
 
-    def as_json(self) -> dict[str, Any]:
-        is_judged = bool(self.findings) or not self.obstacle
+    def as_json_dict(self) -> dict[str, Any]:
+        is_judged = bool(self.findings) or not self.could_not_judge
         return {
             "findings": list(map(_finding_as_json, self.findings)),
             "accepted": list(map(_finding_as_json, self.accepted)),
-            "could_not_judge": None if is_judged else self.obstacle,
+            "could_not_judge": None if is_judged else self.could_not_judge,
             "judged_updates": self.judged_updates,
             "checked": self.checked,
             "unchecked": self.unchecked,
             "vital_signs": self.vital_signs,
         }
 
-    def _lists(self, is_whole: bool = False) -> dict[str, list[str]]:
-        """Return the checks and vital signs. Beside a finding, only the whole page has them."""
+    def _lists(self, standalone: bool = False) -> dict[str, list[str]]:
+        """Return the checks and vital signs. With findings, only a standalone page shows them."""
         lists = {
             "Checked, and it held": self.checked,
             "Could not check": self.unchecked,
             "Vital signs, early in the run": [f"{k}: {v}" for k, v in self.vital_signs.items()],
         }
-        is_wanted = is_whole or not self.findings
+        is_wanted = standalone or not self.findings
         return {title: items for title, items in lists.items() if items and is_wanted}
 
     def _verdict(self) -> str:
-        if self.obstacle:
-            return f"Could not judge: {self.obstacle}"
+        if self.could_not_judge:
+            return f"Could not judge: {self.could_not_judge}"
         return "No findings but the accepted ones." if self.accepted else "No findings."
 
     def _coverage(self) -> list[str]:
-        passes = counted(self.passes, "backward pass", "es")
-        lines = [f"Saw {passes} and {counted(self.steps, 'optimizer step')}."]
-        if self.judged:
+        passes = counted(self.backward_passes, "backward pass", "es")
+        lines = [f"Saw {passes} and {counted(self.optimizer_steps, 'optimizer step')}."]
+        if self.judged_passes:
             lines[0] += f" Judged {counted(self.judged_updates, 'update')}"
-            is_a_sample = self.judged < self.passes and not (self.left_out or self.unseen)
-            lines[0] += ", which cover every shape of graph seen." if is_a_sample else "."
+            judged_a_subset = self.judged_passes < self.backward_passes and not (
+                self.left_out or self.blind_spots
+            )
+            lines[0] += ", which cover every shape of graph seen." if judged_a_subset else "."
             lines[0] += " Code that did not run was not checked."
         lines += [f"Accepted: {found.kind} at {found.quotes[0].where}" for found in self.accepted]
-        if self.unseen:
-            lines.append(f"Could not see: {'; '.join(self.unseen[:5])}.")
+        if self.blind_spots:
+            lines.append(f"Could not see: {'; '.join(self.blind_spots[:5])}.")
         lines += self.left_out
-        if self.failed_rules:
-            failed = ", ".join(self.failed_rules)
+        if self.crashed_rules:
+            failed = ", ".join(self.crashed_rules)
             lines.append(f"These checks failed, which is a bug in the diagnosis: {failed}.")
         return lines
 
@@ -108,13 +114,17 @@ def merge(summaries: list[Summary]) -> Summary:
 
     if len(summaries) == 1:
         return summaries[0]
-    lists = ("findings", "accepted", "unseen", "left_out", "failed_rules", "checked")
-    counts = ("passes", "steps", "judged", "judged_updates")
+    lists = ("findings", "accepted", "blind_spots", "left_out", "crashed_rules", "checked")
+    counts = ("backward_passes", "optimizer_steps", "judged_passes", "judged_updates")
     fields: dict[str, Any] = {name: distinct(name) for name in lists}
     fields |= {name: sum(getattr(summary, name) for summary in summaries) for name in counts}
-    learner = max(summaries, key=lambda summary: summary.judged, default=Summary())
+    # These two describe one process: the one that did most of the learning.
+    learner = max(summaries, key=lambda summary: summary.judged_passes, default=Summary())
     fields |= {"unchecked": learner.unchecked, "vital_signs": learner.vital_signs}
-    return Summary(obstacle=next((s.obstacle for s in summaries if s.obstacle), ""), **fields)
+    return Summary(
+        could_not_judge=next((s.could_not_judge for s in summaries if s.could_not_judge), ""),
+        **fields,
+    )
 
 
 def _finding_from(data: dict[str, Any]) -> Finding:
@@ -131,45 +141,45 @@ def _explanation(finding: Finding) -> list[str]:
 
 
 def _paragraphs(finding: Finding) -> list[str]:
-    """Return a finding's text. It stands under the quoted line, so it says "This line"."""
+    """Return the message and the fix. The code is shown above, so its location is "This line"."""
     first, *rest = _explanation(finding)
-    for quote in finding.quotes[:1]:
-        first = re.sub(f"(?i)^{re.escape(quote.in_a_sentence)} ", "This line ", first)
+    if finding.quotes:
+        first = re.sub(f"(?i)^{re.escape(finding.quotes[0].short_location)} ", "This line ", first)
     return [first, *rest, f"Fix: {finding.fix}"]
 
 
 def _finding_as_text(number: int, finding: Finding) -> str:
     lines = [f"{number}. {finding.kind} ({finding.level})"]
     for quote in finding.quotes:
-        lines.append(f"   {quote.lead}{quote.where}")
+        lines.append(f"   {quote.prefix}{quote.where}")
         if quote.source:
             lines.append(f"       {quote.source}")
     *explanation, fix = _paragraphs(finding)
-    for paragraph in (*explanation, fix):
-        if paragraph is fix:
-            widths = [max(map(len, column)) for column in zip(*finding.rows)]
-            lines += ["       " + "   ".join(map(str.rjust, row, widths)) for row in finding.rows]
-        # A path or a name that is broken over two lines can be neither opened nor searched for.
-        wrapped = textwrap.wrap(paragraph, 93, break_on_hyphens=False, break_long_words=False)
-        lines += [f"   {line}" for line in wrapped]
-    return "\n".join([*lines, f"   Lesson: {lesson_link(finding.lesson)}"])
+    widths = [max(map(len, column)) for column in zip(*finding.rows)]
+    table = ["       " + "   ".join(map(str.rjust, row, widths)) for row in finding.rows]
+    lesson = f"   Lesson: {lesson_link(finding.lesson)}"
+    return "\n".join([*lines, *map(_wrapped, explanation), *table, _wrapped(fix), lesson])
 
 
-def _finding_as_html(finding: Finding, is_for_others: bool) -> str:
-    rows = [f"<b>{finding.kind} ({finding.level})</b>"]
+def _wrapped(paragraph: str) -> str:
+    # A path or a name that is broken over two lines can be neither opened nor searched for.
+    lines = textwrap.wrap(paragraph, 93, break_on_hyphens=False, break_long_words=False)
+    return "\n".join(f"   {line}" for line in lines)
+
+
+def _finding_as_html(finding: Finding, standalone: bool) -> str:
+    lines = [f"<b>{finding.kind} ({finding.level})</b>"]
     for quote in finding.quotes:
         code = f": <code>{_escaped(quote.source)}</code>" if quote.source else ""
-        rows.append(_escaped(quote.lead + quote.where) + code)
-    rows += map(_html, _paragraphs(finding))
-    rows[-2] += _table_as_html(finding.rows)
+        lines.append(_escaped(quote.prefix + quote.where) + code)
+    *explanation, fix = map(_with_code_spans, _paragraphs(finding))
     link = html.escape(lesson_link(finding.lesson))
     # A browser does not follow a link from a page to a local file, so that one is spelled out.
-    shown = link if link.startswith("file:") else finding.lesson
-    is_private = is_for_others and not link.startswith("https:")
-    rows.append(
-        f"Lesson: {finding.lesson}" if is_private else f'Lesson: <a href="{link}">{shown}</a>'
-    )
-    return f"<li>{'<br>'.join(rows)}</li>"
+    lesson = f'<a href="{link}">{link if link.startswith("file:") else finding.lesson}</a>'
+    if standalone and not link.startswith("https:"):  # the page may be sent to someone else
+        lesson = finding.lesson
+    body = "<br>".join([*lines, *explanation]) + _table_as_html(finding.rows)
+    return f"<li>{body}<br>{fix}<br>Lesson: {lesson}</li>"
 
 
 def _table_as_html(rows: tuple[tuple[str, ...], ...]) -> str:
@@ -180,7 +190,7 @@ def _table_as_html(rows: tuple[tuple[str, ...], ...]) -> str:
 
 def _finding_as_json(finding: Finding) -> dict[str, Any]:
     data = {name: getattr(finding, name) for name in FINDING_FIELDS}
-    calls = [f"{quote.lead}{quote.where}." for quote in finding.quotes[1:]]
+    calls = [f"{quote.prefix}{quote.where}." for quote in finding.quotes[1:]]
     data["message"] = " ".join([*_explanation(finding), *calls])
     return data if finding.cell is None else data | {"cell": finding.cell}
 
@@ -190,5 +200,5 @@ def _escaped(text: str) -> str:
     return html.escape(text).replace("$", "<span>$</span>")
 
 
-def _html(text: str) -> str:
+def _with_code_spans(text: str) -> str:
     return re.sub("`([^`]*)`", r"<code>\1</code>", _escaped(text))

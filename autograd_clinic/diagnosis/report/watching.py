@@ -42,7 +42,7 @@ class Report:
     @property
     def judged(self) -> bool:
         """False if an empty `findings` means nothing, because the run could not be judged."""
-        return bool(self.findings) or not self._summary().obstacle
+        return bool(self.findings) or not self._summary().could_not_judge
 
     def graph(
         self,
@@ -74,7 +74,10 @@ class Report:
 
     def _summary(self) -> Summary:
         summary = self._judge()[1]
-        return replace(summary, obstacle=summary.obstacle or _obstacle_in_a_block(self._recording))
+        return replace(
+            summary,
+            could_not_judge=summary.could_not_judge or _why_block_not_judged(self._recording),
+        )
 
     def _as_data(self, draw: bool, loss: str | None) -> dict[str, Any]:
         """Return the report as JSON data, for a diagnosed process to send to the command."""
@@ -110,14 +113,14 @@ class Report:
             summary = Summary(
                 findings=[finding for _, finding in findings if finding not in self._accepted],
                 accepted=[finding for _, finding in findings if finding in self._accepted],
-                obstacle=_obstacle(recording, failed),
-                passes=recording.total_passes,
-                steps=recording.total_steps,
-                judged=len(recording.passes),
+                could_not_judge=_why_not_judged(recording, failed),
+                backward_passes=recording.total_passes,
+                optimizer_steps=recording.total_steps,
+                judged_passes=len(recording.passes),
                 judged_updates=_judged_updates(recording),
-                unseen=sorted(recording.blind_spots),
+                blind_spots=sorted(recording.blind_spots),
                 left_out=list(recording.left_out),
-                failed_rules=failed,
+                crashed_rules=failed,
                 checked=results.passed,
                 unchecked=results.unchecked,
                 vital_signs=results.vital_signs,
@@ -194,7 +197,7 @@ def _judged_updates(recording: Recording) -> int:
     return max(Counter(key for key, _ in updates).values(), default=0)
 
 
-def _obstacle(recording: Recording, failed_rules: list[str]) -> str:
+def _why_not_judged(recording: Recording, crashed_rules: list[str]) -> str:
     """Say why an empty list of findings would mean nothing, or return "" if it can be trusted."""
     if recording.passes_in_threads and not recording.pass_count:
         return (
@@ -214,12 +217,12 @@ def _obstacle(recording: Recording, failed_rules: list[str]) -> str:
             )
     if recording.left_out:
         return "the run went past a size limit. Try a shorter rollout or a smaller model."
-    if failed_rules:
+    if crashed_rules:
         return "a check failed inside the diagnosis. Please report that, with the script."
     return ""
 
 
-def _obstacle_in_a_block(recording: Recording) -> str:
+def _why_block_not_judged(recording: Recording) -> str:
     if recording.crash:
         return f"the code raised {recording.crash}, and no finding explains why. Mend that first."
     if recording.passes:

@@ -14,28 +14,28 @@ from autograd_clinic.diagnosis.rules.roles import LOG_PROB, Pass, RecordedRun, i
 
 # fmt: off
 CROSSED_BATCH = Problem(
-    "broadcast", "suspicion", "BROADCAST TO {size} x {size}",
-    "{site} combines {shapes}. They broadcast to {size} x {size}, a table that pairs every sample "
-    "with every other, and the loss is built from that table.",
-    Advice("06_broadcast_in_loss", "Give both the same shape, usually with `.squeeze(-1)` on the "
-           "column."),
+    kind="broadcast", level="suspicion", title="BROADCAST TO {size} x {size}",
+    message="{site} combines {shapes}. They broadcast to {size} x {size}, a table that pairs every "
+    "sample with every other, and the loss is built from that table.",
+    advice=Advice("06_broadcast_in_loss", "Give both the same shape, usually with `.squeeze(-1)` "
+    "on the column."),
     rank=Rank.WRONG_FORMULA, style="shapes",
 )
 JOINT_LOG_PROBABILITY = Problem(
-    "broadcast", "suspicion", "ONE NUMBER AGAINST {size}",
-    "{site} sets one log-probability, of the whole batch, against {size} old ones. Every sample "
-    "gets the same numerator in its ratio.",
-    Advice("06_broadcast_in_loss", "Keep one log-probability for each sample. Give the "
-           "distribution and the action the shape `[batch, action]`, with no bare `.squeeze()`, "
-           "and sum only over the last dimension."),
+    kind="broadcast", level="suspicion", title="ONE NUMBER AGAINST {size}",
+    message="{site} sets one log-probability, of the whole batch, against {size} old ones. Every "
+    "sample gets the same numerator in its ratio.",
+    advice=Advice("06_broadcast_in_loss", "Keep one log-probability for each sample. Give the "
+    "distribution and the action the shape `[batch, action]`, with no bare `.squeeze()`, and sum "
+    "only over the last dimension."),
     rank=Rank.WRONG_FORMULA, style="shapes",
 )
 UNSUMMED_LOG_PROBABILITY = Problem(
-    "broadcast", "suspicion", "BROADCAST TO {shape}",
-    "{site} combines a column with a log-probability of shape {shape}, one for each dimension of "
-    "the action. Each prediction is then pulled towards {size} targets.",
-    Advice("06_broadcast_in_loss", "Sum the log-probability over the action: `.sum(-1, "
-           "keepdim=True)`."),
+    kind="broadcast", level="suspicion", title="BROADCAST TO {shape}",
+    message="{site} combines a column with a log-probability of shape {shape}, one for each "
+    "dimension of the action. Each prediction is then pulled towards {size} targets.",
+    advice=Advice("06_broadcast_in_loss", "Sum the log-probability over the action: `.sum(-1, "
+    "keepdim=True)`."),
     rank=Rank.WRONG_FORMULA, style="shapes",
 )
 # fmt: on
@@ -46,7 +46,7 @@ _SCALING = (Op.MULTIPLY, Op.NEGATE, Op.DIVIDE)
 
 
 def crossed_shapes(run: RecordedRun) -> Iterator[Detection]:
-    for pass_ in run.training:
+    for pass_ in run.training_passes:
         spoiled: set[Value] = set()  # later tables follow from the first
         for value in sorted(pass_.examples, key=lambda value: value.serial):
             if value in spoiled or (pair := _crossed_pair(value)) is None:
@@ -69,7 +69,7 @@ def crossed_shapes(run: RecordedRun) -> Iterator[Detection]:
 
 def joint_log_probability(run: RecordedRun) -> Iterator[Detection]:
     """Find a ratio whose new log-probability is one number for the whole batch."""
-    for pass_ in run.training:
+    for pass_ in run.training_passes:
         for ratio in pass_.ratios:
             size = math.prod(ratio.old.shape)
             if math.prod(ratio.new.shape) == 1 < size and is_log_probability(ratio.new):
@@ -80,7 +80,7 @@ def joint_log_probability(run: RecordedRun) -> Iterator[Detection]:
 
 def unsummed_log_probability(run: RecordedRun) -> Iterator[Detection]:
     """Find a target with a column for each action dimension, and not just one."""
-    for pass_ in run.training:
+    for pass_ in run.training_passes:
         for found in pass_.regressions:
             if not all(value.shape[1:] == (1,) for value in found.predictions):
                 continue
@@ -131,7 +131,7 @@ def _crossed_pair(value: Value) -> tuple[Value, Value] | None:
 
 
 def _excused_as_a_grid(row: Value) -> bool:
-    """The row holds atoms or quantiles, which happen to be as many as the samples."""
+    """True if the row holds atoms or quantiles, which happen to be as many as the samples."""
     return any(
         value.is_a(Op.GRID) for value in (row, *row.parents[: 1 if row.op.indexed else None])
     )
@@ -144,7 +144,7 @@ def _excused_as_a_quantile_loss(pass_: Pass, table: Value) -> bool:
 
 
 def _excused_as_only_averaged(pass_: Pass, table: Value) -> bool:
-    """The table is only averaged, which gives the sum of the two means anyway."""
+    """True if the table is only averaged, which gives the sum of the two means anyway."""
 
     def is_linear(use: Value) -> bool:
         by_a_number = use.is_a(*_SCALING) and sum(bool(p.shape) for p in use.parents) == 1
@@ -158,7 +158,7 @@ def _excused_as_only_averaged(pass_: Pass, table: Value) -> bool:
 
 
 def _excused_as_a_table_made_on_purpose(pass_: Pass, table: Value, column: Value) -> bool:
-    """The code made the column to get pairs, as a kernel does."""
+    """True if the code made the column to get pairs, as a kernel does."""
     if not column.is_a(Op.VIEW, Op.SLICE) or column.via.startswith("Distribution."):
         return False
     uses = _uses_of(pass_, table)

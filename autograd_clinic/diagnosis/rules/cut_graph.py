@@ -18,11 +18,11 @@ from autograd_clinic.diagnosis.rules.expressions import (
     operands,
     outer_site,
     through,
-    trained_by,
+    weights_behind,
 )
 from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
 from autograd_clinic.diagnosis.rules.kinds import NO_GRADIENT_KINDS, Rank
-from autograd_clinic.diagnosis.rules.roles import Pass, RecordedRun, is_estimate, is_sample
+from autograd_clinic.diagnosis.rules.roles import Pass, RecordedRun, is_network_output, is_sample
 from autograd_clinic.diagnosis.rules.sampling import USE_RSAMPLE, advice_for_a_cut_sample
 
 # fmt: off
@@ -48,52 +48,53 @@ USE_A_DIFFERENTIABLE_LOSS = Advice(
     "Build the loss from a differentiable quantity, such as a log-probability or a Q-value.",
 )
 LOSS_CUT_OFF = Problem(
-    "cut-graph", "fault", "CUT",
-    "{site} {what}, so the loss has no path back to {weights}.",
+    kind="cut-graph", level="fault", title="CUT",
+    message="{site} {what}, so the loss has no path back to {weights}.",
     rank=Rank.STOPS_BACKWARD, style="cut",
 )
 WEIGHTS_CUT_OFF = Problem(
-    "cut-graph", "suspicion", "CUT",
-    "{site} {what}, so no gradient reaches {weights}.",
+    kind="cut-graph", level="suspicion", title="CUT",
+    message="{site} {what}, so no gradient reaches {weights}.",
     rank=Rank.MISSING_GRADIENT, style="cut", follows_from=NO_GRADIENT_KINDS,
 )
 TERM_CUT_OFF = Problem(
-    "cut-graph", "suspicion", "CUT",
-    "{site} {what}, so the loss term built at {term} is a constant and trains nothing. The other "
-    "terms still have a graph, so no error is raised.",
+    kind="cut-graph", level="suspicion", title="CUT",
+    message="{site} {what}, so the loss term built at {term} is a constant and trains nothing. The "
+    "other terms still have a graph, so no error is raised.",
     rank=Rank.MISSING_GRADIENT, style="cut",
 )
 PREDICTION_CUT_OFF = Problem(
-    "cut-graph", "suspicion", "CUT",
-    "{site} {what}, so the prediction learns nothing, and the target is trained in its place.",
+    kind="cut-graph", level="suspicion", title="CUT",
+    message="{site} {what}, so the prediction learns nothing, and the target is trained in its "
+    "place.",
     rank=Rank.MISSING_GRADIENT, style="cut",
 )
 ACTION_CUT_OFF = Problem(
-    "cut-graph", "suspicion", "CUT",
-    "{site} {what}, so the loss term built at {term} cannot train {weights}. They still learn from "
-    "the other terms, so no error is raised.",
+    kind="cut-graph", level="suspicion", title="CUT",
+    message="{site} {what}, so the loss term built at {term} cannot train {weights}. They still "
+    "learn from the other terms, so no error is raised.",
     rank=Rank.MISSING_GRADIENT, style="cut",
 )
 ALL_FROZEN = Problem(
-    "cut-graph", "fault", "FROZEN",
-    "{site} {does} {weights} with `requires_grad` off, so the loss has no graph.",
-    Advice("01_a2c_no_grad", "Call `requires_grad_(True)` on them before the forward pass of this "
-           "loss."),
+    kind="cut-graph", level="fault", title="FROZEN",
+    message="{site} {does} {weights} with `requires_grad` off, so the loss has no graph.",
+    advice=Advice("01_a2c_no_grad", "Call `requires_grad_(True)` on them before the forward pass "
+    "of this loss."),
     rank=Rank.STOPS_BACKWARD,
 )
 FLAT_OPERATION = Problem(
-    "cut-graph", "fault", "CUT",
-    "{site} uses `{op}`, whose gradient is zero everywhere, so {weights} get only zeros.",
-    Advice("01_a2c_no_grad", "Leave `{op}` out of the way to the loss, and use it only when "
-           "acting."),
+    kind="cut-graph", level="fault", title="CUT",
+    message="{site} uses `{op}`, whose gradient is zero everywhere, so {weights} get only zeros.",
+    advice=Advice("01_a2c_no_grad", "Leave `{op}` out of the way to the loss, and use it only when "
+    "acting."),
     rank=Rank.MISSING_GRADIENT, style="cut",
 )
 INFERENCE_TENSOR = Problem(
-    "cut-graph", "fault", "INFERENCE TENSOR",
-    "{site} makes {tensor} in inference mode, and {use} then needs it for training, which autograd "
-    "refuses.",
-    Advice("01_a2c_no_grad", "Use `torch.no_grad()` for anything that is trained on later, or "
-           "clone the tensor."),
+    kind="cut-graph", level="fault", title="INFERENCE TENSOR",
+    message="{site} makes {tensor} in inference mode, and {use} then needs it for training, which "
+    "autograd refuses.",
+    advice=Advice("01_a2c_no_grad", "Use `torch.no_grad()` for anything that is trained on later, "
+    "or clone the tensor."),
     rank=Rank.STOPS_BACKWARD,
 )
 # fmt: on
@@ -101,9 +102,9 @@ INFERENCE_TENSOR = Problem(
 
 def weights_cut_off(run: RecordedRun) -> Iterator[Detection]:
     """Find weights that should learn, and that got no gradient from any pass."""
-    for pass_ in run.training:
+    for pass_ in run.training_passes:
         backward = pass_.backward
-        trains_nothing = not trained_by(*backward.losses)
+        trains_nothing = not weights_behind(*backward.losses)
         if trains_nothing and _excused_as_a_gradient_for_an_input(backward):
             continue
         problem = LOSS_CUT_OFF if trains_nothing else WEIGHTS_CUT_OFF
@@ -121,7 +122,7 @@ def weights_cut_off(run: RecordedRun) -> Iterator[Detection]:
 
 def detached_prediction(run: RecordedRun) -> Iterator[Detection]:
     """Find a TD error whose prediction is detached while its target is attached."""
-    for pass_ in run.training:
+    for pass_ in run.training_passes:
         for found in pass_.regressions:
             if found.bootstraps and not any(value.attached for value in found.predictions):
                 weights = frozenset(weights_in(ancestors(*found.predictions)))
@@ -131,11 +132,11 @@ def detached_prediction(run: RecordedRun) -> Iterator[Detection]:
 
 def constant_term(run: RecordedRun) -> Iterator[Detection]:
     """Find a loss term with no graph. The other terms have one, so PyTorch does not raise."""
-    for pass_ in run.training:
+    for pass_ in run.training_passes:
         live = [term for term in pass_.terms if term.attached]
         constants = examples(term for term in pass_.terms if term.learned and not term.attached)
         dead = [term for term in constants if not _excused_as_switched_off(term)]
-        if not (dead and (trained := trained_by(*live))):
+        if not (dead and (trained := weights_behind(*live))):
             continue
         behind_live = set(ancestors(*live))
         for term in dead:
@@ -149,13 +150,17 @@ def constant_term(run: RecordedRun) -> Iterator[Detection]:
 def action_cut_off(run: RecordedRun) -> Iterator[Detection]:
     """Find an actor's loss term that reaches the critic, but is cut before the actor."""
     applied: dict[object, set[Weight]] = {}
-    for pass_ in run.training:
+    for pass_ in run.training_passes:
         applied.setdefault(pass_.backward.key, set()).update(pass_.backward.applied)
-    for pass_ in run.training:
+    for pass_ in run.training_passes:
         learners = applied[pass_.backward.key]
         for term in examples(t for t in pass_.terms if t.attached and learners and not t.weight):
-            judges = trained_by(term)
-            if judges & learners or not is_estimate(term) or _excused_as_waiting_for_a_step(judges):
+            judges = weights_behind(term)
+            if (
+                judges & learners
+                or not is_network_output(term)
+                or _excused_as_waiting_for_a_step(judges)
+            ):
                 continue
             cut = _find_cut(pass_, term, learners)
             if cut and not is_sample(cut) and cut.passes_before > pass_.backward.previous_index:
@@ -164,7 +169,7 @@ def action_cut_off(run: RecordedRun) -> Iterator[Detection]:
 
 
 def all_frozen(run: RecordedRun) -> Iterator[Detection]:
-    for pass_ in run.training:
+    for pass_ in run.training_passes:
         backward = pass_.backward
         if backward.loss.attached or backward.error is None:
             continue
@@ -188,11 +193,16 @@ def all_frozen(run: RecordedRun) -> Iterator[Detection]:
 
 def flat_operation(run: RecordedRun) -> Iterator[Detection]:
     """Find weights that reach a loss only through `round`, `sign` or the like."""
-    flat = [(s, v) for s in run.training for v in s.examples if v.is_a(Op.FLAT) and v in s.in_graph]
-    losses = [pass_.backward.loss for pass_ in run.training] if flat else []
+    flat = [
+        (s, v)
+        for s in run.training_passes
+        for v in s.examples
+        if v.is_a(Op.FLAT) and v in s.in_graph
+    ]
+    losses = [pass_.backward.loss for pass_ in run.training_passes] if flat else []
     steered = weights_in(walk(losses, lambda v: () if v.is_a(Op.FLAT) else v.gradient_parents))
     for pass_, value in flat:
-        if blocked := trained_by(value) - steered:
+        if blocked := weights_behind(value) - steered:
             yield FLAT_OPERATION.at(
                 value.site, pass_.backward, value, weights=blocked, op=value.op.name
             )
@@ -211,18 +221,18 @@ def inference_tensor(run: RecordedRun) -> Iterator[Detection]:
 
 
 def _excused_as_switched_off(term: Value) -> bool:
-    """The term is multiplied by 0, so the author has switched it off."""
+    """True if the term is multiplied by 0, so the author has switched it off."""
     factors = through([term], Op.MULTIPLY, Op.NEGATE, Op.DIVIDE, *REDUCING)
     return any(value.is_a(Op.MULTIPLY) and value.number == 0 for value in factors)
 
 
 def _excused_as_waiting_for_a_step(weights: frozenset[Weight]) -> bool:
-    """The term trains a network whose optimizer has not had its turn."""
+    """True if the term trains a network whose optimizer has not had its turn."""
     return any(weight.optimizers and not weight.applied for weight in weights)
 
 
 def _excused_as_a_gradient_for_an_input(backward: Backward) -> bool:
-    """The gradient is for an input, as in a saliency map."""
+    """True if the gradient is for an input, as in a saliency map."""
     return backward.error is None and any(weight.fed_to_network for weight in backward.reached)
 
 
@@ -256,16 +266,16 @@ def _best_cut(pass_: Pass, without_gradient: set[Weight]) -> Value | None:
             cut = _find_cut(pass_, escape, without_gradient)
             if cut and not _excused_as_acting(cut):
                 return cut
-    return by_integers if not trained_by(backward.loss) else None
+    return by_integers if not weights_behind(backward.loss) else None
 
 
 def _excused_as_acting(cut: Value) -> bool:
-    """The cut is where an action leaves PyTorch on its way to the environment."""
+    """True if the cut is where an action leaves PyTorch on its way to the environment."""
     return cut.switched_off_at is not None or is_sample(cut)
 
 
 def _excused_as_half_of_a_difference(term: Value, behind_live: set[Value]) -> bool:
-    """The constant is one side of a difference such as `old - log_prob`."""
+    """True if the constant is one side of a difference such as `old - log_prob`."""
     if term in behind_live:
         return True
     made_by = through([term], Op.NEGATE, Op.MULTIPLY, Op.DIVIDE, *CUTTING)

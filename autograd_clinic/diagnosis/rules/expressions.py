@@ -34,14 +34,14 @@ def is_learnable(weight: Weight) -> bool:
     return weight.is_parameter or bool(weight.optimizers)
 
 
-def trained_by(*values: Value) -> frozenset[Weight]:
+def weights_behind(*values: Value) -> frozenset[Weight]:
     return frozenset(filter(is_learnable, weights_in(graph_of(*values))))
 
 
 def reached_through(graph: list[Value], weights: frozenset[Weight]) -> frozenset[Weight]:
     """Return the other weights whose gradient goes through the layers of `weights`."""
     layers = [value for value in graph if any(p.weight in weights for p in value.parents)]
-    return trained_by(*layers) - weights
+    return weights_behind(*layers) - weights
 
 
 def operands(value: Value) -> tuple[Value, ...]:

@@ -9,7 +9,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from autograd_clinic.diagnosis.facts.cells import split_cell_file
+from autograd_clinic.diagnosis.facts.cells import parse_cell_file
 from autograd_clinic.diagnosis.facts.graph import Backward, Value, Weight, Write
 from autograd_clinic.diagnosis.facts.marks import Mark, MarkStyle
 from autograd_clinic.diagnosis.facts.sites import Site
@@ -25,10 +25,10 @@ class Advice(NamedTuple):
 class Quote(NamedTuple):
     """A line of code, as a report shows it."""
 
-    lead: str  # such as "Called from "
+    prefix: str  # such as "Called from "
     where: str  # the whole path, the line's number and its function
     source: str
-    in_a_sentence: str  # the short form of `where` that a message uses
+    short_location: str  # the short form of `where` that a message uses
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ class Detection:
         own, others = site, [("Called from ", site.caller)]
         if site.in_library and site.caller:
             own, others = site.caller, [("In the library: ", site)]
-        file, cell = split_cell_file(own.file)
+        file, cell = parse_cell_file(own.file)
         return Finding(
             kind=problem.kind,
             level=problem.level,
@@ -138,7 +138,9 @@ class Detection:
             lesson=self.advice.lesson,
             consequences=tuple(other.finding() for other in self.consequences),
             quotes=tuple(
-                Quote(lead, s.in_full, s.source, str(s)) for lead, s in [("", own), *others] if s
+                Quote(prefix, s.in_full, s.source, str(s))
+                for prefix, s in [("", own), *others]
+                if s
             ),
             cell=cell,
             rows=self.marks[0].rows,

@@ -25,23 +25,23 @@ LIMIT_THE_BACKWARD = Advice(
     "05_ppo_shared_encoder", "Pass `inputs=` to this `backward()`, with a list of {upstream} alone."
 )
 NEVER_CLEARED = Problem(
-    "grad-buffer", "fault", "GRADIENT NEVER CLEARED",
-    "{site} leaves a gradient on {weights} that nothing clears. `{optimizer}.step()` at {step} "
-    "applies it again in later updates.",
-    Advice("00_start_here", "Call `{optimizer}.zero_grad()` {when}."),
+    kind="grad-buffer", level="fault", title="GRADIENT NEVER CLEARED",
+    message="{site} leaves a gradient on {weights} that nothing clears. `{optimizer}.step()` at "
+    "{step} applies it again in later updates.",
+    advice=Advice("00_start_here", "Call `{optimizer}.zero_grad()` {when}."),
     rank=Rank.BOOKKEEPING, follows_from=("missing-stop-gradient",),
 )
 ALWAYS_ERASED = Problem(
-    "grad-buffer", "fault", "CLEARED BEFORE THE STEP",
-    "{site} clears the gradient that {backward} gave {weights}, before `{optimizer}.step()` at "
-    "{step} can use it.",
-    CLEAR_FIRST, rank=Rank.BOOKKEEPING,
+    kind="grad-buffer", level="fault", title="CLEARED BEFORE THE STEP",
+    message="{site} clears the gradient that {backward} gave {weights}, before "
+    "`{optimizer}.step()` at {step} can use it.",
+    advice=CLEAR_FIRST, rank=Rank.BOOKKEEPING,
 )
 PARTLY_ERASED = replace(ALWAYS_ERASED, level="suspicion")
 LEFT_OVER = Problem(
-    "grad-buffer", "suspicion", "LEAVES A STRAY GRADIENT",
-    "{site} trains {upstream}, and on the way leaves a gradient on {weights}. `{optimizer}.step()` "
-    "at {step} applies it with their own.",
+    kind="grad-buffer", level="suspicion", title="LEAVES A STRAY GRADIENT",
+    message="{site} trains {upstream}, and on the way leaves a gradient on {weights}. "
+    "`{optimizer}.step()` at {step} applies it with their own.",
     rank=Rank.BOOKKEEPING, follows_from=("missing-stop-gradient",),
 )
 # fmt: on
@@ -123,7 +123,7 @@ def _when_to_clear(step: Step) -> str:
 
 
 def _excused_as_a_stray_gradient(backward: Backward, used: set[Backward]) -> bool:
-    """The pass was for another optimizer, and this one steps on a loss of its own."""
+    """True if the pass was for another optimizer, and this one steps on a loss of its own."""
     return bool(backward.applied and used) and backward not in used
 
 
@@ -133,7 +133,7 @@ def _excused_as_a_skipped_step(backward: Backward) -> bool:
 
 
 def _excused_as_a_shared_trunk(upstream: set[Weight], own: list[Backward]) -> bool:
-    """Both losses go through this network to the same shared layers."""
+    """True if both losses go through this network to the same shared layers."""
     return any(upstream & backward.reached for backward in own)
 
 

@@ -13,21 +13,23 @@ CALL_BACKWARD = Advice(
     "00_start_here", "Call `backward()` on their loss, after `zero_grad()` and before this step."
 )
 NO_BACKWARD_AT_ALL = Problem(
-    "no-backward", "fault", "STEP WITH NO GRADIENT",
-    "{site} calls `{optimizer}.step()` again and again, but no backward pass runs. With no "
+    kind="no-backward", level="fault", title="STEP WITH NO GRADIENT",
+    message="{site} calls `{optimizer}.step()` again and again, but no backward pass runs. With no "
     "gradient, {weights} never change.",
-    CALL_BACKWARD, rank=Rank.SYMPTOM,
+    advice=CALL_BACKWARD, rank=Rank.SYMPTOM,
 )
 STEP_WITHOUT_GRADIENT = Problem(
-    "no-backward", "suspicion", "STEP WITH NO GRADIENT",
-    "{site} calls `{optimizer}.step()`, but finds no gradient on {weights}, so they never change.",
-    CALL_BACKWARD, rank=Rank.SYMPTOM, follows_from=NO_GRADIENT_KINDS,
+    kind="no-backward", level="suspicion", title="STEP WITH NO GRADIENT",
+    message="{site} calls `{optimizer}.step()`, but finds no gradient on {weights}, so they never "
+    "change.",
+    advice=CALL_BACKWARD, rank=Rank.SYMPTOM, follows_from=NO_GRADIENT_KINDS,
 )
 NOT_A_SCALAR = Problem(
-    "no-backward", "fault", "NOT ONE NUMBER",
-    "{site} asks for the gradient of {loss} (built at {built}), which has shape {shape}. A "
+    kind="no-backward", level="fault", title="NOT ONE NUMBER",
+    message="{site} asks for the gradient of {loss} (built at {built}), which has shape {shape}. A "
     "backward pass can only start from one number.",
-    Advice("03_dqn_target_attached", "Reduce it to one number first, usually with `.mean()`."),
+    advice=Advice("03_dqn_target_attached", "Reduce it to one number first, usually with "
+    "`.mean()`."),
     rank=Rank.STOPS_BACKWARD,
 )
 # fmt: on
@@ -48,7 +50,7 @@ def steps_without_gradients(run: RecordedRun) -> Iterator[Detection]:
     # An optimizer that was given the wrong network is a not-optimized finding.
     if any(
         pass_.backward.next_optimizer and not pass_.backward.applied and run.orphans(pass_)
-        for pass_ in run.training
+        for pass_ in run.training_passes
     ):
         return
     for optimizer in run.recording.optimizers:

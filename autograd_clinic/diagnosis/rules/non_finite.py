@@ -46,8 +46,8 @@ CHECK_THE_INPUTS = Advice(
     "not cure it.",
 )
 NON_FINITE = Problem(
-    "non-finite", "fault", "FIRST NON-FINITE VALUE",
-    "{site} {what}, and it reaches {reaches}.",
+    kind="non-finite", level="fault", title="FIRST NON-FINITE VALUE",
+    message="{site} {what}, and it reaches {reaches}.",
     rank=Rank.WRONG_FORMULA, style="non-finite",
 )
 # fmt: on

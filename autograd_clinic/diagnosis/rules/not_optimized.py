@@ -6,7 +6,11 @@ from autograd_clinic.diagnosis.facts.graph import Backward, Optimizer, Weight
 from autograd_clinic.diagnosis.facts.operations import Op
 from autograd_clinic.diagnosis.facts.sites import Site
 from autograd_clinic.diagnosis.rules import words
-from autograd_clinic.diagnosis.rules.expressions import calling_site, reached_through, trained_by
+from autograd_clinic.diagnosis.rules.expressions import (
+    calling_site,
+    reached_through,
+    weights_behind,
+)
 from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
 from autograd_clinic.diagnosis.rules.kinds import NO_GRADIENT_KINDS, Rank
 from autograd_clinic.diagnosis.rules.no_backward import steps_in_vain
@@ -32,36 +36,37 @@ CALL_STEP = Advice(
     "12_optimizer_wrong_tensor", "Call the optimizer's `step()` after this backward pass."
 )
 STALE_COPY = Problem(
-    "not-optimized", "fault", "COPY THAT NEVER CHANGES",
-    "{site} {makes} {tensor}, a one-time copy of a weight. The optimizer moves the original, and "
-    "the loss goes on reading the copy, which never changes.",
-    Advice("12_optimizer_wrong_tensor", "Create the tensor on its final device and type, then "
-           "build its optimizer."),
+    kind="not-optimized", level="fault", title="COPY THAT NEVER CHANGES",
+    message="{site} {makes} {tensor}, a one-time copy of a weight. The optimizer moves the "
+    "original, and the loss goes on reading the copy, which never changes.",
+    advice=Advice("12_optimizer_wrong_tensor", "Create the tensor on its final device and type, "
+    "then build its optimizer."),
     rank=Rank.MISSING_GRADIENT, style="copy",
 )
 IN_NO_OPTIMIZER = Problem(
-    "not-optimized", "suspicion", "IN NO OPTIMIZER",
-    "{site} {builds} `{optimizer}` without {weights}. The backward pass at {backward} gives them a "
-    "gradient, but no optimizer holds them, so they never change.",
+    kind="not-optimized", level="suspicion", title="IN NO OPTIMIZER",
+    message="{site} {builds} `{optimizer}` without {weights}. The backward pass at {backward} "
+    "gives them a gradient, but no optimizer holds them, so they never change.",
     rank=Rank.BOOKKEEPING,
 )
 RUNS_THE_COPY = Problem(
-    "not-optimized", "suspicion", "RUNS THE COPY",
-    "{site} builds the loss with {copy}, which are copies that no optimizer holds. `{optimizer}` "
-    "holds {original}, which get no gradient, so nothing learns.",
-    Advice("12_optimizer_wrong_tensor", "Build the loss with {original} here, not the copy."),
+    kind="not-optimized", level="suspicion", title="RUNS THE COPY",
+    message="{site} builds the loss with {copy}, which are copies that no optimizer holds. "
+    "`{optimizer}` holds {original}, which get no gradient, so nothing learns.",
+    advice=Advice("12_optimizer_wrong_tensor", "Build the loss with {original} here, not the "
+    "copy."),
     rank=Rank.MISSING_GRADIENT,
 )
 NEVER_STEPPED = Problem(
-    "not-optimized", "suspicion", "NO STEP FOLLOWS",
-    "{site} gives {weights} a gradient again and again, but their optimizer never steps.",
-    CALL_STEP, rank=Rank.BOOKKEEPING,
+    kind="not-optimized", level="suspicion", title="NO STEP FOLLOWS",
+    message="{site} gives {weights} a gradient again and again, but their optimizer never steps.",
+    advice=CALL_STEP, rank=Rank.BOOKKEEPING,
 )
 NEVER_USED = Problem(
-    "not-optimized", "suspicion", "HOLDS UNUSED WEIGHTS",
-    "{site} {builds} `{optimizer}` with {weights}, but {why}, so they never change.",
-    Advice("12_optimizer_wrong_tensor", "If they should learn, use them in the loss that "
-           "`{optimizer}` steps on. If not, remove them."),
+    kind="not-optimized", level="suspicion", title="HOLDS UNUSED WEIGHTS",
+    message="{site} {builds} `{optimizer}` with {weights}, but {why}, so they never change.",
+    advice=Advice("12_optimizer_wrong_tensor", "If they should learn, use them in the loss that "
+    "`{optimizer}` steps on. If not, remove them."),
     rank=Rank.SYMPTOM, follows_from=NO_GRADIENT_KINDS,
 )
 # fmt: on
@@ -69,9 +74,9 @@ NEVER_USED = Problem(
 
 def stale_copy(run: RecordedRun) -> Iterator[Detection]:
     """Find a loss that reads a one-time copy of a weight, as `.to(device)` can make."""
-    for pass_ in run.training:
+    for pass_ in run.training_passes:
         for value in old_inputs(pass_.backward) if pass_.backward.error is None else ():
-            weights = trained_by(value)
+            weights = weights_behind(value)
             if is_copy_of_weight(value) and any(weight.applied for weight in weights):
                 yield STALE_COPY.at(
                     value.site,
@@ -85,7 +90,7 @@ def stale_copy(run: RecordedRun) -> Iterator[Detection]:
 
 def loss_runs_the_copy(run: RecordedRun) -> Iterator[Detection]:
     """Find a loss built with a target network, while the optimizer holds the original."""
-    for pass_ in run.training:
+    for pass_ in run.training_passes:
         copies = frozenset(
             w
             for w in run.orphans(pass_)
@@ -111,7 +116,7 @@ def outside_every_optimizer(run: RecordedRun) -> Iterator[Detection]:
     idle = [o for o in run.recording.optimizers if any(weight.is_idle for weight in o.weights)]
     found = [
         (pass_, orphans)
-        for pass_ in run.training
+        for pass_ in run.training_passes
         if (orphans := frozenset(w for w in run.orphans(pass_) if not w.written_by_hand))
     ]
     named: set[Weight] = set()
@@ -162,7 +167,9 @@ def never_stepped(run: RecordedRun) -> Iterator[Detection]:
             for w in optimizer.weights
             if w.clearings >= 2 and not w.applied and not w.written_by_hand
         )
-        passes = [pass_.backward for pass_ in run.training if pass_.backward.reached & wasted]
+        passes = [
+            pass_.backward for pass_ in run.training_passes if pass_.backward.reached & wasted
+        ]
         has_stepped = optimizer.steps or run.recording.steps_in_threads
         if passes and not has_stepped and not _excused_as_gradients_for_others(passes):
             yield NEVER_STEPPED.at(passes[0].site, passes[0], weights=wasted)
@@ -174,9 +181,14 @@ def never_used(run: RecordedRun) -> Iterator[Detection]:
     for optimizer in run.recording.optimizers:
         without_gradient = run.without_gradient.intersection(optimizer.weights)
         idle = frozenset(w for w in without_gradient if not _excused_as_a_target_network(run, w))
-        if not idle or optimizer.steps < 2 or not run.training or steps_in_vain(run, optimizer):
+        if (
+            not idle
+            or optimizer.steps < 2
+            or not run.training_passes
+            or steps_in_vain(run, optimizer)
+        ):
             continue
-        backward = run.training[0].backward
+        backward = run.training_passes[0].backward
         why = "nothing uses them"
         if any(weight.read for weight in idle):
             why = "no loss that it steps on gives them a gradient"
@@ -192,7 +204,7 @@ def never_used(run: RecordedRun) -> Iterator[Detection]:
 
 
 def _excused_as_gradients_for_others(passes: list[Backward]) -> bool:
-    """The pass was for another network's sake, or a gradient scaler skipped the step."""
+    """True if the pass was for another network's sake, or a gradient scaler skipped the step."""
     return any(backward.applied or backward.non_finite_gradient for backward in passes)
 
 

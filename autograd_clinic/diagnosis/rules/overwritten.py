@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from autograd_clinic.diagnosis.facts.graph import Write
 from autograd_clinic.diagnosis.rules import reuse, words
-from autograd_clinic.diagnosis.rules.expressions import trained_by
+from autograd_clinic.diagnosis.rules.expressions import weights_behind
 from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
 from autograd_clinic.diagnosis.rules.kinds import Rank
 from autograd_clinic.diagnosis.rules.reuse import DETACH_WHAT_IS_SHARED
@@ -27,9 +27,9 @@ WRITE_AFTER_BACKWARD = Advice(
     "05_ppo_shared_encoder", "Move this line below the backward pass at {backward}."
 )
 OVERWRITTEN = Problem(
-    "overwritten", "fault", "OVERWRITTEN",
-    "{site} {changes}. The backward pass at {backward} still needs the old numbers, because {loss} "
-    "(built at {built}) was computed from them.{silence}",
+    kind="overwritten", level="fault", title="OVERWRITTEN",
+    message="{site} {changes}. The backward pass at {backward} still needs the old numbers, "
+    "because {loss} (built at {built}) was computed from them.{silence}",
     rank=Rank.STOPS_BACKWARD, style="write",
 )
 # fmt: on
@@ -61,7 +61,7 @@ def overwritten(run: RecordedRun) -> Iterator[Detection]:
                 value,
                 advice=STEP_ONCE if is_stale else _choose_advice(pass_, write),
                 write=write,
-                weights=trained_by(*backward.losses),
+                weights=weights_behind(*backward.losses),
                 changes=changes,
                 loss=words.name_value(backward.loss, "the loss"),
                 built=backward.loss.site,

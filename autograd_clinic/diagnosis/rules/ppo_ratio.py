@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from autograd_clinic.diagnosis.facts.graph import Backward, Value
 from autograd_clinic.diagnosis.facts.operations import Op
 from autograd_clinic.diagnosis.facts.walks import walk
-from autograd_clinic.diagnosis.rules.expressions import operands, outer_site, trained_by
+from autograd_clinic.diagnosis.rules.expressions import operands, outer_site, weights_behind
 from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
 from autograd_clinic.diagnosis.rules.kinds import Rank
 from autograd_clinic.diagnosis.rules.roles import RecordedRun, is_sample
 
 # fmt: off
 RATIO_OF_ONE = Problem(
-    "ppo-ratio", "suspicion", "RATIO IS ALWAYS 1",
-    "{site} takes the old probability from the current policy. The ratio at {ratio} is still "
-    "exactly 1 on the same samples after a step, so clipping never limits the update.",
-    Advice("09_ppo_freed_graph", "Store the old policy's numbers once, without a graph and before "
-           "the first epoch, and reuse them in every epoch."),
+    kind="ppo-ratio", level="suspicion", title="RATIO IS ALWAYS 1",
+    message="{site} takes the old probability from the current policy. The ratio at {ratio} is "
+    "still exactly 1 on the same samples after a step, so clipping never limits the update.",
+    advice=Advice("09_ppo_freed_graph", "Store the old policy's numbers once, without a graph and "
+    "before the first epoch, and reuse them in every epoch."),
     rank=Rank.BOOKKEEPING,
 )
 # fmt: on
@@ -26,8 +26,8 @@ TOLERANCE = 1e-6
 
 
 def always_one(run: RecordedRun) -> Iterator[Detection]:
-    by_index = {pass_.backward.index: pass_.backward for pass_ in run.training}
-    for pass_ in run.training:
+    by_index = {pass_.backward.index: pass_.backward for pass_ in run.training_passes}
+    for pass_ in run.training_passes:
         backward = pass_.backward
         previous = by_index.get(backward.previous_index)
         if previous is None or previous.update == backward.update:
@@ -43,7 +43,7 @@ def always_one(run: RecordedRun) -> Iterator[Detection]:
                 ratio.value.site if is_shared else outer_site(old),
                 backward,
                 ratio.value,
-                weights=trained_by(ratio.value),
+                weights=weights_behind(ratio.value),
                 ratio=ratio.value.site,
             )
 

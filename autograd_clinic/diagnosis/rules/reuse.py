@@ -12,7 +12,7 @@ from autograd_clinic.diagnosis.rules.expressions import (
     calling_site,
     examples,
     outer_site,
-    trained_by,
+    weights_behind,
 )
 from autograd_clinic.diagnosis.rules.findings import Advice
 from autograd_clinic.diagnosis.rules.roles import Pass
@@ -82,7 +82,7 @@ def needs_only_as_constants(pass_: Pass, shared: list[Value]) -> bool:
         walk(pass_.backward.losses, lambda v: () if v in stops else v.gradient_parents)
     )
     own_learners = {optimizer for weight in own for optimizer in weight.optimizers}
-    behind = trained_by(*shared)
+    behind = weights_behind(*shared)
     have_had_their_step = all(w.applied or not w.optimizers for w in behind) and all(
         value.first_pass and value.first_pass.applied for value in shared
     )
@@ -101,7 +101,7 @@ def details(pass_: Pass, shared: list[Value]) -> dict[str, object]:
     return {
         "shared": listing(names),
         "use": listing(map(str, uses)) or pass_.backward.site,
-        "behind": words.name_weights(trained_by(*shared)),
+        "behind": words.name_weights(weights_behind(*shared)),
         "start": start if _stands_beside(start, pass_.backward.site) else start.caller or start,
         "clear": clear if pass_.backward.met_old_gradients else "",
     }

@@ -41,7 +41,7 @@ from autograd_clinic.diagnosis.rules.expressions import (
     source,
     terms_of,
     through,
-    trained_by,
+    weights_behind,
 )
 
 LOG_PROB = "Distribution.log_prob"
@@ -52,7 +52,7 @@ _KEEPING_A_SCORE = (
 )  # fmt: skip
 
 
-def is_estimate(value: Value) -> bool:
+def is_network_output(value: Value) -> bool:
     """Return True for a network's plain output, such as a value or a chosen Q-value."""
     return any(
         v.is_a(*LAYERS)
@@ -128,7 +128,7 @@ class PolicyGradient:
     def baselines(self) -> list[Term]:
         """The critic's estimates that are still attached to the advantage."""
         terms = terms_of(Term(self.advantage))
-        return [t for t in terms if t.value and t.attached and is_estimate(t.value)]
+        return [t for t in terms if t.value and t.attached and is_network_output(t.value)]
 
 
 @dataclass(frozen=True)
@@ -145,7 +145,7 @@ class Sample:
     policy: list[Value]  # the attached values that it was sampled from
 
     @property
-    def passes_a_gradient(self) -> bool:
+    def carries_gradient(self) -> bool:
         """False also for `torch.normal(mean, std)`, whose derivative is defined as zero."""
         return self.value.attached and not self.value.is_a(Op.RANDOM)
 
@@ -255,7 +255,8 @@ class RecordedRun:
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
         self.passes = [Pass(backward) for backward in recording.passes]
-        self.training = [found for found in self.passes if found.backward.fills_grad]
+        # Those from `backward()`, and not from `torch.autograd.grad`.
+        self.training_passes = [pass_ for pass_ in self.passes if pass_.backward.fills_grad]
 
     @cached_property
     def sites(self) -> set[Site]:
@@ -277,7 +278,9 @@ class RecordedRun:
         """Return True if only other optimizers' losses reach this unused weight."""
         if weight.applied or weight.written_by_hand or optimizer.steps < 2:
             return False
-        passes = [pass_.backward for pass_ in self.training if weight in pass_.backward.reached]
+        passes = [
+            pass_.backward for pass_ in self.training_passes if weight in pass_.backward.reached
+        ]
         for_others = all(b.applied_by and optimizer not in b.applied_by for b in passes)
         return bool(passes) and for_others and any(other.applied for other in optimizer.weights)
 
@@ -297,20 +300,22 @@ class RecordedRun:
 
     @cached_property
     def prediction_weights(self) -> set[Weight]:
-        found = (v for pass_ in self.training for r in pass_.regressions for v in r.predictions)
+        found = (
+            v for pass_ in self.training_passes for r in pass_.regressions for v in r.predictions
+        )
         return weights_in(walk(found, operands))
 
     @cached_property
     def bootstrap_weights(self) -> frozenset[Weight]:
         """The weights that are attached to a loss as a bootstrap, and never as a prediction."""
-        found = [r for pass_ in self.training for r in pass_.regressions]
-        bootstraps = trained_by(*(t.value for r in found for t in r.bootstraps if t.value))
-        return bootstraps - trained_by(*(value for r in found for value in r.predictions))
+        found = [r for pass_ in self.training_passes for r in pass_.regressions]
+        bootstraps = weights_behind(*(t.value for r in found for t in r.bootstraps if t.value))
+        return bootstraps - weights_behind(*(value for r in found for value in r.predictions))
 
     @cached_property
     def target_weights(self) -> set[Weight]:
         """The weights that the numbers of a target came from."""
-        terms = (t for p in self.training for r in p.regressions for t in r.targets)
+        terms = (t for p in self.training_passes for r in p.regressions for t in r.targets)
         return weights_in(walk((t.value for t in terms if t.value), operands))
 
 
@@ -334,7 +339,7 @@ def _regression(error: Value) -> Regression | None:
     terms = [term for side in sides for term in side]
     if len(terms) < 2:
         return None
-    estimates = [t for t in _few_per_pattern(terms) if t.value and is_estimate(t.value)]
+    estimates = [t for t in _few_per_pattern(terms) if t.value and is_network_output(t.value)]
     constants = [term for term in terms if not term.attached]
 
     for bootstrap in (term for term in estimates if term.attached):
@@ -350,7 +355,7 @@ def _regression(error: Value) -> Regression | None:
             return Regression(error, predictions, [bootstrap], rewards, targets)
 
     predictions = [term.value for term in terms if term.value and term.attached]
-    learns = any(weight.optimizers for weight in trained_by(*predictions))
+    learns = any(weight.optimizers for weight in weights_behind(*predictions))
     targets = [t for t in constants if t.value and (learns or _is_a_sum(t.value))]
     # With nothing learned on the other side, a constant beside the prediction is part of it.
     signs = {term.sign for term in terms if term.attached}

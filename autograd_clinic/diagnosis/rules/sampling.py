@@ -1,11 +1,15 @@
-"""sampling: `sample()` where the gradient must flow through the action, or the reverse."""
+"""sampling: an action comes from the wrong one of `sample()` and `rsample()`.
+
+A REINFORCE term, `log_prob(action) * weight`, needs a detached action, from `sample()`. A loss such
+as SAC's `-Q(state, action)` needs the gradient to flow through the action, from `rsample()`.
+"""
 
 from collections.abc import Iterator
 
 from autograd_clinic.diagnosis.facts.graph import Value
 from autograd_clinic.diagnosis.facts.operations import LAYERS, REARRANGING, SELECTING, Op
 from autograd_clinic.diagnosis.facts.walks import ancestors, nearest_ancestors, walk, weights_in
-from autograd_clinic.diagnosis.rules.expressions import examples, through, trained_by
+from autograd_clinic.diagnosis.rules.expressions import examples, through, weights_behind
 from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
 from autograd_clinic.diagnosis.rules.kinds import Rank
 from autograd_clinic.diagnosis.rules.roles import (
@@ -13,8 +17,8 @@ from autograd_clinic.diagnosis.rules.roles import (
     Pass,
     RecordedRun,
     Sample,
-    is_estimate,
     is_log_probability,
+    is_network_output,
 )
 
 # fmt: off
@@ -29,131 +33,133 @@ USE_RSAMPLE = Advice(
     "11_sample_or_rsample",
     "Draw with `rsample()`, or for a discrete choice with `F.gumbel_softmax`.",
 )
-SPLIT_THE_SAMPLE = Advice(
+RSAMPLE_AND_DETACH = Advice(
     "11_sample_or_rsample",
     "Draw with `rsample()`, and detach the action only where it goes into `log_prob`.",
 )
 ATTACHED_SAMPLE = Problem(
-    "sampling", "suspicion", "DRAW NOT DETACHED",
-    "{site} draws an action that stays attached, and the loss weighs its log-probability by a "
-    "return. The path through the action cancels the path through the mean, so the mean gets no "
-    "gradient from it.",
+    kind="sampling", level="suspicion", title="DRAW NOT DETACHED",
+    message="{site} draws an action that stays attached, and the loss weighs its log-probability "
+    "by a return. The path through the action cancels the path through the mean, so the mean gets "
+    "no gradient from it.",
     rank=Rank.WRONG_FORMULA, style="leak",
 )
 SAMPLE_INTO_CRITIC = Problem(
-    "sampling", "suspicion", "CUT",
-    "{site} draws a sample that passes no gradient, and the loss feeds it to another network. That "
-    "network's verdict on the draw cannot reach {weights}.",
+    kind="sampling", level="suspicion", title="CUT",
+    message="{site} draws a sample that passes no gradient, and the loss feeds it to another "
+    "network. That network's verdict on the draw cannot reach {weights}.",
     rank=Rank.WRONG_FORMULA, style="cut",
 )
 # fmt: on
 
 
-def rsample_in_score_function(run: RecordedRun) -> Iterator[Detection]:
-    """Find an attached action whose log-probability is weighed by a return."""
-    for pass_ in run.training:
-        for sample in (
-            f.value for f in pass_.samples if f.passes_a_gradient and f.value in pass_.in_graph
-        ):
-            if not _excused_as_pathwise(pass_, sample) and _is_scored_by_a_return(pass_, sample):
-                has_other_uses = pass_.backward.loss in _uses_besides_log_prob(pass_, sample)
+def rsample_in_reinforce_term(run: RecordedRun) -> Iterator[Detection]:
+    """Find an action that is still attached where its `log_prob` is multiplied by a weight."""
+    for pass_ in run.training_passes:
+        attached = (sample.value for sample in pass_.samples if sample.carries_gradient)
+        for action in filter(pass_.in_graph.__contains__, attached):
+            if not _excused_as_pathwise(pass_, action) and _is_in_a_reinforce_term(pass_, action):
+                has_other_uses = pass_.backward.loss in _uses_besides_log_prob(pass_, action)
+                advice = DETACH_FOR_LOG_PROB if has_other_uses else USE_SAMPLE
                 yield ATTACHED_SAMPLE.at(
-                    sample.site,
+                    action.site,
                     pass_.backward,
-                    sample,
-                    advice=DETACH_FOR_LOG_PROB if has_other_uses else USE_SAMPLE,
-                    weights=trained_by(sample),
+                    action,
+                    advice=advice,
+                    weights=weights_behind(action),
                 )
                 break
 
 
-def sample_in_pathwise_loss(run: RecordedRun) -> Iterator[Detection]:
+def sample_fed_to_critic(run: RecordedRun) -> Iterator[Detection]:
     """Find a detached action that the loss feeds to a critic, as in SAC."""
-    for pass_ in run.training:
+    for pass_ in run.training_passes:
         backward = pass_.backward
-        for found in pass_.samples:
-            sample, policy = found.value, trained_by(*found.policy)
-            if found.passes_a_gradient or sample.passes_before != backward.index:
+        for sample in pass_.samples:
+            action, weights = sample.value, weights_behind(*sample.policy)
+            is_from_an_earlier_pass = action.passes_before != backward.index  # as in a replay
+            if sample.carries_gradient or is_from_an_earlier_pass:
                 continue
-            if policy & backward.reached and _is_judged_by_a_critic(pass_, found):
+            if weights & backward.reached and _is_fed_to_a_critic(pass_, sample):
+                advice = advice_for_a_cut_sample(pass_, action)
                 yield SAMPLE_INTO_CRITIC.at(
-                    sample.site,
-                    backward,
-                    sample,
-                    advice=advice_for_a_cut_sample(pass_, sample),
-                    weights=policy,
+                    action.site, backward, action, advice=advice, weights=weights
                 )
                 break
 
 
-def advice_for_a_cut_sample(pass_: Pass, sample: Value) -> Advice:
-    """Advise `rsample()`, and also a detach if a return weighs the `log_prob`."""
-    return SPLIT_THE_SAMPLE if _is_scored_by_a_return(pass_, sample) else USE_RSAMPLE
+def advice_for_a_cut_sample(pass_: Pass, action: Value) -> Advice:
+    """Advise `rsample()`, and also a detach if the loss has a REINFORCE term on this action."""
+    return RSAMPLE_AND_DETACH if _is_in_a_reinforce_term(pass_, action) else USE_RSAMPLE
 
 
-def _is_scored_by_a_return(pass_: Pass, sample: Value) -> bool:
-    carried = walk(
-        [sample], lambda v: [c for c in pass_.children[v] if c.attached or not v.attached]
-    )
-    scored = set(pass_.attached_uses([v for v in carried if v.via == LOG_PROB and v.attached]))
+def _is_in_a_reinforce_term(pass_: Pass, action: Value) -> bool:
+    """Return True if the action's `log_prob` is multiplied by a detached weight in the loss."""
+    # Follow the action forwards, and stop where a graph is cut.
+    uses = walk([action], lambda v: [c for c in pass_.children[v] if c.attached or not v.attached])
+    log_probs = set(pass_.attached_uses([v for v in uses if v.via == LOG_PROB and v.attached]))
     return any(
-        found.log_probability in scored
-        and not (found.advantage and found.advantage.attached)
-        and not _excused_as_a_temperature(pass_, found.advantage, sample)
-        for found in pass_.policy_gradients
+        term.log_probability in log_probs
+        and not (term.advantage and term.advantage.attached)
+        and not _excused_as_a_temperature(pass_, term.advantage, action)
+        for term in pass_.policy_gradients
     )
 
 
-def _is_judged_by_a_critic(pass_: Pass, sample: Sample) -> bool:
+def _is_fed_to_a_critic(pass_: Pass, sample: Sample) -> bool:
+    """Return True if another network reads the action, and should train the policy through it."""
     own_calls = {value.call for value in sample.policy}
-    critics = [
+    layers = [
         value
         for value in _uses_as_input(pass_, sample.value)
         if value in pass_.in_graph and value.is_a(*LAYERS) and value.call not in own_calls
     ]
-    if not critics or _excused_as_straight_through(sample, critics):
+    if not layers or _excused_as_straight_through(sample, layers):
         return False
-    is_maximised = not set(critics).isdisjoint(through(pass_.terms, *REARRANGING, *SELECTING))
-    is_scored = any(v.via == LOG_PROB for v in walk([sample.value], pass_.children.__getitem__))
-    return is_maximised or not (is_scored or pass_.in_graph.isdisjoint(sample.policy))
+    if not set(layers).isdisjoint(through(pass_.terms, *REARRANGING, *SELECTING)):
+        return True  # the network's output is itself a term of the loss, as SAC's Q-value is
+    # As in a VAE: another term trains the distribution, and there is no REINFORCE term instead.
+    has_log_prob = any(v.via == LOG_PROB for v in walk([sample.value], pass_.children.__getitem__))
+    return not has_log_prob and any(value in pass_.in_graph for value in sample.policy)
 
 
-def _excused_as_straight_through(sample: Sample, critics: list[Value]) -> bool:
-    """A straight-through estimator gives the sample its gradient back."""
-    behind = walk(critics, lambda value: () if value is sample.value else value.gradient_parents)
-    return trained_by(*sample.policy) <= weights_in(behind)
+def _excused_as_straight_through(sample: Sample, layers: list[Value]) -> bool:
+    """Return True if the gradient goes around the sample, as in `hard + probs - probs.detach()`."""
+    behind = walk(layers, lambda value: () if value is sample.value else value.gradient_parents)
+    return weights_behind(*sample.policy) <= weights_in(behind)
 
 
-def _excused_as_pathwise(pass_: Pass, sample: Value) -> bool:
-    """The loss feeds the sample to a critic or a regression, so it needs the graph."""
-    after = set(walk([sample], pass_.children.__getitem__))
-    if any(term in after and is_estimate(term) for term in examples(pass_.terms)):
-        return True  # even across a cut, which is then the fault
-    return any(
-        value.is_a(*LAYERS, Op.REGRESSION) for value in _uses_besides_log_prob(pass_, sample)
-    )
+def _excused_as_pathwise(pass_: Pass, action: Value) -> bool:
+    """Return True if the action also goes into a critic or a regression, which needs its graph."""
+    after = set(walk([action], pass_.children.__getitem__))
+    if any(term in after and is_network_output(term) for term in examples(pass_.terms)):
+        return True  # if a detach lies in between, that is the bug, and not `rsample()`
+    return any(v.is_a(*LAYERS, Op.REGRESSION) for v in _uses_besides_log_prob(pass_, action))
 
 
-def _excused_as_a_temperature(pass_: Pass, factor: Value | None, sample: Value) -> bool:
-    """The factor is a temperature: one number, whatever the action was."""
+def _excused_as_a_temperature(pass_: Pass, factor: Value | None, action: Value) -> bool:
+    """Return True if the factor is an entropy coefficient, such as SAC's alpha, and no reward.
+
+    `factor` is None for a Python number. A single number can still be a reward: if it was computed
+    from the action, or if the action left PyTorch, as it does on its way to an environment.
+    """
     if factor and any(size > 1 for size in factor.shape):
         return False
-    acted_on = (e for e in pass_.backward.escapes if not is_log_probability(e))
-    behind = [
-        *(ancestors(factor) if factor else ()),
-        *(v for e in acted_on for v in nearest_ancestors(e, 4)),
-    ]
-    return not any(value.site is sample.site for value in behind)
+    left_pytorch = (value for value in pass_.backward.escapes if not is_log_probability(value))
+    # Four values back reach past `action.clamp(...).cpu().numpy()`.
+    behind = [v for value in left_pytorch for v in nearest_ancestors(value, 4)]
+    behind += ancestors(factor) if factor else []
+    return not any(value.site is action.site for value in behind)  # by line: a loop samples often
 
 
-def _uses_besides_log_prob(pass_: Pass, sample: Value) -> list[Value]:
+def _uses_besides_log_prob(pass_: Pass, action: Value) -> list[Value]:
     return walk(
-        [sample],
+        [action],
         lambda v: [c for c in pass_.children[v] if c in pass_.in_graph and c.via != LOG_PROB],
     )
 
 
-def _uses_as_input(pass_: Pass, sample: Value) -> list[Value]:
+def _uses_as_input(pass_: Pass, action: Value) -> list[Value]:
     """Return what is computed from a sample, up to its log-probability or a cut."""
 
     def onward(value: Value) -> Iterator[Value]:
@@ -162,4 +168,4 @@ def _uses_as_input(pass_: Pass, sample: Value) -> list[Value]:
             if child.via != LOG_PROB and not is_cut:
                 yield child
 
-    return walk([sample], onward)
+    return walk([action], onward)

@@ -13,18 +13,18 @@ from autograd_clinic.diagnosis.rules.roles import Pass, RecordedRun
 
 # fmt: off
 SOFTMAX_OVER_BATCH = Problem(
-    "softmax", "suspicion", "SOFTMAX OVER THE BATCH",
-    "{site} takes a softmax over dimension {dim} of shape {shape}. That normalises across the "
-    "samples of a batch, so no sample's probabilities add up to 1.",
-    Advice("01_a2c_no_grad", "Use `dim=-1`, which is right for one state and for a batch."),
+    kind="softmax", level="suspicion", title="SOFTMAX OVER THE BATCH",
+    message="{site} takes a softmax over dimension {dim} of shape {shape}. That normalises across "
+    "the samples of a batch, so no sample's probabilities add up to 1.",
+    advice=Advice("01_a2c_no_grad", "Use `dim=-1`, which is right for one state and for a batch."),
     rank=Rank.WRONG_FORMULA,
 )
 SECOND_SOFTMAX = Problem(
-    "softmax", "suspicion", "SECOND SOFTMAX",
-    "{site} treats its input as logits, but {first} has already made probabilities of it. A second "
-    "softmax keeps the policy close to uniform.",
-    Advice("01_a2c_no_grad", "Give it the numbers from before the first softmax, which are the "
-           "logits."),
+    kind="softmax", level="suspicion", title="SECOND SOFTMAX",
+    message="{site} treats its input as logits, but {first} has already made probabilities of it. "
+    "A second softmax keeps the policy close to uniform.",
+    advice=Advice("01_a2c_no_grad", "Give it the numbers from before the first softmax, which are "
+    "the logits."),
     rank=Rank.WRONG_FORMULA,
 )
 # fmt: on
@@ -35,7 +35,7 @@ _CARRYING = (*REARRANGING, Op.DROPOUT)
 
 
 def over_the_batch(run: RecordedRun) -> Iterator[Detection]:
-    for pass_ in run.training:
+    for pass_ in run.training_passes:
         for value in pass_.examples:
             rank = len(value.shape)
             if not (value.is_a(Op.SOFTMAX, Op.LOG_SOFTMAX) and value.parents) or rank < 2:
@@ -51,7 +51,7 @@ def over_the_batch(run: RecordedRun) -> Iterator[Detection]:
 
 
 def applied_twice(run: RecordedRun) -> Iterator[Detection]:
-    for pass_ in run.training:
+    for pass_ in run.training_passes:
         for value in pass_.examples:
             normalises = value.is_a(Op.LOG_SUM_EXP) and value.via == "Distribution.__init__"
             if not (normalises or value.is_a(*_TAKE_LOGITS)):
@@ -77,7 +77,7 @@ def _counts_samples(softmax: Value, dim: int) -> bool:
 
 
 def _excused_as_one_score_each(softmax: Value) -> bool:
-    """Each row is one candidate with one score, so the rows do compete."""
+    """True if each row is one candidate with one score, so the rows do compete."""
     return softmax.shape[-1] == 1
 
 

@@ -8,7 +8,7 @@ from autograd_clinic.diagnosis.facts.recording import LiveGraphs
 from autograd_clinic.diagnosis.facts.sites import Site
 from autograd_clinic.diagnosis.facts.walks import graph_of, weights_in
 from autograd_clinic.diagnosis.rules import reuse, words
-from autograd_clinic.diagnosis.rules.expressions import outer_site, trained_by
+from autograd_clinic.diagnosis.rules.expressions import outer_site, weights_behind
 from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
 from autograd_clinic.diagnosis.rules.kinds import Rank
 from autograd_clinic.diagnosis.rules.reuse import DETACH_WHAT_IS_SHARED
@@ -54,23 +54,23 @@ KEEP_RESULTS_APART = Advice(
     "or a list of their own.",
 )
 FREED_GRAPH = Problem(
-    "stale-graph", "fault", "STALE GRAPH",
-    "{site} makes {tensor} with its graph attached. An earlier backward pass at {earlier} freed "
-    "that graph, and the one at {backward} needs it again.",
+    kind="stale-graph", level="fault", title="STALE GRAPH",
+    message="{site} makes {tensor} with its graph attached. An earlier backward pass at {earlier} "
+    "freed that graph, and the one at {backward} needs it again.",
     rank=Rank.STOPS_BACKWARD, style="stale", follows_from=("missing-stop-gradient",),
 )
 OUTDATED_GRAPH = Problem(
-    "stale-graph", "fault", "STALE GRAPH",
-    "{site} makes {tensor} with its graph attached. A later update goes back through that graph at "
-    "{backward}, though the weights have changed since.",
+    kind="stale-graph", level="fault", title="STALE GRAPH",
+    message="{site} makes {tensor} with its graph attached. A later update goes back through that "
+    "graph at {backward}, though the weights have changed since.",
     rank=Rank.STOPS_BACKWARD, style="stale",
 )
 GROWING_GRAPH = Problem(
-    "stale-graph", "suspicion", "KEPT WITH ITS GRAPH",
-    "{site} makes tensors that are kept with their graphs. They now hold on to the graphs of "
-    "{updates} updates, and memory grows with each one.",
-    Advice("04_lstm_state_in_replay", "Where it is stored or added up, and only there, use "
-           "`.detach()` or `.item()`."),
+    kind="stale-graph", level="suspicion", title="KEPT WITH ITS GRAPH",
+    message="{site} makes tensors that are kept with their graphs. They now hold on to the graphs "
+    "of {updates} updates, and memory grows with each one.",
+    advice=Advice("04_lstm_state_in_replay", "Where it is stored or added up, and only there, use "
+    "`.detach()` or `.item()`."),
     rank=Rank.SYMPTOM, follows_from=("stale-graph",),
 )
 # fmt: on
@@ -99,7 +99,7 @@ def reused_graph(run: RecordedRun) -> Iterator[Detection]:
                 backward,
                 value,
                 advice=fix,
-                weights=trained_by(old),
+                weights=weights_behind(old),
                 write=next((write for _, write in backward.overwritten), None),
                 tensor=words.name_value(value, "a tensor"),
                 earlier=first and first.site,
@@ -124,13 +124,13 @@ def growing_graph(run: RecordedRun) -> Iterator[Detection]:
         yield GROWING_GRAPH.at(
             _own_site(value, run),
             value=value,
-            weights=trained_by(value),
+            weights=weights_behind(value),
             updates=history[-1].updates,
         )
 
 
 def _excused_as_a_window(history: list[LiveGraphs]) -> bool:
-    """The tensors are in a log that is emptied now and then, so memory stays flat."""
+    """True if the tensors are in a log that is emptied now and then, so memory stays flat."""
     return history[-1].oldest_update > history[0].oldest_update
 
 
@@ -159,7 +159,7 @@ def _own_site(value: Value, run: RecordedRun) -> Site:
 
 def _advice_for_the_same_loss(run: RecordedRun, pass_: Pass, old: Value, made: Value) -> Advice:
     """Choose the advice when this loss reuses `old` from its own last pass."""
-    behind = trained_by(old)
+    behind = weights_behind(old)
     has_no_learner = run.recording.step_count and not any(w.optimizers or w.applied for w in behind)
     if _is_a_carried_state(pass_, old):
         return DETACH_WHAT_IS_STORED
@@ -193,7 +193,7 @@ def _is_a_carried_state(pass_: Pass, old: Value) -> bool:
     """Return True if `old` is fed back into its own network, as an RNN's state is."""
     later = pass_.attached_uses(reuse.users_of(pass_, [old]))
     fresh = [value for value in later if not reuse.outlived_its_update(value, pass_.backward)]
-    return not trained_by(old).isdisjoint(weights_in(p for v in fresh for p in v.parents))
+    return not weights_behind(old).isdisjoint(weights_in(p for v in fresh for p in v.parents))
 
 
 def _made_alike(pass_: Pass, made: Value) -> set[Value]:

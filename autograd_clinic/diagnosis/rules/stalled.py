@@ -10,16 +10,16 @@ from autograd_clinic.diagnosis.rules.roles import RecordedRun
 
 # fmt: off
 STEPS_STOP = Problem(
-    "not-optimized", "suspicion", "NO STEP FOLLOWS ANY MORE",
-    "{site} trained {weights} at first. But the gradients of its last {count} backward passes were "
-    "cleared before any step used them, so learning has stopped.",
-    CALL_STEP, rank=Rank.BOOKKEEPING,
+    kind="not-optimized", level="suspicion", title="NO STEP FOLLOWS ANY MORE",
+    message="{site} trained {weights} at first. But the gradients of its last {count} backward "
+    "passes were cleared before any step used them, so learning has stopped.",
+    advice=CALL_STEP, rank=Rank.BOOKKEEPING,
 )
 GRADIENTS_STOP = Problem(
-    "no-backward", "suspicion", "NO GRADIENT ANY MORE",
-    "{site} calls `{optimizer}.step()`, which trained {weights} at first. But the last {count} "
-    "steps found no gradient, so learning has stopped.",
-    CALL_BACKWARD, rank=Rank.SYMPTOM,
+    kind="no-backward", level="suspicion", title="NO GRADIENT ANY MORE",
+    message="{site} calls `{optimizer}.step()`, which trained {weights} at first. But the last "
+    "{count} steps found no gradient, so learning has stopped.",
+    advice=CALL_BACKWARD, rank=Rank.SYMPTOM,
 )
 # fmt: on
 

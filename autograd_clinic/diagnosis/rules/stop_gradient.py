@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from autograd_clinic.diagnosis.facts.graph import Backward, Value, Weight
 from autograd_clinic.diagnosis.facts.walks import graph_of
-from autograd_clinic.diagnosis.rules.expressions import outer_site, trained_by
+from autograd_clinic.diagnosis.rules.expressions import outer_site, weights_behind
 from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
 from autograd_clinic.diagnosis.rules.kinds import Rank
 from autograd_clinic.diagnosis.rules.roles import RecordedRun
@@ -16,37 +16,37 @@ DETACH_THE_TARGET = Advice(
     "Compute the target under `torch.no_grad()`, and keep the prediction attached.",
 )
 ATTACHED_TARGET = Problem(
-    "missing-stop-gradient", "suspicion", "TARGET NOT DETACHED",
-    "{site} builds a target that is still attached, so the loss also sends a gradient through the "
-    "target into {weights}.",
-    DETACH_THE_TARGET, rank=Rank.WRONG_FORMULA, style="leak", follows_from=("stale-graph",),
+    kind="missing-stop-gradient", level="suspicion", title="TARGET NOT DETACHED",
+    message="{site} builds a target that is still attached, so the loss also sends a gradient "
+    "through the target into {weights}.",
+    advice=DETACH_THE_TARGET, rank=Rank.WRONG_FORMULA, style="leak", follows_from=("stale-graph",),
 )
 WASTEFUL_TARGET = Problem(
-    "missing-stop-gradient", "suspicion", "TARGET NOT DETACHED",
-    "{site} builds a target that is still attached, so gradients pile up in {weights}. No step "
-    "uses them, so this changes no update: it only costs time and memory.",
-    DETACH_THE_TARGET, rank=Rank.WASTE, style="leak", follows_from=("stale-graph",),
+    kind="missing-stop-gradient", level="suspicion", title="TARGET NOT DETACHED",
+    message="{site} builds a target that is still attached, so gradients pile up in {weights}. No "
+    "step uses them, so this changes no update: it only costs time and memory.",
+    advice=DETACH_THE_TARGET, rank=Rank.WASTE, style="leak", follows_from=("stale-graph",),
 )
 ATTACHED_COPY = Problem(
-    "missing-stop-gradient", "suspicion", "TARGET NOT DETACHED",
-    "{site} runs a target network with its graph attached, so gradients pile up in {weights}. No "
-    "step uses them, so this changes no update: it only costs time and memory.",
-    Advice("03_dqn_target_attached", "Run the target network under `torch.no_grad()`."),
+    kind="missing-stop-gradient", level="suspicion", title="TARGET NOT DETACHED",
+    message="{site} runs a target network with its graph attached, so gradients pile up in "
+    "{weights}. No step uses them, so this changes no update: it only costs time and memory.",
+    advice=Advice("03_dqn_target_attached", "Run the target network under `torch.no_grad()`."),
     rank=Rank.WASTE, style="leak",
 )
 ATTACHED_ADVANTAGE = Problem(
-    "missing-stop-gradient", "suspicion", "ADVANTAGE NOT DETACHED",
-    "{site} builds an advantage that is still attached, so the policy loss at {product} also "
-    "trains {weights}.",
-    Advice("07_advantage_attached", "Detach the advantage where it multiplies the log-probability, "
-           "and only there."),
+    kind="missing-stop-gradient", level="suspicion", title="ADVANTAGE NOT DETACHED",
+    message="{site} builds an advantage that is still attached, so the policy loss at {product} "
+    "also trains {weights}.",
+    advice=Advice("07_advantage_attached", "Detach the advantage where it multiplies the "
+    "log-probability, and only there."),
     rank=Rank.WRONG_FORMULA, style="leak", follows_from=("stale-graph",),
 )
 # fmt: on
 
 
 def attached_target(run: RecordedRun) -> Iterator[Detection]:
-    for pass_ in run.training:
+    for pass_ in run.training_passes:
         for found in pass_.regressions:
             if not any(prediction.attached for prediction in found.predictions):
                 continue  # cut-graph
@@ -59,12 +59,12 @@ def attached_target(run: RecordedRun) -> Iterator[Detection]:
                     ):
                         problem = WASTEFUL_TARGET
                     yield problem.at(
-                        joined.site, pass_.backward, joined, weights=trained_by(term.value)
+                        joined.site, pass_.backward, joined, weights=weights_behind(term.value)
                     )
 
 
 def attached_advantage(run: RecordedRun) -> Iterator[Detection]:
-    for pass_ in run.training:
+    for pass_ in run.training_passes:
         for found in pass_.policy_gradients:
             is_trained = found.product in pass_.in_graph and found.log_probability.attached
             for term in found.baselines[:1] if is_trained else ():
@@ -75,7 +75,7 @@ def attached_advantage(run: RecordedRun) -> Iterator[Detection]:
                         joined.site,
                         pass_.backward,
                         joined,
-                        weights=trained_by(term.value),
+                        weights=weights_behind(term.value),
                         product=found.product.site,
                     )
 
@@ -83,7 +83,7 @@ def attached_advantage(run: RecordedRun) -> Iterator[Detection]:
 def gradient_in_synced_copy(run: RecordedRun) -> Iterator[Detection]:
     """Find a gradient in a network that is only copied into, whatever the loss."""
     copies = {weight for weight in run.copies if not weight.optimizers}
-    for pass_ in run.training:
+    for pass_ in run.training_passes:
         backward = pass_.backward
         if not backward.applied or any(found.bootstraps for found in pass_.regressions):
             continue
@@ -102,7 +102,7 @@ def gradient_in_synced_copy(run: RecordedRun) -> Iterator[Detection]:
 def _changes_no_update(run: RecordedRun, backward: Backward, bootstrap: Value) -> bool:
     if any(pass_.backward.error and pass_.backward.key == backward.key for pass_ in run.passes):
         return False  # its graph may be what the pass failed on
-    weights = trained_by(bootstrap)
+    weights = weights_behind(bootstrap)
     if backward.applied:
         return weights.isdisjoint(backward.applied)
     return not any(weight.optimizers for weight in weights)
@@ -118,7 +118,7 @@ def _if_harmful(
         if crashed and later.backward.key != backward.key and not later.in_graph.isdisjoint(behind):
             return replace(problem, rank=Rank.ROOT)
     # A critic's input may come from the actor, whose own gradient says nothing of the critic.
-    weights = trained_by(value)
+    weights = weights_behind(value)
     if call := next((v.output_of for v in behind if v.output_of), None):
         weights = weights.intersection(call.network.weights)
     return None if _excused_as_cleared_before_use(run, backward, weights) else problem

@@ -18,43 +18,43 @@ SYNC_FROM_THE_TRAINED_NETWORK = Advice(
     "08_target_is_online", "Read from the network that is trained, and write into the target."
 )
 SYNCED_WITH_ITSELF = Problem(
-    "target-network", "fault", "SYNCED WITH ITSELF",
-    "{site} copies {weights} onto themselves: the source and the destination are the same memory. "
-    "The target therefore moves with every step.",
-    DEEPCOPY_THE_TARGET, rank=Rank.MISSING_GRADIENT, style="alias",
+    kind="target-network", level="fault", title="SYNCED WITH ITSELF",
+    message="{site} copies {weights} onto themselves: the source and the destination are the same "
+    "memory. The target therefore moves with every step.",
+    advice=DEEPCOPY_THE_TARGET, rank=Rank.MISSING_GRADIENT, style="alias",
 )
 ALIASED_TARGET = Problem(
-    "target-network", "fault", "NO COPY IS MADE",
-    "{site} gives {weights} a second name, and makes no copy. So {sync} copies them onto "
+    kind="target-network", level="fault", title="NO COPY IS MADE",
+    message="{site} gives {weights} a second name, and makes no copy. So {sync} copies them onto "
     "themselves, and the target moves with every step.",
-    DEEPCOPY_THE_TARGET, rank=Rank.MISSING_GRADIENT, style="alias",
+    advice=DEEPCOPY_THE_TARGET, rank=Rank.MISSING_GRADIENT, style="alias",
 )
 SHARED_MEMORY = Problem(
-    "target-network", "fault", "SHARES MEMORY",
-    "{site} points {weights} at the memory of weights that are trained, so they move with every "
-    "step.",
-    Advice("08_target_is_online", "Copy the numbers with `.data.copy_(...)`. Assigning to `.data` "
-           "shares the memory."),
+    kind="target-network", level="fault", title="SHARES MEMORY",
+    message="{site} points {weights} at the memory of weights that are trained, so they move with "
+    "every step.",
+    advice=Advice("08_target_is_online", "Copy the numbers with `.data.copy_(...)`. Assigning to "
+    "`.data` shares the memory."),
     rank=Rank.MISSING_GRADIENT,
 )
 COPY_LOADS_ITSELF = Problem(
-    "target-network", "fault", "SYNCED WITH ITSELF",
-    "{site} copies {weights} onto themselves. The targets come from {target}, which never follow "
-    "the network that is trained.",
-    SYNC_FROM_THE_TRAINED_NETWORK, rank=Rank.MISSING_GRADIENT,
+    kind="target-network", level="fault", title="SYNCED WITH ITSELF",
+    message="{site} copies {weights} onto themselves. The targets come from {target}, which never "
+    "follow the network that is trained.",
+    advice=SYNC_FROM_THE_TRAINED_NETWORK, rank=Rank.MISSING_GRADIENT,
 )
 SYNCED_BACKWARDS = Problem(
-    "target-network", "suspicion", "SYNCED THE WRONG WAY",
-    "{site} writes into {weights}, which are trained, from {target}, which give the targets. That "
-    "undoes what was learned, and the target never moves.",
-    SYNC_FROM_THE_TRAINED_NETWORK, rank=Rank.MISSING_GRADIENT,
+    kind="target-network", level="suspicion", title="SYNCED THE WRONG WAY",
+    message="{site} writes into {weights}, which are trained, from {target}, which give the "
+    "targets. That undoes what was learned, and the target never moves.",
+    advice=SYNC_FROM_THE_TRAINED_NETWORK, rank=Rank.MISSING_GRADIENT,
 )
 # fmt: on
 
 
 def synced_with_itself(run: RecordedRun) -> Iterator[Detection]:
     """Find a sync that copies weights onto themselves, and choose the line to blame."""
-    backward = run.training[0].backward if run.training else None
+    backward = run.training_passes[0].backward if run.training_passes else None
     follows = {s.weight for s in run.recording.syncs if s.sources and s.value.passes_before}
     targets = run.target_weights | run.bootstrap_weights
     left_behind = {w for w in targets - follows if _is_only_a_target(run, w) and not w.optimizers}
@@ -98,7 +98,7 @@ def synced_backwards(run: RecordedRun) -> Iterator[Detection]:
         here = [sync for sync in wrong if sync.value.site is site]
         yield SYNCED_BACKWARDS.at(
             site,
-            run.training[0].backward,
+            run.training_passes[0].backward,
             weights=frozenset(sync.weight for sync in here),
             target=words.name_weights(weight for sync in here for weight in sync.sources),
         )
@@ -110,7 +110,7 @@ def _is_only_a_target(run: RecordedRun, weight: Weight) -> bool:
 
 
 def _excused_as_a_frozen_trunk(run: RecordedRun, weight: Weight) -> bool:
-    """Both networks may share a part that never learns."""
+    """True if both networks may share a part that never learns."""
     return weight in run.prediction_weights
 
 

@@ -33,7 +33,7 @@ class PassedCheck:
 class Analysis:
     def __init__(self, run: RecordedRun) -> None:
         self.recording, self.numbers = run.recording, run.recording.numbers
-        self.training = run.training
+        self.training_passes = run.training_passes
         self.passes = [seen for seen in self.numbers.passes if seen.backward.error is None]
 
     @cached_property
@@ -105,7 +105,8 @@ class Analysis:
         """A finding, on the drawing of a judged pass of the same loss, with a few rows as proof."""
         backward = near.captured.backward if isinstance(near, Row) else near
         passes = sorted(
-            self.training, key=lambda seen: bool(backward and seen.backward.key != backward.key)
+            self.training_passes,
+            key=lambda seen: bool(backward and seen.backward.key != backward.key),
         )
         marked = (
             (seen, value) for seen in passes for value in seen.values[:2000] if _is_on(value, site)

@@ -13,18 +13,18 @@ from autograd_clinic.diagnosis.rules.numbers.analysis import Analysis
 
 # fmt: off
 COPY_ACTS = Problem(
-    "stale-copy", "suspicion", "ACTS, AND NEVER LEARNS",
-    "{site} acts with {weights}, which stayed the same through {count} updates of {trained}. So "
-    "nothing that is learned is ever played.",
-    Advice("19_stale_sampler", "Act with the trained network, or load its weights into the copy "
-           "after each update."),
+    kind="stale-copy", level="suspicion", title="ACTS, AND NEVER LEARNS",
+    message="{site} acts with {weights}, which stayed the same through {count} updates of "
+    "{trained}. So nothing that is learned is ever played.",
+    advice=Advice("19_stale_sampler", "Act with the trained network, or load its weights into the "
+    "copy after each update."),
 )
 COPY_GIVES_TARGETS = Problem(
-    "stale-copy", "suspicion", "TARGET NEVER SYNCED",
-    "{site} takes the next state's value from {weights}, which stayed the same through {count} "
-    "updates of {trained}. So values never reach further than one step.",
-    Advice("08_target_is_online", "Every so many updates, call "
-           "`target.load_state_dict(online.state_dict())`."),
+    kind="stale-copy", level="suspicion", title="TARGET NEVER SYNCED",
+    message="{site} takes the next state's value from {weights}, which stayed the same through "
+    "{count} updates of {trained}. So values never reach further than one step.",
+    advice=Advice("08_target_is_online", "Every so many updates, call "
+    "`target.load_state_dict(online.state_dict())`."),
 )
 # fmt: on
 

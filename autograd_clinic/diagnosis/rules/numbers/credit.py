@@ -22,18 +22,18 @@ from autograd_clinic.diagnosis.rules.numbers.series import products_with
 
 # fmt: off
 GREEDY_CREDITED = Problem(
-    "misaligned", "fault", "NOT THE ACTION TAKEN",
-    "{site} trains the {extreme} output of each state, whichever action was taken. It was another "
-    "action's in {count} of {total} rows.",
-    Advice("03_dqn_target_attached", "Pick the output of the action that was taken, as in "
-           "`q.gather(1, action[:, None])`."),
+    kind="misaligned", level="fault", title="NOT THE ACTION TAKEN",
+    message="{site} trains the {extreme} output of each state, whichever action was taken. It was "
+    "another action's in {count} of {total} rows.",
+    advice=Advice("03_dqn_target_attached", "Pick the output of the action that was taken, as in "
+    "`q.gather(1, action[:, None])`."),
 )
 SHIFTED = Problem(
-    "misaligned", "fault", "ONE STEP OUT OF LINE",
-    "{site} pairs each observation with the {what} of the step {which} it. So {count} of {total} "
-    "rows have another than their own.",
-    Advice("15_shuffled_returns", "Keep each action and reward with the observation that the "
-           "action was chosen for."),
+    kind="misaligned", level="fault", title="ONE STEP OUT OF LINE",
+    message="{site} pairs each observation with the {what} of the step {which} it. So {count} of "
+    "{total} rows have another than their own.",
+    advice=Advice("15_shuffled_returns", "Keep each action and reward with the observation that "
+    "the action was chosen for."),
 )
 # fmt: on
 

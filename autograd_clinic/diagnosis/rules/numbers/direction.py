@@ -43,16 +43,16 @@ AGAINST_THE_CRITIC = _wrong_sign(
 )
 # fmt: off
 WORST_ACTION = Problem(
-    "direction", "suspicion", "ACTS ON THE WORST ACTION",
-    "{site} acts on the action that the network thinks worst. {count} of {total} actions had the "
-    "{worst} value and {others} the {best}, while training makes the {best} the best.",
-    Advice("20_method", "Choose the action with `arg{right}`."),
+    kind="direction", level="suspicion", title="ACTS ON THE WORST ACTION",
+    message="{site} acts on the action that the network thinks worst. {count} of {total} actions "
+    "had the {worst} value and {others} the {best}, while training makes the {best} the best.",
+    advice=Advice("20_method", "Choose the action with `arg{right}`."),
 )
 WORST_IN_TARGET = Problem(
-    "direction", "suspicion", "TARGET OF THE WORST ACTION",
-    "{site} builds targets from the {worst} value of the next state, in {count} rows, while the "
-    "agent acts on the {best}.",
-    Advice("20_method", "Take the `{right}` over the next state's actions."),
+    kind="direction", level="suspicion", title="TARGET OF THE WORST ACTION",
+    message="{site} builds targets from the {worst} value of the next state, in {count} rows, "
+    "while the agent acts on the {best}.",
+    advice=Advice("20_method", "Take the `{right}` over the next state's actions."),
 )
 # fmt: on
 

@@ -20,46 +20,48 @@ from autograd_clinic.diagnosis.rules.numbers.rows import LossRows, numbers_of
 
 # fmt: off
 NO_RESET = Problem(
-    "episode-end", "fault", "NO RESET",
-    "{site} goes on stepping an episode that is over. {count} of {total} steps came after its end, "
-    "with no `reset` in between.",
-    Advice("14_terminal_mask", "Call `obs, _ = env.reset()` whenever `terminated or truncated`."),
+    kind="episode-end", level="fault", title="NO RESET",
+    message="{site} goes on stepping an episode that is over. {count} of {total} steps came after "
+    "its end, with no `reset` in between.",
+    advice=Advice("14_terminal_mask", "Call `obs, _ = env.reset()` whenever `terminated or "
+    "truncated`."),
 )
 NO_MASK = Problem(
-    "episode-end", "fault", "NO TERMINAL MASK",
-    "{site} adds a next state's value where there is no next state. {count} rows ended an episode; "
-    "their reward was {rewards}, and their targets were {targets}.",
-    Advice("14_terminal_mask", "Multiply the next state's value by `1 - terminated`."),
+    kind="episode-end", level="fault", title="NO TERMINAL MASK",
+    message="{site} adds a next state's value where there is no next state. {count} rows ended an "
+    "episode; their reward was {rewards}, and their targets were {targets}.",
+    advice=Advice("14_terminal_mask", "Multiply the next state's value by `1 - terminated`."),
 )
 INVERTED_MASK = Problem(
-    "episode-end", "fault", "MASK THE WRONG WAY ROUND",
-    "{site} adds the next state's value only where the episode has ended. It did so in {count} "
-    "such rows, and in none of the {others} rows whose episode went on.",
-    Advice("14_terminal_mask", "Multiply the next state's value by `1 - terminated`, and check "
-           "that the stored flag is true at an episode's end."),
+    kind="episode-end", level="fault", title="MASK THE WRONG WAY ROUND",
+    message="{site} adds the next state's value only where the episode has ended. It did so in "
+    "{count} such rows, and in none of the {others} rows whose episode went on.",
+    advice=Advice("14_terminal_mask", "Multiply the next state's value by `1 - terminated`, and "
+    "check that the stored flag is true at an episode's end."),
 )
 TIME_LIMIT = Problem(
-    "episode-end", "suspicion", "TIME LIMIT AS TERMINATION",
-    "{site} takes a time limit for the end of the task. {count} rows were only truncated, and "
-    "their targets ({targets}) leave out the next state's value, which the other rows have.",
-    Advice("14_terminal_mask", "Mask the next state's value with `terminated` alone, and keep "
-           "`terminated or truncated` for resetting. If the limit is part of the task, put the "
-           "time left in the observation."),
+    kind="episode-end", level="suspicion", title="TIME LIMIT AS TERMINATION",
+    message="{site} takes a time limit for the end of the task. {count} rows were only truncated, "
+    "and their targets ({targets}) leave out the next state's value, which the other rows have.",
+    advice=Advice("14_terminal_mask", "Mask the next state's value with `terminated` alone, and "
+    "keep `terminated or truncated` for resetting. If the limit is part of the task, put the time "
+    "left in the observation."),
 )
 ENDS_NOT_STORED = Problem(
-    "episode-end", "fault", "LAST STEPS NEVER TRAINED ON",
-    "{site} never gets an episode's last step into a batch. {ends} episodes terminated, so about "
-    "{due} rows should have been last steps. None was, and the agent never learns of an end.",
-    Advice("03_dqn_target_attached", "Store each step before you check whether the episode is "
-           "over."),
+    kind="episode-end", level="fault", title="LAST STEPS NEVER TRAINED ON",
+    message="{site} never gets an episode's last step into a batch. {ends} episodes terminated, so "
+    "about {due} rows should have been last steps. None was, and the agent never learns of an end.",
+    advice=Advice("03_dqn_target_attached", "Store each step before you check whether the episode "
+    "is over."),
 )
 RESET_STEPS_STORED = Problem(
-    "episode-end", "suspicion", "RESET STEPS TRAINED ON",
-    "{site} leads to {count} rows that are no real steps. After an episode's end, this environment "
-    "spends the next `step` on a reset: it ignores the action, and jumps to a new start.",
-    Advice("14_terminal_mask", "Remember `terminated | truncated`, and leave those copies' next "
-           "step out of the buffer or the loss. Or make the vector environment with "
-           "`AutoresetMode.SAME_STEP`."),
+    kind="episode-end", level="suspicion", title="RESET STEPS TRAINED ON",
+    message="{site} leads to {count} rows that are no real steps. After an episode's end, this "
+    "environment spends the next `step` on a reset: it ignores the action, and jumps to a new "
+    "start.",
+    advice=Advice("14_terminal_mask", "Remember `terminated | truncated`, and leave those copies' "
+    "next step out of the buffer or the loss. Or make the vector environment with "
+    "`AutoresetMode.SAME_STEP`."),
 )
 # fmt: on
 

@@ -17,53 +17,54 @@ from autograd_clinic.diagnosis.rules.numbers.history import NONE, distinct
 
 # fmt: off
 NEVER_ADVANCED = Problem(
-    "observation", "fault", "OLD OBSERVATION",
-    "{site} gives the network an old observation. In {count} steps the environment showed a new "
-    "one, and the network got {which}.",
-    Advice("16_observation_destroyed", "After each `step`, make the network's input again from the "
-           "observation that it returned."),
+    kind="observation", level="fault", title="OLD OBSERVATION",
+    message="{site} gives the network an old observation. In {count} steps the environment showed "
+    "a new one, and the network got {which}.",
+    advice=Advice("16_observation_destroyed", "After each `step`, make the network's input again "
+    "from the observation that it returned."),
 )
 RESET_IGNORED = Problem(
-    "observation", "fault", "NEW START IGNORED",
-    "{site} begins a new episode, but its observation is not used. In {count} episodes, the first "
-    "step was taken for the last observation of the episode before.",
-    Advice("16_observation_destroyed", "Keep what it returns, as in `obs, _ = env.reset()`, and "
-           "make the network's input from that."),
+    kind="observation", level="fault", title="NEW START IGNORED",
+    message="{site} begins a new episode, but its observation is not used. In {count} episodes, "
+    "the first step was taken for the last observation of the episode before.",
+    advice=Advice("16_observation_destroyed", "Keep what it returns, as in `obs, _ = env.reset()`, "
+    "and make the network's input from that."),
 )
 DESTROYED = Problem(
-    "observation", "fault", "CAST TO WHOLE NUMBERS",
-    "{site} gives the network observations that have been cast to whole numbers. The environment "
-    "showed {shown} different ones, and only {left} came through.",
-    Advice("16_observation_destroyed", "Keep them as `float32` all the way, in any buffer too. A "
-           "cast to bytes suits only pixels."),
+    kind="observation", level="fault", title="CAST TO WHOLE NUMBERS",
+    message="{site} gives the network observations that have been cast to whole numbers. The "
+    "environment showed {shown} different ones, and only {left} came through.",
+    advice=Advice("16_observation_destroyed", "Keep them as `float32` all the way, in any buffer "
+    "too. A cast to bytes suits only pixels."),
 )
 ALIASED = Problem(
-    "observation", "fault", "OBSERVATIONS OVERWRITTEN",
-    "{site} trains on observations that changed after they were stored. In {count} of {total} rows "
-    "it got the newest observation or an episode's last.{reuse}",
-    Advice("16_observation_destroyed", "Store a copy, as in `obs.copy()`. `torch.from_numpy` and "
-           "`torch.as_tensor` make none."),
+    kind="observation", level="fault", title="OBSERVATIONS OVERWRITTEN",
+    message="{site} trains on observations that changed after they were stored. In {count} of "
+    "{total} rows it got the newest observation or an episode's last.{reuse}",
+    advice=Advice("16_observation_destroyed", "Store a copy, as in `obs.copy()`. "
+    "`torch.from_numpy` and `torch.as_tensor` make none."),
 )
 SAME_STATE = Problem(
-    "observation", "fault", "NEXT STATE IS THE STATE",
-    "{site} computes the next state's value from the row's own observation. The two are the same "
-    "in {count} of {total} rows, although the environment moved on.{reuse}",
-    Advice("16_observation_destroyed", "Store the step before `obs = next_obs`, with a copy of "
-           "each, and bootstrap from `next_obs`."),
+    kind="observation", level="fault", title="NEXT STATE IS THE STATE",
+    message="{site} computes the next state's value from the row's own observation. The two are "
+    "the same in {count} of {total} rows, although the environment moved on.{reuse}",
+    advice=Advice("16_observation_destroyed", "Store the step before `obs = next_obs`, with a copy "
+    "of each, and bootstrap from `next_obs`."),
 )
 RESET_AS_NEXT = Problem(
-    "observation", "suspicion", "NEXT STATE IS A NEW START",
-    "{site} computes the next state's value from the start of the next episode, in {count} rows "
-    "that hit a time limit. The environment had already reset itself.",
-    Advice("14_terminal_mask", "For those rows use the last observation: `info[\"final_obs\"]`, or "
-           "in Stable-Baselines3 `info[\"terminal_observation\"]`. With a single environment, "
-           "store the step before `reset`."),
+    kind="observation", level="suspicion", title="NEXT STATE IS A NEW START",
+    message="{site} computes the next state's value from the start of the next episode, in {count} "
+    "rows that hit a time limit. The environment had already reset itself.",
+    advice=Advice("14_terminal_mask", "For those rows use the last observation: "
+    "`info[\"final_obs\"]`, or in Stable-Baselines3 `info[\"terminal_observation\"]`. With a "
+    "single environment, store the step before `reset`."),
 )
 UNRELATED = Problem(
-    "misaligned", "suspicion", "COLUMNS OUT OF LINE",
-    "{site} pairs observations with {what} that are not theirs, in {count} of {total} rows.",
-    Advice("15_shuffled_returns", "Store the action that was sent to the environment. Index, "
-           "shuffle and reshape every column of a batch in the same way."),
+    kind="misaligned", level="suspicion", title="COLUMNS OUT OF LINE",
+    message="{site} pairs observations with {what} that are not theirs, in {count} of {total} "
+    "rows.",
+    advice=Advice("15_shuffled_returns", "Store the action that was sent to the environment. "
+    "Index, shuffle and reshape every column of a batch in the same way."),
 )
 # fmt: on
 

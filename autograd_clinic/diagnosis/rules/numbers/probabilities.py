@@ -15,7 +15,7 @@ from autograd_clinic.diagnosis.facts.walks import (
     nearest_ancestors,
     walk,
 )
-from autograd_clinic.diagnosis.rules.expressions import examples, trained_by
+from autograd_clinic.diagnosis.rules.expressions import examples, weights_behind
 from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
 from autograd_clinic.diagnosis.rules.numbers.analysis import Analysis, PassedCheck, span, written
 from autograd_clinic.diagnosis.rules.numbers.pairing import Pairs
@@ -59,31 +59,33 @@ OTHER_DISTRIBUTION = _other_probability(
 )
 # fmt: off
 FIRST_RATIO = Problem(
-    "rollout-mismatch", "suspicion", "FIRST RATIO IS NOT 1",
-    "{site} gives ratios of {ratios} before any step has changed the policy. Many are exactly 1, "
-    "as all should be, but {count} of {total} are not.",
-    Advice("19_stale_sampler", "Store each action as it was drawn, with the log-probability of "
-           "that very action. Clip only a copy."),
+    kind="rollout-mismatch", level="suspicion", title="FIRST RATIO IS NOT 1",
+    message="{site} gives ratios of {ratios} before any step has changed the policy. Many are "
+    "exactly 1, as all should be, but {count} of {total} are not.",
+    advice=Advice("19_stale_sampler", "Store each action as it was drawn, with the log-probability "
+    "of that very action. Clip only a copy."),
 )
 SAMPLER_NOT_SYNCED = Problem(
-    "rollout-mismatch", "suspicion", "SYNC BRINGS OTHER WEIGHTS",
-    "{site} loads weights that are not the trained ones. Just after it, {count} of {total} actions "
-    "drawn at {draw} had other probabilities than {score} gave, by a factor of up to {factor}.",
-    Advice("19_stale_sampler", "Load the weights that are trained, adapters included. "
-           "`state_dict()` shares their memory, so load it before anything changes them back."),
+    kind="rollout-mismatch", level="suspicion", title="SYNC BRINGS OTHER WEIGHTS",
+    message="{site} loads weights that are not the trained ones. Just after it, {count} of {total} "
+    "actions drawn at {draw} had other probabilities than {score} gave, by a factor of up to "
+    "{factor}.",
+    advice=Advice("19_stale_sampler", "Load the weights that are trained, adapters included. "
+    "`state_dict()` shares their memory, so load it before anything changes them back."),
 )
 RATIO_OF_ITSELF = Problem(
-    "missing-stop-gradient", "fault", "GRADIENTS CANCEL",
-    "{site} subtracts a log-probability from itself, with both sides attached. Their gradients "
-    "cancel exactly, so this term trains nothing.",
-    Advice("18_grpo_loss_and_kl", "Detach the old log-probability, as in `logp - logp.detach()`."),
+    kind="missing-stop-gradient", level="fault", title="GRADIENTS CANCEL",
+    message="{site} subtracts a log-probability from itself, with both sides attached. Their "
+    "gradients cancel exactly, so this term trains nothing.",
+    advice=Advice("18_grpo_loss_and_kl", "Detach the old log-probability, as in `logp - "
+    "logp.detach()`."),
 )
 LOG_RATIO_AS_PENALTY = Problem(
-    "sampling", "suspicion", "PENALTY WITH NO PULL",
-    "{site} puts a plain log-ratio of sampled actions into the loss. Its value estimates the KL "
-    "divergence, but the reference drops out of its gradient, which is zero on average.",
-    Advice("18_grpo_loss_and_kl", "With `d = ref_logp - logp`, use `ratio * (d.exp() - d - 1)`, or "
-           "`d.square() / 2`. Or detach the log-ratio, and subtract it from the reward."),
+    kind="sampling", level="suspicion", title="PENALTY WITH NO PULL",
+    message="{site} puts a plain log-ratio of sampled actions into the loss. Its value estimates "
+    "the KL divergence, but the reference drops out of its gradient, which is zero on average.",
+    advice=Advice("18_grpo_loss_and_kl", "With `d = ref_logp - logp`, use `ratio * (d.exp() - d - "
+    "1)`, or `d.square() / 2`. Or detach the log-ratio, and subtract it from the reward."),
 )
 # fmt: on
 
@@ -211,19 +213,23 @@ def _steps_of(side: Actions) -> dict[str, Value]:
 
 def ratio_of_itself(run: Analysis) -> Iterator[Detection]:
     # An old side that is kept for later epochs is a stale graph, which has its own rule.
-    if any(seen.backward.error for seen in run.training):
+    if any(seen.backward.error for seen in run.training_passes):
         return
-    for seen in run.training:
+    for seen in run.training_passes:
         for ratio in seen.ratios:
             is_one = ratio.value.bounds == (1.0, 1.0)
-            if is_one and ratio.old.attached and trained_by(ratio.old) == trained_by(ratio.new):
-                site, weights = ratio.quotient.site, trained_by(ratio.new)
+            if (
+                is_one
+                and ratio.old.attached
+                and weights_behind(ratio.old) == weights_behind(ratio.new)
+            ):
+                site, weights = ratio.quotient.site, weights_behind(ratio.new)
                 yield run.found(RATIO_OF_ITSELF, site, seen.backward, weights=weights)
 
 
 def first_ratio_partly_off(run: Analysis) -> Iterator[Detection]:
     """With draws made outside PyTorch, the code's own old probabilities still tell."""
-    first = run.training[0] if run.training and not run.pairs else None
+    first = run.training_passes[0] if run.training_passes and not run.pairs else None
     for ratio in first.ratios if first and not first.backward.update else ():
         if first is None or ratio.value.numbers is None or ratio.old.attached:
             continue

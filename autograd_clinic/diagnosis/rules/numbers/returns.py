@@ -20,31 +20,32 @@ from autograd_clinic.diagnosis.rules.numbers.series import Recursion, Series, pr
 
 # fmt: off
 BACKWARDS_RETURNS = Problem(
-    "returns", "suspicion", "RETURNS IN REVERSE",
-    "{site} leads to returns in the wrong order. In {count} batches they are those of a discount "
-    "of {discount}, with time running the wrong way.{or_sign}",
-    Advice("15_shuffled_returns", "Add the rewards up from the last step to the first, then put "
-           "the results back in the order of the steps, as with `returns.insert(0, total)`."),
+    kind="returns", level="suspicion", title="RETURNS IN REVERSE",
+    message="{site} leads to returns in the wrong order. In {count} batches they are those of a "
+    "discount of {discount}, with time running the wrong way.{or_sign}",
+    advice=Advice("15_shuffled_returns", "Add the rewards up from the last step to the first, then "
+    "put the results back in the order of the steps, as with `returns.insert(0, total)`."),
 )
 WRONG_NEIGHBOURS = Problem(
-    "returns", "fault", "STEPS OUT OF ORDER",
-    "{site} adds up returns over steps that do not follow each other. Each takes in {carry} times "
-    "the next row's, and in {count} of {total} rows that is not the next step of its episode.",
-    Advice("15_shuffled_returns", "Compute returns for each environment by itself, in the order of "
-           "time. Shuffle afterwards."),
+    kind="returns", level="fault", title="STEPS OUT OF ORDER",
+    message="{site} adds up returns over steps that do not follow each other. Each takes in "
+    "{carry} times the next row's, and in {count} of {total} rows that is not the next step of its "
+    "episode.",
+    advice=Advice("15_shuffled_returns", "Compute returns for each environment by itself, in the "
+    "order of time. Shuffle afterwards."),
 )
 LEAKING_RETURNS = Problem(
-    "returns", "suspicion", "RETURNS CROSS EPISODES",
-    "{site} lets returns run on across the end of an episode. {count} last steps each took in "
-    "{carry} times the number of the next episode's first step.",
-    Advice("15_shuffled_returns", "Multiply what is carried over by `1 - ended`, where `ended` is "
-           "`terminated or truncated` of the same step."),
+    kind="returns", level="suspicion", title="RETURNS CROSS EPISODES",
+    message="{site} lets returns run on across the end of an episode. {count} last steps each took "
+    "in {carry} times the number of the next episode's first step.",
+    advice=Advice("15_shuffled_returns", "Multiply what is carried over by `1 - ended`, where "
+    "`ended` is `terminated or truncated` of the same step."),
 )
 MEAN_FOR_SUM = Problem(
-    "returns", "suspicion", "MEAN FOR A SUM",
-    "{site} weighs {choices} values by probabilities that add up to 1, and then takes their mean. "
-    "So the target gets the next state's value divided by {choices}.",
-    Advice("20_method", "Use `.sum(-1)`: the probabilities already make it an average."),
+    kind="returns", level="suspicion", title="MEAN FOR A SUM",
+    message="{site} weighs {choices} values by probabilities that add up to 1, and then takes "
+    "their mean. So the target gets the next state's value divided by {choices}.",
+    advice=Advice("20_method", "Use `.sum(-1)`: the probabilities already make it an average."),
 )
 # fmt: on
 

@@ -13,38 +13,39 @@ from autograd_clinic.diagnosis.rules.numbers.analysis import Analysis, PassedChe
 
 # fmt: off
 ZERO_WEIGHTS = Problem(
-    "no-update", "suspicion", "EVERY GRADIENT IS ZERO",
-    "{site} gives every row of the loss a weight of zero. Every gradient was exactly zero, in all "
-    "{count} backward passes of this loss.",
-    Advice("18_grpo_loss_and_kl", "Print these weights. An advantage is zero if the rewards that "
-           "it compares are equal, as in a group of one or with no sampling. If rewards are merely "
-           "rare, start with an easier task."),
+    kind="no-update", level="suspicion", title="EVERY GRADIENT IS ZERO",
+    message="{site} gives every row of the loss a weight of zero. Every gradient was exactly zero, "
+    "in all {count} backward passes of this loss.",
+    advice=Advice("18_grpo_loss_and_kl", "Print these weights. An advantage is zero if the rewards "
+    "that it compares are equal, as in a group of one or with no sampling. If rewards are merely "
+    "rare, start with an easier task."),
 )
 GRADIENT_DIES = Problem(
-    "no-update", "suspicion", "EVERY GRADIENT IS ZERO",
-    "{site} passes no gradient back through `{op}`. Every gradient was exactly zero, in all "
-    "{count} backward passes of this loss.",
-    Advice("20_method", "Print this line's inputs. A clamp, a ReLU or a squashing function is flat "
-           "outside its range, and a tensor cancels against itself unless one side is detached."),
+    kind="no-update", level="suspicion", title="EVERY GRADIENT IS ZERO",
+    message="{site} passes no gradient back through `{op}`. Every gradient was exactly zero, in "
+    "all {count} backward passes of this loss.",
+    advice=Advice("20_method", "Print this line's inputs. A clamp, a ReLU or a squashing function "
+    "is flat outside its range, and a tensor cancels against itself unless one side is detached."),
 )
 AUTOCAST_ROUND_THE_LOOP = Problem(
-    "precision", "fault", "OLD WEIGHTS IN THE CACHE",
-    "{site} keeps autocast on across the step at {step}. Autocast casts each weight once for the "
-    "whole block, so later forward passes still use the first numbers of {weights}.",
-    Advice("20_method", "Put only the forward pass and the loss inside `autocast`, and enter it "
-           "anew for each update."),
+    kind="precision", level="fault", title="OLD WEIGHTS IN THE CACHE",
+    message="{site} keeps autocast on across the step at {step}. Autocast casts each weight once "
+    "for the whole block, so later forward passes still use the first numbers of {weights}.",
+    advice=Advice("20_method", "Put only the forward pass and the loss inside `autocast`, and "
+    "enter it anew for each update."),
 )
 ROUNDED_AWAY = Problem(
-    "precision", "suspicion", "UPDATES ROUND AWAY",
-    "{site} {does} weights in {dtype}, too coarse for steps of this size. With a learning rate of "
-    "{rate}, {share} of the numbers that had a gradient stayed as they were.",
-    Advice("20_method", "Keep the weights in `float32`, and use `torch.autocast` for speed."),
+    kind="precision", level="suspicion", title="UPDATES ROUND AWAY",
+    message="{site} {does} weights in {dtype}, too coarse for steps of this size. With a learning "
+    "rate of {rate}, {share} of the numbers that had a gradient stayed as they were.",
+    advice=Advice("20_method", "Keep the weights in `float32`, and use `torch.autocast` for "
+    "speed."),
 )
 CLIPPED_WHILE_SCALED = Problem(
-    "precision", "fault", "CLIPPED BEFORE UNSCALING",
-    "{site} clips gradients that are still scaled by {scale}. Their true norm was {norm}, and the "
-    "optimizer got {left}.",
-    Advice("20_method", "Call `scaler.unscale_(optimizer)` before this line."),
+    kind="precision", level="fault", title="CLIPPED BEFORE UNSCALING",
+    message="{site} clips gradients that are still scaled by {scale}. Their true norm was {norm}, "
+    "and the optimizer got {left}.",
+    advice=Advice("20_method", "Call `scaler.unscale_(optimizer)` before this line."),
 )
 # fmt: on
 
