@@ -12,7 +12,7 @@ from importlib import metadata
 from pathlib import Path
 
 from autograd_clinic.course.catalogue import LESSONS
-from autograd_clinic.course.copies import hiding_helpers, installed_notebooks
+from autograd_clinic.course.copies import file_shadowing_helpers, installed_notebooks
 from autograd_clinic.diagnosis.drawing.picture import run_dot
 
 MAX_TEST_SECONDS = 180
@@ -101,7 +101,7 @@ CHECKS = {
 
 def _machine_test(*arguments: str) -> str:
     """Run `course.machine_test` in a new process, so that a driver's crash is reported too."""
-    if own := hiding_helpers(Path()):
+    if own := file_shadowing_helpers(Path()):
         raise NotReady(
             f"your {own} hides the course's `helpers` package. Keep the notebooks in another "
             "folder, and run this there."

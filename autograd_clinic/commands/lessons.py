@@ -41,12 +41,12 @@ def run(options: argparse.Namespace) -> int:
         print_report(
             "The folder holds students' copies, so it got no solutions. Those need another folder."
         )
-    if options.student and (kept := copies.left_with_solutions(folder)):
+    if options.student and (kept := copies.paths_with_solutions(folder)):
         _warn(
             f"these were kept, and still hold solutions: {', '.join(map(str, kept))}. "
             "Write the students' copies to a new folder."
         )
-    if own := copies.hiding_helpers(folder):
+    if own := copies.file_shadowing_helpers(folder):
         _warn(
             f"your {folder / own} hides the course's `helpers` package, so the notebooks cannot "
             "run beside it. Write them to another folder."

@@ -1,4 +1,4 @@
-"""The course's notebooks and example scripts, as installed, and the learners' copies of them."""
+"""Makes learners' copies of the notebooks and scripts. A *student's* copy has no solutions."""
 
 import json
 import re
@@ -9,9 +9,9 @@ from autograd_clinic.course.catalogue import BY_NUMBER, LESSONS, PRIMER
 from autograd_clinic.diagnosis import notebooks_folder
 
 _HIDDEN_FROM_STUDENTS = {"reveal", "solution", "repair"}
-# What follows a question gives its answer away, so it has to start below the screen.
+# The cell after a question gives its answer away, so empty lines push it off the screen.
 _DECIDE = "*Decide on your answer before you scroll on.*"
-_ROOM_TO_VOTE = _DECIDE + "<br>" * 30
+_SPOILER_GAP = _DECIDE + "<br>" * 30
 # The publishing workflow pushes the students' copies to this branch, for Colab to open.
 STUDENT_BRANCH = "student"
 EXAMPLES = Path("examples")
@@ -44,8 +44,8 @@ def example_copies(*, student: bool) -> dict[Path, bytes]:
     return {path: (root / path).read_bytes() for path in paths}
 
 
-def left_with_solutions(folder: Path) -> list[Path]:
-    """Return the course's files in `folder` that hold solutions, edited or not."""
+def paths_with_solutions(folder: Path) -> list[Path]:
+    """Return the course's files and folders in `folder` that hold solutions."""
     notebooks = [Path(entry.file_name) for entry in BY_NUMBER]
     found = [path for path in notebooks if _has_hidden_cells(folder / path)]
     if any((folder / FIXES / f"{entry.name}.diff").is_file() for entry in LESSONS):
@@ -53,7 +53,7 @@ def left_with_solutions(folder: Path) -> list[Path]:
     return found
 
 
-def hiding_helpers(folder: Path) -> str | None:
+def file_shadowing_helpers(folder: Path) -> str | None:
     """Return the user's file that a notebook in `folder` would import as `helpers`."""
     if (folder / "helpers/training/runs.py").exists():  # a checkout of the course
         return None
@@ -70,11 +70,12 @@ def holds_student_copies(folder: Path) -> bool:
 
 
 def for_students(content: bytes) -> bytes:
-    """Remove a notebook's outputs, its answers to the predictions and its solutions."""
+    """Remove a notebook's outputs, answers and solutions, and point its links at such copies."""
     notebook = json.loads(content)
     for cell in notebook["cells"]:
         if "reveal" in cell["metadata"].get("tags", ()):
-            cell["metadata"], cell["source"] = {}, [_ROOM_TO_VOTE]
+            # Without its tag, the cell stays when the hidden ones are dropped below.
+            cell["metadata"], cell["source"] = {}, [_SPOILER_GAP]
     notebook["cells"] = [cell for cell in notebook["cells"] if not _is_hidden(cell)]
     for cell in notebook["cells"]:
         if cell["cell_type"] == "code":

@@ -141,7 +141,7 @@ def test_nothing_that_a_student_is_told_to_run_writes_the_solutions(tmp_path, ca
     # Older copies leave the option out.
     (tmp_path / LESSONS[0].name).unlink()
     assert main(["lessons", str(tmp_path)]) == 0
-    assert (tmp_path / LESSONS[0].name).exists() and copies.left_with_solutions(tmp_path) == []
+    assert (tmp_path / LESSONS[0].name).exists() and copies.paths_with_solutions(tmp_path) == []
     assert "got no solutions" in capsys.readouterr().out
 
 
@@ -173,7 +173,7 @@ def test_lessons_warns_just_when_ones_own_helpers_hide_the_courses(own, hides, t
 
 
 def test_the_courses_own_helpers_hide_nothing():
-    assert copies.hiding_helpers(ROOT) is None
+    assert copies.file_shadowing_helpers(ROOT) is None
 
 
 def test_the_student_branch_has_the_scripts_where_its_links_point(tmp_path):

@@ -13,7 +13,7 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7")
 LINE_STYLES = ("-", "--", "-.", ":")
 MARKERS = ("o", "X", "s", "^")
 GREY = "#555555"
-DPI = 80  # as shown, so that a figure of 9 inches fits a notebook's width
+DISPLAY_DPI = 80  # on screen, so that a figure of 9 inches fits a notebook's width
 
 
 def style_indices(names: Iterable[str]) -> dict[str, int]:
@@ -42,5 +42,5 @@ def new_figure(
 def to_picture(figure: Figure, description: str) -> Picture:
     """Render the figure. `description` becomes its alt text."""
     file = io.BytesIO()
-    figure.savefig(file, format="png", dpi=DPI * HIDPI_SCALE)
+    figure.savefig(file, format="png", dpi=DISPLAY_DPI * HIDPI_SCALE)
     return Picture(file.getvalue(), description)

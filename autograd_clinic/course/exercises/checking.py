@@ -121,14 +121,14 @@ class Exercise:
             if set(ours.first_gradients) - set(outcome.first_gradients):
                 return False
             # Later steps depend on a learner's own optimizer or encoder, which we cannot know.
-            is_unknown = outcome.has_own_optimizer or "separate encoders" in variant
+            is_unknown = outcome.uses_another_optimizer or "separate encoders" in variant
             is_all_stepped = ours.moved == outcome.moved <= set(ours.first_gradients)
-            if is_unknown and is_all_stepped and not outcome.parts_with_other_gradient(ours):
+            if is_unknown and is_all_stepped and not outcome.gradients_unlike(ours):
                 return True
-            if not outcome.parts_with_other_change(ours):
+            if not outcome.parts_moved_unlike(ours):
                 return True
             # A shared encoder's gradient turns with the weights. No other one turns far.
-            if set(outcome.parts_with_other_gradient(ours, 0.3)) - {"encoder"}:
+            if set(outcome.gradients_unlike(ours, 0.3)) - {"encoder"}:
                 return False
             weights = {
                 part: variant.weights.get(part, 1.0) * float(theirs.norm() / gradient.norm())
@@ -164,13 +164,11 @@ class Exercise:
 
     def _wrong_parts(self, outcome: Outcome) -> str:
         rights = [self._outcome(variant) for variant in self._variants(outcome, ())]
-        nearest = min(rights, key=lambda right: len(outcome.parts_with_other_gradient(right)))
-        wrong = {*outcome.parts_with_other_gradient(nearest), *outcome.replaced}
+        nearest = min(rights, key=lambda right: len(outcome.gradients_unlike(right)))
+        wrong = {*outcome.gradients_unlike(nearest), *outcome.replaced}
         wrong |= outcome.unused_gradients - nearest.unused_gradients
         # What moves without a step, as a target network does, has no gradient to compare.
-        wrong = wrong or set(outcome.parts_with_other_change(nearest)) - set(
-            nearest.first_gradients
-        )
+        wrong = wrong or set(outcome.parts_moved_unlike(nearest)) - set(nearest.first_gradients)
         if not wrong:
             return "The first step's gradient is right, and something after it is not."
         names = " and ".join(f"`agent.{part}`" for part in sorted(wrong))

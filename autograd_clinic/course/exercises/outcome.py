@@ -10,22 +10,24 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from helpers.training.runs import Agent, Case, Update, flat, weights_by_part
 
-# Several, so that a gradient which is never cleared shows, and looks like no other mistake.
+# Three, so that a missing `zero_grad()` can be told from other mistakes.
 UPDATES = 3
-TOLERANCE = 1e-3
-ROUNDING = 1e-6
+TOLERANCE = 1e-3  # relative
+ROUNDING = 1e-6  # absolute
 
 
 @dataclass
 class Outcome:
-    changes: dict[str, Tensor] = field(default_factory=dict)
-    first_gradients: dict[str, Tensor] = field(default_factory=dict)  # as a step found them
-    with_gradient: set[str] = field(default_factory=set)  # at any time, though it was cleared
+    """What the updates did to each *part* of the agent: a network, or a loose weight."""
+
+    changes: dict[str, Tensor] = field(default_factory=dict)  # weights after, minus weights before
+    first_gradients: dict[str, Tensor] = field(default_factory=dict)  # just before the first step
+    with_gradient: set[str] = field(default_factory=set)  # got one, even if it was zeroed later
     frozen: set[str] = field(default_factory=set)
-    replaced: list[str] = field(default_factory=list)
-    steps: int = 0  # in the first update
-    has_own_optimizer: bool = False
-    shares_memory: bool = False
+    replaced: list[str] = field(default_factory=list)  # their weights are now other tensors
+    steps: int = 0  # optimizer steps in the first update
+    uses_another_optimizer: bool = False  # one that is not the agent's
+    shares_memory: bool = False  # two of the agent's weights do
 
     @property
     def moved(self) -> set[str]:
@@ -33,20 +35,18 @@ class Outcome:
 
     @property
     def unused_gradients(self) -> set[str]:
-        """The networks that get a gradient and do not change."""
+        """The parts that get a gradient and do not change."""
         return self.with_gradient - self.moved
 
-    def parts_with_other_change(self, other: "Outcome") -> list[str]:
+    def parts_moved_unlike(self, other: "Outcome") -> list[str]:
         return [
             part
             for part, change in other.changes.items()
             if not (self.changes[part] - change).norm() <= TOLERANCE * change.norm() + ROUNDING
         ]
 
-    def parts_with_other_gradient(
-        self, other: "Outcome", tolerance: float = TOLERANCE
-    ) -> list[str]:
-        """Return the networks whose first gradient points another way."""
+    def gradients_unlike(self, other: "Outcome", tolerance: float = TOLERANCE) -> list[str]:
+        """Return the parts whose first gradient points another way."""
 
         def direction(outcome: Outcome, part: str) -> Tensor:
             gradient = outcome.first_gradients.get(part, torch.zeros(()))
@@ -62,16 +62,16 @@ def seeded(case: Case) -> tuple[Agent, Any]:
 
 
 def outcome_of(update: Update, case: Case, refresh: Update | None = None) -> Outcome:
-    """Run `update` on a fresh `case()`. `refresh` makes the batch on-policy before each run."""
+    """Run three updates on a fresh `case()`. `refresh` renews the batch before each of them."""
     outcome = Outcome()
 
     def note_gradient(part: str, _: Tensor) -> None:
         outcome.with_gradient.add(part)
 
     def before_a_step(optimizer: torch.optim.Optimizer, *_: Any) -> None:
-        if turn == 0:
+        if update_index == 0:
             outcome.steps += 1
-        outcome.has_own_optimizer |= not any(optimizer is part for part in given)
+        outcome.uses_another_optimizer |= not any(optimizer is known for known in attributes)
         held = {weight for group in optimizer.param_groups for weight in group["params"]}
         for part, weights in parts.items():
             if any(weight in held and weight.grad is not None for weight in weights):
@@ -80,13 +80,13 @@ def outcome_of(update: Update, case: Case, refresh: Update | None = None) -> Out
 
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
         agent, batch = seeded(case)
-        parts, given = weights_by_part(agent), list(vars(agent).values())
+        parts, attributes = weights_by_part(agent), list(vars(agent).values())
         before = {part: flat(weights) for part, weights in parts.items()}
         for part, weights in parts.items():
             for weight in (weight for weight in weights if weight.requires_grad):
                 weight.register_post_accumulate_grad_hook(partial(note_gradient, part))
         with register_optimizer_step_pre_hook(before_a_step):
-            for turn in range(UPDATES):  # noqa: B007 (the hook reads it)
+            for update_index in range(UPDATES):  # noqa: B007 (the hook reads it)
                 if refresh:
                     refresh(agent, batch)
                 update(agent, batch.map(Tensor.clone))

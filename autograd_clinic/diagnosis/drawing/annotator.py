@@ -23,7 +23,7 @@ from autograd_clinic.diagnosis.facts.text import counted
 from autograd_clinic.diagnosis.facts.walks import graph_of, walk
 
 MAX_TARGETS = 4
-NUMBERS = ("(1)", "(2)", "(3)", "(4)")
+EVENT_LABELS = ("(1)", "(2)", "(3)", "(4)")
 
 
 class Annotator:
@@ -54,17 +54,17 @@ class Annotator:
 
     def point_at(self, boxes: Iterable[Box] | None = None) -> None:
         """Link the note to these boxes: by default the value's, or else the weights'."""
-        for box in (self.targets() if boxes is None else list(boxes))[:MAX_TARGETS]:
+        for box in (self.marked_boxes() if boxes is None else list(boxes))[:MAX_TARGETS]:
             self.dot.node(box).attrs |= self.stroke
             pointer = Arrow(True, self.stroke | {"arrowhead": "none", "penwidth": "1"})
             self.dot.arrows[self.name, self.dot.ids[box]] = pointer
 
-    def targets(self) -> list[Box]:
+    def marked_boxes(self) -> list[Box]:
         if self.box is not None:
             return [self.box]
         return [box for box in self.diagram.boxes if box.weights & self.mark.weights]
 
-    def exits(self) -> dict[str, Arrow]:
+    def outgoing(self) -> dict[str, Arrow]:
         """Return the arrows on which the marked value leaves its box, by the node they enter."""
         box, value, dot = self.box, self.mark.value, self.dot
         if box is None or value is None:
@@ -75,29 +75,29 @@ class Annotator:
             is_alike = other.site is value.site and other.op is value.op
             if is_alike or not carried.isdisjoint(inputs[other]):
                 carried.add(other)
-        exits = {}
+        outgoing = {}
         for end in self.diagram.boxes:
             readers = [v for v in end.values if not carried.isdisjoint(inputs[v])]
             # Where the value would be detached anyway, a cut takes nothing away.
             if self.mark.style == "cut" and all(v.is_a(Op.DETACH) for v in readers):
                 continue
             if readers and (arrow := dot.arrows.get((dot.ids[box], dot.ids[end]))):
-                exits[dot.ids[end]] = arrow
-        return exits
+                outgoing[dot.ids[end]] = arrow
+        return outgoing
 
-    def insert_on_arrows(self, **attrs: str) -> list[Arrow]:
+    def route_through_note(self, **attrs: str) -> list[Arrow]:
         """Reroute the value's arrows through the note, and return those that leave it."""
-        exits, arrows = self.exits(), self.dot.arrows
-        if self.box is None or not exits:
+        outgoing, arrows = self.outgoing(), self.dot.arrows
+        if self.box is None or not outgoing:
             self.point_at()
             return []
-        start, flows = self.dot.ids[self.box], any(arrow.flows for arrow in exits.values())
+        start, flows = self.dot.ids[self.box], any(arrow.flows for arrow in outgoing.values())
         head = {} if "dir" in attrs else {"arrowhead": "none"}
         arrows[start, self.name] = Arrow(flows, self.stroke | attrs | head)
-        for end, arrow in exits.items():
+        for end, arrow in outgoing.items():
             arrows[self.name, end] = arrows.pop((start, end))
             arrow.attrs |= self.stroke | (attrs if arrow.flows == flows else {})
-        return list(exits.values())
+        return list(outgoing.values())
 
     def behind(self, *values: Value) -> list[Box]:
         """Return the boxes that a gradient reaches from these values."""
@@ -125,7 +125,7 @@ class Annotator:
     def events(self, *events: tuple[Site | str, str, str]) -> list[str]:
         """Return a numbered list for a note. Each event is what ran, what it did, and a colour."""
         rows = []
-        for number, (what, effect, colour) in zip(NUMBERS, events):
+        for number, (what, effect, colour) in zip(EVENT_LABELS, events):
             if isinstance(what, Site):
                 code = labels.code_lines(what, CHARACTERS_PER_LINE + 4, 2)
                 lines = [font(line, INK, face=labels.MONO, size=10) for line in code]
@@ -163,7 +163,7 @@ class Annotator:
         self.label_shapes(line_and_operands(value)[0])
         assert self.box is not None
         result = max(self.box.values, key=lambda other: other.serial)
-        for arrow in self.insert_on_arrows():
+        for arrow in self.route_through_note():
             arrow.label = shape_of(result) if result.shape else ""
 
     def describe_data(self) -> None:

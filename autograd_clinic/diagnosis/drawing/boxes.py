@@ -32,7 +32,7 @@ class Box:
         default_factory=set
     )  # no gradient arrives by way of this box
     in_graph: bool = False
-    is_earlier: bool = False
+    is_earlier: bool = False  # it was computed in an earlier update
     is_data: bool = False  # a tensor that a marked line reads, drawn without its history
     stores: list[Value] = field(default_factory=list)  # old results that it has gathered
     is_merged: bool = False  # it stands for the calls of one network on several lines

@@ -17,13 +17,13 @@ from autograd_clinic.diagnosis.drawing.colors import (
 )
 from autograd_clinic.diagnosis.drawing.focus import FixedMark
 from autograd_clinic.diagnosis.drawing.labels import MONO, cell, font, row
-from autograd_clinic.diagnosis.drawing.naming import ending, name_of, was_seen_made
+from autograd_clinic.diagnosis.drawing.naming import creation_was_recorded, last_name, name_of
 from autograd_clinic.diagnosis.facts.graph import Backward, Value
 from autograd_clinic.diagnosis.facts.sites import Site
 from autograd_clinic.diagnosis.facts.text import listing
 
 CHARACTERS_PER_LINE = 36
-END, EARLIER_END = "backward", "earlier_backward"
+BACKWARD_NODE, EARLIER_BACKWARD_NODE = "backward", "earlier_backward"
 Attributes = dict[str, str]
 
 
@@ -53,7 +53,10 @@ class PairLayout:
 def ends_of(diagram: Diagram) -> dict[Box, str]:
     """Find boxes that share a node with `backward()`, as the sum in `(a + b).backward()` does."""
     ends = {}
-    for name, backward in ((END, diagram.backward), (EARLIER_END, diagram.drawn_earlier)):
+    for name, backward in (
+        (BACKWARD_NODE, diagram.backward),
+        (EARLIER_BACKWARD_NODE, diagram.drawn_earlier),
+    ):
         box = diagram.box_of.get(backward.loss) if backward else None
         if backward and box and not box.weights and box.site.place == backward.site.place:
             ends[box] = name
@@ -77,7 +80,10 @@ class DotGraph:
             (self.ids[start], self.ids[end]): Arrow(flows)
             for (start, end), flows in diagram.edges.items()
         }
-        for name, backward in ((END, diagram.backward), (EARLIER_END, diagram.drawn_earlier)):
+        for name, backward in (
+            (BACKWARD_NODE, diagram.backward),
+            (EARLIER_BACKWARD_NODE, diagram.drawn_earlier),
+        ):
             if backward is not None:
                 self._add_ending(name, backward)
 
@@ -87,7 +93,7 @@ class DotGraph:
     def quotes_its_line(self, box: Box) -> bool:
         if box.network is not None:  # the box below it may quote the same line
             return not (box.is_merged or box.site.place in self._quoted)
-        return was_seen_made(box) if box.weight else not box.is_data
+        return creation_was_recorded(box) if box.weight else not box.is_data
 
     def say(self, box: Box, text: str, colour: str = INK, bold: bool = False) -> None:
         rows = self.node(box).rows
@@ -161,7 +167,7 @@ class DotGraph:
         is_at_fault = mark is not None and not isinstance(mark, FixedMark)
         small = [labels.place(site)] if is_at_fault or not self.half else []
         if site.function and site.source.startswith("return "):
-            small.append(f"in {ending(site.function)}()")
+            small.append(f"in {last_name(site.function)}()")
         return [*rows, row(" ".join(small), GREY, size=9)] if small else rows
 
     def _site(self, box: Box) -> Site:
@@ -203,7 +209,7 @@ class DotGraph:
         return rows
 
     def _age(self, box: Box) -> list[str]:
-        where = f" in {ending(box.site.function)}()" if box.site.function else ""
+        where = f" in {last_name(box.site.function)}()" if box.site.function else ""
         return self.prose(f"computed earlier{where}, and kept", INK) if box.is_earlier else []
 
 

@@ -3,14 +3,14 @@
 import math
 
 from autograd_clinic.diagnosis.drawing import labels
-from autograd_clinic.diagnosis.drawing.annotator import NUMBERS, Annotator
+from autograd_clinic.diagnosis.drawing.annotator import EVENT_LABELS, Annotator
 from autograd_clinic.diagnosis.drawing.boxes import Box
 from autograd_clinic.diagnosis.drawing.colors import GREY, INK, PALE_RED, RED
-from autograd_clinic.diagnosis.drawing.dot_graph import EARLIER_END, END
+from autograd_clinic.diagnosis.drawing.dot_graph import BACKWARD_NODE, EARLIER_BACKWARD_NODE
 from autograd_clinic.diagnosis.drawing.labels import row
 from autograd_clinic.diagnosis.drawing.naming import (
-    assigned,
-    ending,
+    assigned_name,
+    last_name,
     name_of,
     name_of_value,
     what_cuts,
@@ -25,7 +25,7 @@ BACKWARDS = "red arrow that points up: the way that a harmful gradient takes"
 
 
 class FaultAnnotator(Annotator):
-    """Each public method draws one of the styles in `facts/marks.py`."""
+    """Has a method for each `MarkStyle`, which `Annotator.draw` calls by its name."""
 
     colour, background = RED, PALE_RED
 
@@ -36,23 +36,25 @@ class FaultAnnotator(Annotator):
     def cut(self) -> None:
         cause = what_cuts(self.mark.value) if self.mark.value else ""
         self.note(f"{self.mark.title} by {cause}" if cause else self.mark.title)
-        self.insert_on_arrows(style="dashed")
+        self.route_through_note(style="dashed")
 
     def leak(self) -> None:
+        """Colour the arrows along which a gradient wrongly flows back."""
         behind = self.behind(self.mark.value) if self.mark.value else []
-        flowing = {end for end, arrow in self.exits().items() if arrow.flows}
+        flowing = {end for end, arrow in self.outgoing().items() if arrow.flows}
         ends = [box for box in self.diagram.boxes if self.dot.ids[box] in flowing]
-        source = listing((assigned(box.site) for box in ends if not box.weights), 3)
+        source = listing((assigned_name(box.site) for box in ends if not box.weights), 3)
         networks = listing((name_of(box) for box in behind if box.weights & self.mark.weights), 3)
         gradient = f"the gradient of {source}" if source else "the gradient"
         self.note(self.mark.title, f"{gradient} flows into {networks}" if networks else "")
-        self.insert_on_arrows(dir="back")
+        self.route_through_note(dir="back")
         for arrow in self.arrows_among(behind, behind):
             if arrow.flows:
                 arrow.attrs |= self.stroke | {"dir": "back"}
         self.dot.key[BACKWARDS] = None
 
     def stale(self) -> None:
+        """Colour the old part of the graph, and say what freed or outdated it."""
         mark, dot, backward = self.mark, self.dot, self.diagram.backward
         if mark.value is None or backward is None:
             return self.plain()
@@ -75,12 +77,13 @@ class FaultAnnotator(Annotator):
             self.note(mark.title, "this update goes back into an old graph")
         attrs = {"style": "dashed"} if backward.error else {}
         stores = [box for box in self.diagram.boxes if box.stores]
-        self.insert_on_arrows(**attrs)
+        self.route_through_note(**attrs)
         for arrow in [*self.arrows_among(old, old), *self.arrows_among(stores, self.diagram.boxes)]:
             if arrow.flows:
                 arrow.attrs |= self.stroke | attrs
 
     def write(self) -> None:
+        """List the forward pass, the write and the backward pass, in the order that they ran."""
         mark, dot, backward = self.mark, self.dot, self.diagram.backward
         if mark.write is None or backward is None:
             return self.plain()
@@ -97,11 +100,14 @@ class FaultAnnotator(Annotator):
         events += [(earlier.site, "", INK)] if earlier else []
         events += [(mark.write.site, makes, RED), (backward.site, wants, RED)]
         rows = [row(_changed(mark.write), RED), *self.events(*events)]
-        where = f"{NUMBERS[len(events) - 2]} is at {labels.place(mark.write.site)}"
+        where = f"{EVENT_LABELS[len(events) - 2]} is at {labels.place(mark.write.site)}"
         rows.append(row(where, GREY, size=9))
         self.note(mark.title, more=rows, quote=False)
         self.point_at()
-        for name, number in ((EARLIER_END, NUMBERS[1]), (END, NUMBERS[len(events) - 1])):
+        for name, number in (
+            (EARLIER_BACKWARD_NODE, EVENT_LABELS[1]),
+            (BACKWARD_NODE, EVENT_LABELS[len(events) - 1]),
+        ):
             if name in dot.nodes:
                 dot.nodes[name].rows.insert(0, row(number, INK, bold=True))
 
@@ -111,6 +117,7 @@ class FaultAnnotator(Annotator):
         self.draw_shapes(self.mark.title, self.mark.value)
 
     def non_finite(self) -> None:
+        """Colour the path of a NaN or an infinity, to the loss and to the weights."""
         origin, diagram = self.mark.value, self.diagram
         if origin is None or self.box is None:
             return self.plain()
@@ -126,7 +133,7 @@ class FaultAnnotator(Annotator):
         self.describe_data()
         if spoiled := [value for value in diagram.box_of if value.non_finite_from is origin]:
             self._mark_path_to_loss(spoiled)
-            self.insert_on_arrows()
+            self.route_through_note()
         else:
             self.point_at()
         if diagram.backward is not None:
@@ -138,7 +145,7 @@ class FaultAnnotator(Annotator):
         nodes = {value: dot.ids[diagram.box_of[value]] for value in spoiled}
         uses = [(p, nodes[value]) for value in spoiled for p in diagram.inputs[value] if p in nodes]
         if diagram.backward is not None:
-            uses += [(loss, END) for loss in diagram.backward.losses if loss in nodes]
+            uses += [(loss, BACKWARD_NODE) for loss in diagram.backward.losses if loss in nodes]
         for name in nodes.values():
             dot.nodes[name].attrs["color"] = RED
         for value, user in uses:
@@ -161,11 +168,12 @@ class FaultAnnotator(Annotator):
                     dot.say(box, "the step spoils its weights", RED)
 
     def copy(self) -> None:
+        """Show the optimizer, the original weight that it moves, and the copy that stays."""
         value, backward = self.mark.value, self.diagram.backward
         if value is None or self.box is None or backward is None:
             return self.plain()
         self.note(self.mark.title, "the loss reads the copy")
-        name = ending(name_of_value(value))
+        name = last_name(name_of_value(value))
         self.dot.drop_its_age(self.box)
         self.dot.node(self.box).rows[:0] = self.dot.title(
             f"{name}: the copy" if name else "the copy", RED
@@ -174,14 +182,14 @@ class FaultAnnotator(Annotator):
             self.dot.say(self.box, f"is still {backward.copies[value]:.3g}", RED, bold=True)
         for box in self.behind(value):
             if box.weight is not None:
-                self.dot.rename(box, f"{ending(name_of(box))}: the original")
+                self.dot.rename(box, f"{last_name(name_of(box))}: the original")
                 self.show_optimizers(box)
                 for arrow in self.arrows_among([box], [self.box]):
                     arrow.label = "copied once"
-        self.insert_on_arrows()
+        self.route_through_note()
 
     def alias(self) -> None:
-        names, boxes = self.mark.names, self.targets()
+        names, boxes = self.mark.names, self.marked_boxes()
         self.note(self.mark.title)
         self.point_at(boxes)
         for box in boxes if names else ():

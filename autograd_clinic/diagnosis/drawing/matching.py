@@ -12,7 +12,12 @@ from autograd_clinic.diagnosis.drawing.boxes import Box, Diagram
 from autograd_clinic.diagnosis.drawing.dot_graph import ends_of
 from autograd_clinic.diagnosis.drawing.focus import FixedMark
 from autograd_clinic.diagnosis.drawing.labels import code_of
-from autograd_clinic.diagnosis.drawing.naming import assigned, ending, name_of, name_of_value
+from autograd_clinic.diagnosis.drawing.naming import (
+    assigned_name,
+    last_name,
+    name_of,
+    name_of_value,
+)
 from autograd_clinic.diagnosis.facts.graph import Backward, Call, Value
 from autograd_clinic.diagnosis.facts.marks import Mark
 from autograd_clinic.diagnosis.facts.sites import Site
@@ -27,12 +32,12 @@ def matching_pass(
     """Choose the repaired run's pass to draw: one of the loss that is most like `before`'s."""
     old = before.backward
     known = {code_of(box.site) for box in before.boxes}
-    known |= {ending(box.network.name) for box in before.boxes if box.network}
+    known |= {last_name(box.network.name) for box in before.boxes if box.network}
 
     def likeness(backward: Backward) -> float:
         graph = [value for value in graph_of(*backward.losses) if value.weight is None]
         parts = set(map(code_of, {_line_of(value) for value in graph}))
-        parts |= {ending(value.call.outermost.network.name) for value in graph if value.call}
+        parts |= {last_name(value.call.outermost.network.name) for value in graph if value.call}
         score = len(parts & known) / len(parts | known or {""})
         if old is not None:
             score += bool(old.loss.name) and old.loss.name == backward.loss.name
@@ -75,16 +80,18 @@ def _fixed_mark(
     found = FixedMark(mark.title, backward, style=mark.style)
     box = before.box_of.get(mark.value) if mark.value else None
     if mark.style == "alias":
-        names = set(map(ending, mark.names))
+        names = set(map(last_name, mark.names))
         every = weights_in(onward)
-        weights = (w for w in every if w.network and ending(w.network.name) in names)
+        weights = (w for w in every if w.network and last_name(w.network.name) in names)
         return replace(found, weights=frozenset(weights))
     if box is None or mark.value is None:
         return found
     if mark.style == "copy":
-        names = {ending(name_of(other)) for other in before.boxes if other.weights & mark.weights}
+        names = {
+            last_name(name_of(other)) for other in before.boxes if other.weights & mark.weights
+        }
         leaves = (v for v in onward if v.weight in backward.reached)
-        named = (v for v in leaves if v.weight and ending(v.weight.name) in names)
+        named = (v for v in leaves if v.weight and last_name(v.weight.name) in names)
         return replace(found, value=next(named, None))
     if mark.write and mark.write.weight and mark.style == "write":
         name = mark.write.weight.name
@@ -112,11 +119,11 @@ def _values_like(box: Box, values: list[Value]) -> list[Value]:
     # A tensor from before the recording is dated by the line that first read it.
     values = [value for value in values if value.weight is None and value.parents]
     if box.network is not None:
-        name = ending(box.network.name)
+        name = last_name(box.network.name)
         choices = [[v for v in values if name in _networks_of(v.call)]]
     else:
         choices = [[v for v in values if v.call is None], values]
-    for read in (cache(code_of), cache(assigned)):
+    for read in (cache(code_of), cache(assigned_name)):
         for among in choices if read(box.site) else ():
             if alike := [v for v in among if read(_line_of(v)) == read(box.site)]:
                 first = alike[0]
@@ -130,7 +137,7 @@ def _values_like(box: Box, values: list[Value]) -> list[Value]:
 
 def _networks_of(call: Call | None) -> list[str]:
     calls = walk([call] if call else [], lambda inner: [inner.outer] if inner.outer else [])
-    return [ending(other.network.name) for other in calls]
+    return [last_name(other.network.name) for other in calls]
 
 
 def _line_of(value: Value) -> Site:
@@ -145,7 +152,7 @@ def twins_in(before: Diagram, after: Diagram) -> dict[Box, Box]:
     """Map each box of `after` to the box of `before` that should stand in the same place."""
 
     def name(box: Box) -> str:
-        return ending(name_of(box)) if box.weights or box.is_data else "line"
+        return last_name(name_of(box)) if box.weights or box.is_data else "line"
 
     def text(box: Box) -> str:
         return code_of(box.site)
@@ -157,9 +164,9 @@ def twins_in(before: Diagram, after: Diagram) -> dict[Box, Box]:
     tests: list[Callable[[Box], tuple[Hashable, ...]]] = [
         lambda box: (name(box), text(box), last_op(box)),
         lambda box: (name(box), text(box)),
-        lambda box: (name(box), assigned(box.site)),
+        lambda box: (name(box), assigned_name(box.site)),
         lambda box: (name(box), bool(box.weights or box.is_data)),
-        lambda box: (box.network is not None, assigned(box.site)),
+        lambda box: (box.network is not None, assigned_name(box.site)),
         lambda box: (name(box), box.site.source.startswith("return "), box.site.function),
     ]
     twins: dict[Box, Box] = {}

@@ -53,10 +53,10 @@ def add_marks(dot: DotGraph, names: dict[tuple[str, int], str]) -> DotGraph:
         note = sort(dot, name, site, mark)
         firsts.setdefault((mark.title, site.place), note)
         # A repeat of a mark only points at its box, unless it cuts other arrows.
-        if first is None or (note.box is not first.box and mark.style == "cut" and note.exits()):
+        if first is None or (note.box is not first.box and mark.style == "cut" and note.outgoing()):
             note.draw()
         elif first.name in dot.nodes and note.box not in (None, first.box):
-            first.point_at(note.targets())
+            first.point_at(note.marked_boxes())
     return dot
 
 

@@ -143,7 +143,7 @@ class Value:
     scale: float = 1.0  # the `alpha` of `add` and `sub`
     dim: int | None = None  # of a softmax
     weight: Weight | None = None  # set on leaves
-    switched_off_at: Site | None = None
+    grad_disabled_at: Site | None = None
     output_of: Call | None = None
     broadcast_with: "Value | None" = None
     bounds: tuple[float, float] | None = None

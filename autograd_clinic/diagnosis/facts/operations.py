@@ -41,7 +41,7 @@ class Op(Enum):
     EXP = auto()
     LOG = auto()
     CLAMP = auto()
-    FLAT = auto()  # autograd follows it, but its gradient is zero everywhere
+    ZERO_GRADIENT = auto()  # autograd follows it, but its gradient is zero everywhere
     COMPARE = auto()
     MEAN = auto()
     SUM = auto()
@@ -68,9 +68,9 @@ class Op(Enum):
     UNINITIALISED = auto()
     # What the recorder writes for a tensor whose making it did not see.
     LEAF = auto()
-    DATA = auto()
-    UNSEEN = auto()
-    CUSTOM = auto()
+    DATA = auto()  # it has no graph
+    UNSEEN = auto()  # it has one, as a result of compiled code does
+    CUSTOM = auto()  # a `torch.autograd.Function` made it
 
     OTHER = auto()  # listed, and of no interest to any rule
     UNLISTED = auto()
@@ -140,7 +140,7 @@ _TABLE = [
     *_row(Op.EXP, "exp"),
     *_row(Op.LOG, "log"),
     *_row(Op.CLAMP, "clamp clamp_min clamp_max", finite=True),
-    *_row(Op.FLAT, "round floor ceil trunc sign sgn"),
+    *_row(Op.ZERO_GRADIENT, "round floor ceil trunc sign sgn"),
     *_row(Op.COMPARE, "lt le gt ge"),
     *_row(Op.MEAN, "mean nanmean"),
     *_row(Op.SUM, "sum", finite=True),

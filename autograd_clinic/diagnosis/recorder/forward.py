@@ -26,7 +26,7 @@ SHORT_ARRAY = 32
 class ForwardLog:
     def __init__(self, tracker: Tracker, syncs: SyncLog, numbers: NumberLog) -> None:
         self.tracker, self.syncs, self.numbers = tracker, syncs, numbers
-        self.switched_off_at: Site | None = None
+        self.grad_disabled_at: Site | None = None
         self._about_to_change: tuple[int, Value] | None = None
 
     def record(
@@ -136,8 +136,8 @@ class ForwardLog:
             value = tracker.make(tensor, op, site, via, parents, attached)
             self._measure(tensor, value)
         if not grad_enabled:
-            value.switched_off_at = self.switched_off_at
-            if self.switched_off_at is None and torch_internals.is_in_custom_function():
+            value.grad_disabled_at = self.grad_disabled_at
+            if self.grad_disabled_at is None and torch_internals.is_in_custom_function():
                 value.checkpoint = tracker.locator.locate_checkpoint()
         if tensor.requires_grad and not value.attached and (grad_enabled or not parents):
             tracker.bind_without_graph(tensor, value)
@@ -179,7 +179,7 @@ class ForwardLog:
         value.number = _number(op, arguments[0])
         _note_options(value, arguments)
         if not torch.is_grad_enabled():
-            value.switched_off_at = self.switched_off_at
+            value.grad_disabled_at = self.grad_disabled_at
         if op is _SETITEM and value.is_float:
             _inherit_non_finite(value)
         else:

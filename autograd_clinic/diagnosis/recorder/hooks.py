@@ -136,7 +136,7 @@ class Recorder(TorchFunctionMode):
             self._guarded(self._forward.before_write, args[0])
         elif effect is Effect.SWITCHES_GRAD and args[0] != torch.is_grad_enabled():
             locator = self._tracker.locator
-            self._forward.switched_off_at = None if args[0] else locator.locate_switch()
+            self._forward.grad_disabled_at = None if args[0] else locator.locate_switch()
 
         sequence = torch_internals.next_sequence_number()
         try:
@@ -258,7 +258,7 @@ class Recorder(TorchFunctionMode):
         self._guarded(self._steps.built, optimizer)
 
     def _on_inference_mode(self, enter: Any, context: Any) -> Any:
-        self._forward.switched_off_at = self._tracker.locator.locate_switch()
+        self._forward.grad_disabled_at = self._tracker.locator.locate_switch()
         return enter(context)
 
     def _on_variable(self, create: Any, cls: type, *args: Any, **kwargs: Any) -> Any:

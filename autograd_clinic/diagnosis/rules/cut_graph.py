@@ -197,10 +197,12 @@ def flat_operation(run: RecordedRun) -> Iterator[Detection]:
         (s, v)
         for s in run.training_passes
         for v in s.examples
-        if v.is_a(Op.FLAT) and v in s.in_graph
+        if v.is_a(Op.ZERO_GRADIENT) and v in s.in_graph
     ]
     losses = [pass_.backward.loss for pass_ in run.training_passes] if flat else []
-    steered = weights_in(walk(losses, lambda v: () if v.is_a(Op.FLAT) else v.gradient_parents))
+    steered = weights_in(
+        walk(losses, lambda v: () if v.is_a(Op.ZERO_GRADIENT) else v.gradient_parents)
+    )
     for pass_, value in flat:
         if blocked := weights_behind(value) - steered:
             yield FLAT_OPERATION.at(
@@ -211,9 +213,9 @@ def flat_operation(run: RecordedRun) -> Iterator[Detection]:
 def inference_tensor(run: RecordedRun) -> Iterator[Detection]:
     for failure in run.recording.failures:
         for value in failure.inference_inputs[:1]:
-            made = next((v for v in ancestors(value) if v.switched_off_at), value)
+            made = next((v for v in ancestors(value) if v.grad_disabled_at), value)
             yield INFERENCE_TENSOR.at(
-                made.switched_off_at or made.site,
+                made.grad_disabled_at or made.site,
                 value=value,
                 tensor=words.name_value(value, "a tensor"),
                 use=failure.site,
@@ -271,7 +273,7 @@ def _best_cut(pass_: Pass, without_gradient: set[Weight]) -> Value | None:
 
 def _excused_as_acting(cut: Value) -> bool:
     """True if the cut is where an action leaves PyTorch on its way to the environment."""
-    return cut.switched_off_at is not None or is_sample(cut)
+    return cut.grad_disabled_at is not None or is_sample(cut)
 
 
 def _excused_as_half_of_a_difference(term: Value, behind_live: set[Value]) -> bool:
@@ -347,11 +349,11 @@ def _explain(cut: Value) -> tuple[Site, str, Advice]:
     if cut.checkpoint is not None:
         what = "runs a reentrant checkpoint, which builds no graph if no input requires a gradient"
         return cut.checkpoint, what, CHECKPOINT_WITHOUT_REENTRY
-    if cut.switched_off_at is None:
+    if cut.grad_disabled_at is None:
         return cut.site, "runs while gradients are switched off", SWITCH_GRADIENTS_ON
     ran_at = calling_site(cut)
     what = f"switches gradients off for the forward pass at {ran_at}"
-    return cut.switched_off_at, what, SWITCH_GRADIENTS_ON
+    return cut.grad_disabled_at, what, SWITCH_GRADIENTS_ON
 
 
 def _spelled(cut: Value) -> str:
