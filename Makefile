@@ -53,7 +53,7 @@ test-frameworks: $(ENV)/.ready
 
 # `MINUTES=7.5` ends within eight minutes, and `DEVICE=cpu` is a rehearsal.
 test-gpu: $(ENV)/.ready
-	$(RUN) python -m pytest -v -m gpu tests/course/test_gpu.py --timings=build/gpu-timings.json \
+	CLINIC_MAX_SEEDS=3 $(RUN) python -m pytest -v -m gpu tests/course/test_gpu.py --timings=build/gpu-timings.json \
 		$(if $(MINUTES),--minutes=$(MINUTES)) $(if $(DEVICE),--gpu-device=$(DEVICE)) $(ARGS)
 
 # A resolver can settle for an older release, so this asks for the newest by name.

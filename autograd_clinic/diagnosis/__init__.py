@@ -8,11 +8,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from autograd_clinic.diagnosis.drawing.picture import HIDPI_SCALE, Picture, run_dot
-    from autograd_clinic.diagnosis.facts.cells import cell_file, cell_name
-    from autograd_clinic.diagnosis.report.links import notebooks_folder
-    from autograd_clinic.diagnosis.report.watching import Report, watch
-    from autograd_clinic.diagnosis.rules.findings import Finding
+    from .drawing.picture import HIDPI_SCALE, Picture, run_dot
+    from .facts.cells import cell_file, cell_name
+    from .report.links import notebooks_folder
+    from .report.watching import Report, watch
+    from .rules.findings import Finding
 
 _MODULES = {
     "drawing.picture": ("HIDPI_SCALE", "Picture", "run_dot"),

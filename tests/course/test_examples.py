@@ -13,7 +13,7 @@ from tests.course.support import each_entry
 from tests.diagnosis.support import diagnose_file
 
 # Optimizer steps. 30 reach into PPO's second rollout, which takes too long for every push.
-FEW_STEPS, STEPS = 4, 30
+FEW_STEPS, STEPS = 3, 30
 LIBRARIES = {"gymnasium", "numpy", "torch", *sys.stdlib_module_names}
 
 

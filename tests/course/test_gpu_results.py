@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 
+import pytest
 from maintenance import ROOT
 
 
@@ -14,6 +15,7 @@ def gpu_run(file, *options):
     return subprocess.Popen(command, cwd=ROOT, stdout=subprocess.DEVNULL)
 
 
+@pytest.mark.further
 def test_a_run_that_is_killed_keeps_its_results_and_names_the_rest(tmp_path):
     file = tmp_path / "results.json"
     with gpu_run(file) as run:

@@ -19,10 +19,11 @@ WITH_A_REPAIR = [p for p in LESSONS if any("train_yours(" in c.source for c in c
 
 
 @each_lesson
-def test_the_fixed_agent_has_no_findings(path):
+@pytest.mark.parametrize("iterations", [3, pytest.param(8, marks=pytest.mark.further)])
+def test_the_fixed_agent_has_no_findings(path, iterations):
     train = lesson_at(path).trainers["fixed"]
     with watch() as report:
-        list(itertools.islice(train(0), 8))
+        list(itertools.islice(train(0), iterations))
     assert report.findings == []
     assert_saw_everything(report)
 

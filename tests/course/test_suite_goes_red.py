@@ -21,7 +21,9 @@ SPOILERS = {
 @pytest.mark.parametrize(
     "spoiler",
     [
-        pytest.param(name, marks=pytest.mark.further if name == "fix undone" else ())
+        pytest.param(
+            name, marks=pytest.mark.further if name in ("fix undone", "silent bug gone") else ()
+        )
         for name in SPOILERS
     ],
 )

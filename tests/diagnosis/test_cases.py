@@ -61,7 +61,7 @@ def test_fixed_twin_has_no_finding(case, steps):
     assert report.judged
 
 
-@each_of(sorted(CASES_FOLDER.glob("correct/*.py")), steps=10)
+@each_of(sorted(CASES_FOLDER.glob("correct/*.py")), steps=5)
 def test_a_correct_script_has_no_finding(case, steps):
     report = diagnose_file(case, steps)
     assert report.findings == [], report

@@ -44,7 +44,10 @@ ENDLESS = {
 
 
 @posix
-@pytest.mark.parametrize("name", ENDLESS)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=pytest.mark.further if name == "spawn" else ()) for name in ENDLESS],
+)
 def test_the_step_limit_holds(run, name, capfd):
     status, said, source = ENDLESS[name]
     result = run(source, "--steps", "5")

@@ -149,6 +149,7 @@ def test_no_graph_is_kept_alive(no_collector):
         assert update(torch.ones(3, requires_grad=True))() is None
 
 
+@pytest.mark.further
 def test_memory_is_flat_at_ten_times_the_steps():
     def values_held(steps):
         with watch():

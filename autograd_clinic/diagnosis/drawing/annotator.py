@@ -3,24 +3,19 @@
 from collections.abc import Iterable
 from itertools import zip_longest
 
-from autograd_clinic.diagnosis.drawing import labels
-from autograd_clinic.diagnosis.drawing.boxes import Box
-from autograd_clinic.diagnosis.drawing.colors import BLUE, INK, RED
-from autograd_clinic.diagnosis.drawing.dot_graph import (
-    CHARACTERS_PER_LINE,
-    Arrow,
-    DotGraph,
-    DotNode,
-)
-from autograd_clinic.diagnosis.drawing.focus import line_and_operands
-from autograd_clinic.diagnosis.drawing.labels import cell, font, row
-from autograd_clinic.diagnosis.drawing.naming import shape_of
-from autograd_clinic.diagnosis.facts.graph import Value
-from autograd_clinic.diagnosis.facts.marks import Mark
-from autograd_clinic.diagnosis.facts.operations import Op
-from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.facts.text import counted
-from autograd_clinic.diagnosis.facts.walks import graph_of, walk
+from ..facts.graph import Value
+from ..facts.marks import Mark
+from ..facts.operations import Op
+from ..facts.sites import Site
+from ..facts.text import counted
+from ..facts.walks import graph_of, walk
+from . import labels
+from .boxes import Box
+from .colors import BLUE, INK, RED
+from .dot_graph import CHARACTERS_PER_LINE, Arrow, DotGraph, DotNode
+from .focus import line_and_operands
+from .labels import cell, font, row
+from .naming import shape_of
 
 MAX_TARGETS = 4
 EVENT_LABELS = ("(1)", "(2)", "(3)", "(4)")

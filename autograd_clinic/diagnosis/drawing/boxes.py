@@ -7,12 +7,12 @@ box would join paths that never meet.
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 
-from autograd_clinic.diagnosis.drawing.focus import earlier_pass, worth_showing
-from autograd_clinic.diagnosis.facts.graph import Backward, Call, Network, Value, Weight
-from autograd_clinic.diagnosis.facts.marks import Mark
-from autograd_clinic.diagnosis.facts.operations import REARRANGING, REDUCING, Op
-from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.facts.walks import graph_of, walk, weights_in
+from ..facts.graph import Backward, Call, Network, Value, Weight
+from ..facts.marks import Mark
+from ..facts.operations import REARRANGING, REDUCING, Op
+from ..facts.sites import Site
+from ..facts.walks import graph_of, walk, weights_in
+from .focus import earlier_pass, worth_showing
 
 MAX_BOXES = 18
 _LOSSES = (Op.REGRESSION, Op.CROSS_ENTROPY, Op.LIKELIHOOD)
@@ -85,6 +85,8 @@ def _fold(
     update = backward.previous_index if backward else -1
 
     calls = _calls_of(values, marked, _loss_modules(values))
+
+    # Give each value a place: its line, its network's call, its weight, or itself if it is data.
     places: dict[Value, Hashable] = {}
     for value in values:
         is_earlier = value in graph and value.weight is None and value.passes_before <= update
@@ -97,6 +99,7 @@ def _fold(
             places[value] = call.network, call.site.place, is_earlier
         else:
             places[value] = None, value.site.place, is_earlier
+    # Make a box for each place, and several where its values lead different ways.
     branches = _branches(values, places, calls, graph)
 
     boxes: dict[Hashable, Box] = {}
@@ -130,6 +133,7 @@ def _fold(
         fed = {p.weight for v in box.values if v in graph for p in (v, *v.gradient_parents)}
         box.without_gradient = box.weights - fed
 
+    # Choose the boxes to show: the marked ones, the networks, and others while there is room.
     needed = {box_of[value] for value in (*marked, *roots, *data) if value in box_of}
     for _, mark in marks:
         if mark.style == "stale" and mark.value and (store := _store(mark.value, values, box_of)):
@@ -147,6 +151,7 @@ def _fold(
             box.chain = _longest_chain(box, in_order, calls)
             box.chain_in_graph = _longest_chain(box, [v for v in in_order if v in graph], calls)
 
+    # Join the shown boxes with arrows.
     inputs = _inputs(box_of, set(shown), graph, marked)
     edges: dict[tuple[Box, Box], bool] = {}
     for value, parents in inputs.items():

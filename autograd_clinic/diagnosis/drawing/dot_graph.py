@@ -4,23 +4,15 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from autograd_clinic.diagnosis.drawing import labels
-from autograd_clinic.diagnosis.drawing.boxes import Box, Diagram
-from autograd_clinic.diagnosis.drawing.colors import (
-    BLUE,
-    GREY,
-    INK,
-    PALE_BLUE,
-    PALE_GREY,
-    RED,
-    YELLOW,
-)
-from autograd_clinic.diagnosis.drawing.focus import FixedMark
-from autograd_clinic.diagnosis.drawing.labels import MONO, cell, font, row
-from autograd_clinic.diagnosis.drawing.naming import creation_was_recorded, last_name, name_of
-from autograd_clinic.diagnosis.facts.graph import Backward, Value
-from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.facts.text import listing
+from ..facts.graph import Backward, Value
+from ..facts.sites import Site
+from ..facts.text import listing
+from . import labels
+from .boxes import Box, Diagram
+from .colors import BLUE, GREY, INK, PALE_BLUE, PALE_GREY, RED, YELLOW
+from .focus import FixedMark
+from .labels import MONO, cell, font, row
+from .naming import creation_was_recorded, last_name, name_of
 
 CHARACTERS_PER_LINE = 36
 BACKWARD_NODE, EARLIER_BACKWARD_NODE = "backward", "earlier_backward"

@@ -2,24 +2,18 @@
 
 import math
 
-from autograd_clinic.diagnosis.drawing import labels
-from autograd_clinic.diagnosis.drawing.annotator import EVENT_LABELS, Annotator
-from autograd_clinic.diagnosis.drawing.boxes import Box
-from autograd_clinic.diagnosis.drawing.colors import GREY, INK, PALE_RED, RED
-from autograd_clinic.diagnosis.drawing.dot_graph import BACKWARD_NODE, EARLIER_BACKWARD_NODE
-from autograd_clinic.diagnosis.drawing.labels import row
-from autograd_clinic.diagnosis.drawing.naming import (
-    assigned_name,
-    last_name,
-    name_of,
-    name_of_value,
-    what_cuts,
-)
-from autograd_clinic.diagnosis.facts.graph import Backward, Value, Write
-from autograd_clinic.diagnosis.facts.operations import Op
-from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.facts.text import listing
-from autograd_clinic.diagnosis.facts.walks import graph_of, weights_in
+from ..facts.graph import Backward, Value, Write
+from ..facts.operations import Op
+from ..facts.sites import Site
+from ..facts.text import listing
+from ..facts.walks import graph_of, weights_in
+from . import labels
+from .annotator import EVENT_LABELS, Annotator
+from .boxes import Box
+from .colors import GREY, INK, PALE_RED, RED
+from .dot_graph import BACKWARD_NODE, EARLIER_BACKWARD_NODE
+from .labels import row
+from .naming import assigned_name, last_name, name_of, name_of_value, what_cuts
 
 BACKWARDS = "red arrow that points up: the way that a harmful gradient takes"
 

@@ -1,12 +1,12 @@
 """Draws the green notes in the "After" half of a before-and-after picture."""
 
-from autograd_clinic.diagnosis.drawing.annotator import EVENT_LABELS, Annotator
-from autograd_clinic.diagnosis.drawing.colors import GREEN, INK, PALE_GREEN
-from autograd_clinic.diagnosis.drawing.dot_graph import BACKWARD_NODE
-from autograd_clinic.diagnosis.drawing.focus import FixedMark
-from autograd_clinic.diagnosis.drawing.labels import row
-from autograd_clinic.diagnosis.drawing.naming import name_of
-from autograd_clinic.diagnosis.facts.text import listing
+from ..facts.text import listing
+from .annotator import EVENT_LABELS, Annotator
+from .colors import GREEN, INK, PALE_GREEN
+from .dot_graph import BACKWARD_NODE
+from .focus import FixedMark
+from .labels import row
+from .naming import name_of
 
 
 class FixAnnotator(Annotator):

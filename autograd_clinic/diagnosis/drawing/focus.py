@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from autograd_clinic.diagnosis.facts.graph import Backward, Value
-from autograd_clinic.diagnosis.facts.marks import Mark
-from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.facts.walks import ancestors, children_within, graph_of, walk
+from ..facts.graph import Backward, Value
+from ..facts.marks import Mark
+from ..facts.sites import Site
+from ..facts.walks import ancestors, children_within, graph_of, walk
 
 MAX_LINES_BACK, MAX_OPERANDS = 4, 2
 

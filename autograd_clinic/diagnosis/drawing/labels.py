@@ -6,7 +6,7 @@ import re
 import textwrap
 from collections.abc import Mapping
 
-from autograd_clinic.diagnosis.facts.sites import Site
+from ..facts.sites import Site
 
 # Colab has only Liberation 1.07, so a label may use no symbol that this font lacks.
 SANS, MONO = "DejaVu Sans,Helvetica,Arial", "DejaVu Sans Mono,Menlo,Consolas,monospace"

@@ -8,20 +8,15 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import replace
 from functools import cache
 
-from autograd_clinic.diagnosis.drawing.boxes import Box, Diagram
-from autograd_clinic.diagnosis.drawing.dot_graph import ends_of
-from autograd_clinic.diagnosis.drawing.focus import FixedMark
-from autograd_clinic.diagnosis.drawing.labels import code_of
-from autograd_clinic.diagnosis.drawing.naming import (
-    assigned_name,
-    last_name,
-    name_of,
-    name_of_value,
-)
-from autograd_clinic.diagnosis.facts.graph import Backward, Call, Value
-from autograd_clinic.diagnosis.facts.marks import Mark
-from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.facts.walks import ancestors, graph_of, walk, weights_in
+from ..facts.graph import Backward, Call, Value
+from ..facts.marks import Mark
+from ..facts.sites import Site
+from ..facts.walks import ancestors, graph_of, walk, weights_in
+from .boxes import Box, Diagram
+from .dot_graph import ends_of
+from .focus import FixedMark
+from .labels import code_of
+from .naming import assigned_name, last_name, name_of, name_of_value
 
 MAX_PASSES_SEARCHED = 16
 

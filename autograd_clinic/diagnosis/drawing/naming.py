@@ -3,10 +3,10 @@
 import re
 from itertools import takewhile
 
-from autograd_clinic.diagnosis.drawing.boxes import Box
-from autograd_clinic.diagnosis.facts.graph import Value
-from autograd_clinic.diagnosis.facts.operations import Op
-from autograd_clinic.diagnosis.facts.sites import Site
+from ..facts.graph import Value
+from ..facts.operations import Op
+from ..facts.sites import Site
+from .boxes import Box
 
 # The left side of `x = `, `a, b = `, `x: T = ` or `x += `.
 _ASSIGNMENT = re.compile(r"([\w.]+(?:, *[\w.]+)*)(?:: [^=]+)? *[-+*/]?=(?!=)")

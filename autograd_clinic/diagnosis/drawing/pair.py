@@ -6,19 +6,13 @@ there too, but invisible, so whatever the two share lands in the same place.
 
 import math
 
-from autograd_clinic.diagnosis.drawing.boxes import Box, Diagram
-from autograd_clinic.diagnosis.drawing.colors import GREY, INK, as_small_png
-from autograd_clinic.diagnosis.drawing.dot_graph import (
-    Arrow,
-    Attributes,
-    DotGraph,
-    DotNode,
-    PairLayout,
-)
-from autograd_clinic.diagnosis.drawing.labels import code_of, row, table
-from autograd_clinic.diagnosis.drawing.matching import twins_in
-from autograd_clinic.diagnosis.drawing.picture import Picture, run_dot
-from autograd_clinic.diagnosis.drawing.render import add_marks, legend, render, sentences, write
+from .boxes import Box, Diagram
+from .colors import GREY, INK, as_small_png
+from .dot_graph import Arrow, Attributes, DotGraph, DotNode, PairLayout
+from .labels import code_of, row, table
+from .matching import twins_in
+from .picture import Picture, run_dot
+from .render import add_marks, legend, render, sentences, write
 
 # A notebook shows about 900 points across, and shrinks a wider picture with its text.
 MAX_HALF_WIDTH, CHARACTERS_PER_LINE = 430, (42, 34, 28, 23)

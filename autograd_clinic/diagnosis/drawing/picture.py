@@ -16,7 +16,7 @@ from pathlib import Path
 from shutil import which
 from typing import Any
 
-from autograd_clinic.diagnosis.facts.text import escape_control_codes
+from ..facts.text import escape_control_codes
 
 # Pictures are drawn at twice the size at which they are shown, to stay sharp.
 HIDPI_SCALE = 2

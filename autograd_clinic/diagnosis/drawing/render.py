@@ -5,16 +5,16 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from autograd_clinic.diagnosis.drawing.annotator import Annotator
-from autograd_clinic.diagnosis.drawing.boxes import Diagram
-from autograd_clinic.diagnosis.drawing.colors import GREY, INK, as_small_png
-from autograd_clinic.diagnosis.drawing.dot_graph import Arrow, DotGraph, DotNode
-from autograd_clinic.diagnosis.drawing.fault_marks import FaultAnnotator
-from autograd_clinic.diagnosis.drawing.fixed_marks import FixAnnotator
-from autograd_clinic.diagnosis.drawing.focus import FixedMark
-from autograd_clinic.diagnosis.drawing.labels import MONO, SANS, cell, font, row, table
-from autograd_clinic.diagnosis.drawing.naming import name_of
-from autograd_clinic.diagnosis.drawing.picture import Picture, run_dot
+from .annotator import Annotator
+from .boxes import Diagram
+from .colors import GREY, INK, as_small_png
+from .dot_graph import Arrow, DotGraph, DotNode
+from .fault_marks import FaultAnnotator
+from .fixed_marks import FixAnnotator
+from .focus import FixedMark
+from .labels import MONO, SANS, cell, font, row, table
+from .naming import name_of
+from .picture import Picture, run_dot
 
 if TYPE_CHECKING:
     from PIL import Image

@@ -24,8 +24,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from autograd_clinic.diagnosis.facts.operations import Op, Operation
-from autograd_clinic.diagnosis.facts.sites import Site
+from .operations import Op, Operation
+from .sites import Site
 
 if TYPE_CHECKING:
     import torch

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from autograd_clinic.diagnosis.facts.graph import Backward, Value, Weight, Write
+from .graph import Backward, Value, Weight, Write
 
 MarkStyle = Literal[
     "plain",  # the value itself, or the weights

@@ -4,15 +4,8 @@ from collections import deque
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from autograd_clinic.diagnosis.facts.graph import (
-    Array,
-    Backward,
-    NetworkInput,
-    Optimizer,
-    Value,
-    Weight,
-)
-from autograd_clinic.diagnosis.facts.sites import Site
+from .graph import Array, Backward, NetworkInput, Optimizer, Value, Weight
+from .sites import Site
 
 DIGEST_BYTES = 4
 

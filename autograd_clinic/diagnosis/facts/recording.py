@@ -3,9 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from autograd_clinic.diagnosis.facts.graph import Backward, Optimizer, Sync, Value, Weight, Write
-from autograd_clinic.diagnosis.facts.numbers import Numbers
-from autograd_clinic.diagnosis.facts.sites import Site
+from .graph import Backward, Optimizer, Sync, Value, Weight, Write
+from .numbers import Numbers
+from .sites import Site
 
 
 @dataclass(eq=False, repr=False, slots=True)

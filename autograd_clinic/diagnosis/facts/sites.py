@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 
-from autograd_clinic.diagnosis.facts.cells import parse_cell_file
+from .cells import parse_cell_file
 
 # Paths in a sentence are relative to this, so that the user's terminal can open them.
 working_folder = os.getcwd()

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from autograd_clinic.diagnosis.facts.graph import Value, Weight
+from .graph import Value, Weight
 
 Item = TypeVar("Item")
 

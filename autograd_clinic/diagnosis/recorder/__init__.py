@@ -5,6 +5,6 @@
 and a `locator`, which finds the user's line.
 """
 
-from autograd_clinic.diagnosis.recorder.hooks import Recorder
+from .hooks import Recorder
 
 __all__ = ["Recorder"]

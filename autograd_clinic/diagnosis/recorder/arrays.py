@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from autograd_clinic.diagnosis.facts.graph import Array
-from autograd_clinic.diagnosis.facts.numbers import DIGEST_BYTES
-from autograd_clinic.diagnosis.recorder.tracker import has_numbers
+from ..facts.graph import Array
+from ..facts.numbers import DIGEST_BYTES
+from .tracker import has_numbers
 
 MAX_ROW_WIDTH = 512
 

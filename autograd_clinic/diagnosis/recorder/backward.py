@@ -10,21 +10,16 @@ from torch import Tensor
 from torch.autograd.graph import Node
 from torch.utils.hooks import RemovableHandle
 
-from autograd_clinic.diagnosis.facts import torch_internals
-from autograd_clinic.diagnosis.facts.graph import Backward, Value, Weight, Write
-from autograd_clinic.diagnosis.facts.operations import Op
-from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.facts.walks import graph_of, weights_in
-from autograd_clinic.diagnosis.recorder.networks import NetworkLog
-from autograd_clinic.diagnosis.recorder.nodes import MAX_GRAPH_DEPTH, leaves_of, nodes_behind
-from autograd_clinic.diagnosis.recorder.numbers import NumberLog
-from autograd_clinic.diagnosis.recorder.pass_sampler import MAX_PASSES, PassSampler
-from autograd_clinic.diagnosis.recorder.tracker import (
-    Tracker,
-    has_numbers,
-    single_number,
-    tensors_in,
-)
+from ..facts import torch_internals
+from ..facts.graph import Backward, Value, Weight, Write
+from ..facts.operations import Op
+from ..facts.sites import Site
+from ..facts.walks import graph_of, weights_in
+from .networks import NetworkLog
+from .nodes import MAX_GRAPH_DEPTH, leaves_of, nodes_behind
+from .numbers import NumberLog
+from .pass_sampler import MAX_PASSES, PassSampler
+from .tracker import Tracker, has_numbers, single_number, tensors_in
 
 # Nodes that can turn a finite gradient into one that is not, from a finite forward pass.
 _NON_FINITE_GRADIENT_NODES = (

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch.overrides import handle_torch_function
 
-from autograd_clinic.diagnosis.recorder.locator import CALLER_FRAME_MARKER, OWN_PACKAGE
+from .locator import CALLER_FRAME_MARKER, OWN_PACKAGE
 
 _DISPATCH = handle_torch_function.__code__
 _TEMPLATE: CodeType = eval(

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-from autograd_clinic.diagnosis.facts import torch_internals
-from autograd_clinic.diagnosis.facts.operations import Op, Operation, named
+from ..facts import torch_internals
+from ..facts.operations import Op, Operation, named
 
 
 class Effect(Enum):

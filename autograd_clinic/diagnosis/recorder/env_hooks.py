@@ -9,7 +9,7 @@ from enum import Enum
 from types import FunctionType
 from typing import Any
 
-from autograd_clinic.diagnosis.facts.imports import around_import
+from ..facts.imports import around_import
 
 
 class EnvApi(Enum):

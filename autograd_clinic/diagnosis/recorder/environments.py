@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch.utils.weak import WeakIdKeyDictionary
 
-from autograd_clinic.diagnosis.facts.graph import Array
-from autograd_clinic.diagnosis.facts.numbers import Column, EnvStep
-from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.recorder.arrays import flat_rows
-from autograd_clinic.diagnosis.recorder.env_hooks import EnvApi
-from autograd_clinic.diagnosis.recorder.tracker import Tracker
+from ..facts.graph import Array
+from ..facts.numbers import Column, EnvStep
+from ..facts.sites import Site
+from .arrays import flat_rows
+from .env_hooks import EnvApi
+from .tracker import Tracker
 
 MAX_BYTES, BYTES_PER_STEP = 32 * 2**20, 300
 

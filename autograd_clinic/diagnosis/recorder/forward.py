@@ -5,16 +5,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from autograd_clinic.diagnosis.facts import torch_internals
-from autograd_clinic.diagnosis.facts.graph import Value, Write
-from autograd_clinic.diagnosis.facts.operations import ADDING, SHARING_MEMORY, Op, Operation, named
-from autograd_clinic.diagnosis.facts.recording import Failure
-from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.recorder.calls import Effect, Function
-from autograd_clinic.diagnosis.recorder.numbers import NumberLog
-from autograd_clinic.diagnosis.recorder.step_stats import LOW_PRECISION
-from autograd_clinic.diagnosis.recorder.syncs import SyncLog
-from autograd_clinic.diagnosis.recorder.tracker import Tracker, has_numbers, remember, tensors_in
+from ..facts import torch_internals
+from ..facts.graph import Value, Write
+from ..facts.operations import ADDING, SHARING_MEMORY, Op, Operation, named
+from ..facts.recording import Failure
+from ..facts.sites import Site
+from .calls import Effect, Function
+from .numbers import NumberLog
+from .step_stats import LOW_PRECISION
+from .syncs import SyncLog
+from .tracker import Tracker, has_numbers, remember, tensors_in
 
 _SETITEM, _DETACH, _DATA = named("setitem"), named("detach"), named("data")
 _WITH_A_NUMBER = (*ADDING, Op.MULTIPLY, Op.DIVIDE, Op.MAGNITUDE, Op.COMPARE, Op.CONSTANT)

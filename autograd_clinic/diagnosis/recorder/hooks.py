@@ -17,23 +17,19 @@ from torch.optim.optimizer import (
 )
 from torch.overrides import TorchFunctionMode
 
-from autograd_clinic.diagnosis.facts import torch_internals
-from autograd_clinic.diagnosis.facts.operations import Op, named
-from autograd_clinic.diagnosis.facts.recording import Failure, Recording
-from autograd_clinic.diagnosis.recorder import patches
-from autograd_clinic.diagnosis.recorder.backward import BackwardLog
-from autograd_clinic.diagnosis.recorder.caller_frames import (
-    CallerFrames,
-    drop_caller_frame,
-    drop_own_frames,
-)
-from autograd_clinic.diagnosis.recorder.calls import Effect, Function, identify
-from autograd_clinic.diagnosis.recorder.forward import ForwardLog
-from autograd_clinic.diagnosis.recorder.networks import NetworkLog
-from autograd_clinic.diagnosis.recorder.numbers import NumberLog
-from autograd_clinic.diagnosis.recorder.steps import StepLog
-from autograd_clinic.diagnosis.recorder.syncs import SyncLog
-from autograd_clinic.diagnosis.recorder.tracker import TensorRef, Tracker, tensors_in
+from ..facts import torch_internals
+from ..facts.operations import Op, named
+from ..facts.recording import Failure, Recording
+from . import patches
+from .backward import BackwardLog
+from .caller_frames import CallerFrames, drop_caller_frame, drop_own_frames
+from .calls import Effect, Function, identify
+from .forward import ForwardLog
+from .networks import NetworkLog
+from .numbers import NumberLog
+from .steps import StepLog
+from .syncs import SyncLog
+from .tracker import TensorRef, Tracker, tensors_in
 
 # These choose a different kernel when they notice a mode, so they are recorded as one operation.
 _FAST_PATH_MODULES = (nn.MultiheadAttention, nn.TransformerEncoderLayer, nn.TransformerEncoder)

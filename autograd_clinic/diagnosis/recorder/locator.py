@@ -14,9 +14,9 @@ import numpy
 import torch
 from torch.utils.checkpoint import CheckpointFunction
 
-from autograd_clinic.diagnosis.facts.cells import cell_name
-from autograd_clinic.diagnosis.facts.sites import UNKNOWN, Site
-from autograd_clinic.diagnosis.facts.torch_internals import decorated_code
+from ..facts.cells import cell_name
+from ..facts.sites import UNKNOWN, Site
+from ..facts.torch_internals import decorated_code
 
 
 def _folder(file: str) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from autograd_clinic.diagnosis.recorder.locator import is_installed, is_plumbing, stack_frames
+from .locator import is_installed, is_plumbing, stack_frames
 
 _NAMEABLE = (nn.Module, Optimizer, Tensor)
 _MAX_ITEMS, _MAX_DEPTH = 64, 8

@@ -15,21 +15,15 @@ from torch import Tensor
 from torch.autograd.graph import Node
 from torch.utils.hooks import RemovableHandle
 
-from autograd_clinic.diagnosis.facts import torch_internals
-from autograd_clinic.diagnosis.facts.graph import (
-    Backward,
-    NetworkInput,
-    NetworkOutput,
-    Value,
-    Weight,
-)
-from autograd_clinic.diagnosis.facts.numbers import CapturedPass
-from autograd_clinic.diagnosis.facts.operations import LAYERS, Op, named
-from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.facts.walks import nearest_ancestors
-from autograd_clinic.diagnosis.recorder.arrays import as_rows, copy_of, is_readable
-from autograd_clinic.diagnosis.recorder.copy_window import CopyWindow
-from autograd_clinic.diagnosis.recorder.tracker import Tracker
+from ..facts import torch_internals
+from ..facts.graph import Backward, NetworkInput, NetworkOutput, Value, Weight
+from ..facts.numbers import CapturedPass
+from ..facts.operations import LAYERS, Op, named
+from ..facts.sites import Site
+from ..facts.walks import nearest_ancestors
+from .arrays import as_rows, copy_of, is_readable
+from .copy_window import CopyWindow
+from .tracker import Tracker
 
 MAX_NUMBERS, MAX_COLUMNS, MAX_ROWS, MAX_OUTPUTS = 2**16, 32, 2**14, 64
 _EMBEDDING, _GETITEM = named("embedding"), named("getitem")

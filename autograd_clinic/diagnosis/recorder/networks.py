@@ -7,10 +7,10 @@ from weakref import WeakValueDictionary
 from torch import nn
 from torch.utils.weak import WeakIdKeyDictionary
 
-from autograd_clinic.diagnosis.facts.graph import Call, Network
-from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.recorder.names import names_in_scope
-from autograd_clinic.diagnosis.recorder.tracker import Tracker, tensors_in
+from ..facts.graph import Call, Network
+from ..facts.sites import Site
+from .names import names_in_scope
+from .tracker import Tracker, tensors_in
 
 # Code that makes a new network in every update must not pay for a search each time.
 MAX_SEARCHES = 200

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from torch import Tensor
 from torch.autograd.graph import Node
 
-from autograd_clinic.diagnosis.facts.walks import walk
+from ..facts.walks import walk
 
 MAX_GRAPH_DEPTH, NEAREST_NODES = 500, 2000
 

@@ -7,22 +7,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from autograd_clinic.diagnosis.facts import torch_internals
-from autograd_clinic.diagnosis.facts.graph import Value
-from autograd_clinic.diagnosis.facts.operations import named
-from autograd_clinic.diagnosis.recorder import env_hooks, patches
-from autograd_clinic.diagnosis.recorder.copy_window import CopyWindow
-from autograd_clinic.diagnosis.recorder.env_hooks import EnvApi
-from autograd_clinic.diagnosis.recorder.environments import EnvironmentLog, read_action
-from autograd_clinic.diagnosis.recorder.network_inputs import NetworkInputLog
-from autograd_clinic.diagnosis.recorder.probabilities import (
-    BERNOULLI,
-    CONTINUOUS,
-    MULTINOMIAL,
-    ProbabilityLog,
-)
-from autograd_clinic.diagnosis.recorder.step_stats import StepStatsLog
-from autograd_clinic.diagnosis.recorder.tracker import Tracker
+from ..facts import torch_internals
+from ..facts.graph import Value
+from ..facts.operations import named
+from . import env_hooks, patches
+from .copy_window import CopyWindow
+from .env_hooks import EnvApi
+from .environments import EnvironmentLog, read_action
+from .network_inputs import NetworkInputLog
+from .probabilities import BERNOULLI, CONTINUOUS, MULTINOMIAL, ProbabilityLog
+from .step_stats import StepStatsLog
+from .tracker import Tracker
 
 _DATA = named("data_in")
 

@@ -12,14 +12,9 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
-from autograd_clinic.diagnosis.facts.cells import is_cell
-from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.recorder.locator import (
-    Locator,
-    is_installed,
-    is_plumbing,
-    stack_frames,
-)
+from ..facts.cells import is_cell
+from ..facts.sites import Site
+from .locator import Locator, is_installed, is_plumbing, stack_frames
 
 # These give back the module that they are called on, or one with the same weights.
 _NO_COPY = {"to", "cpu", "cuda", "eval", "train", "float", "double", "half", "copy"}

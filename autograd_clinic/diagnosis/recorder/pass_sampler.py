@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
-from autograd_clinic.diagnosis.facts.graph import Backward, Value
-from autograd_clinic.diagnosis.facts.walks import walk
+from ..facts.graph import Backward, Value
+from ..facts.walks import walk
 
 MAX_PASSES = 1000
 # Some faults show only between one pass and the next.

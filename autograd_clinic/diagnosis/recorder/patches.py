@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
-from autograd_clinic.diagnosis.facts import torch_internals
+from ..facts import torch_internals
 
 
 @contextmanager

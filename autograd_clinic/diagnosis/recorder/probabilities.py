@@ -7,15 +7,15 @@ import torch
 from torch import Tensor
 from torch.distributions import Beta, Distribution, MultivariateNormal, Normal
 
-from autograd_clinic.diagnosis.facts.graph import Array, Value
-from autograd_clinic.diagnosis.facts.numbers import Actions
-from autograd_clinic.diagnosis.facts.operations import LAYERS, Op, named
-from autograd_clinic.diagnosis.facts.walks import nearest_ancestors
-from autograd_clinic.diagnosis.recorder.arrays import copy_of, is_readable
-from autograd_clinic.diagnosis.recorder.copy_window import CopyWindow
-from autograd_clinic.diagnosis.recorder.network_inputs import MAX_ROWS
-from autograd_clinic.diagnosis.recorder.step_stats import LOW_PRECISION
-from autograd_clinic.diagnosis.recorder.tracker import Tracker
+from ..facts.graph import Array, Value
+from ..facts.numbers import Actions
+from ..facts.operations import LAYERS, Op, named
+from ..facts.walks import nearest_ancestors
+from .arrays import copy_of, is_readable
+from .copy_window import CopyWindow
+from .network_inputs import MAX_ROWS
+from .step_stats import LOW_PRECISION
+from .tracker import Tracker
 
 # Each with the parameter that a network gives it. Their `log_prob` caches nothing.
 CONTINUOUS = {Normal: "loc", MultivariateNormal: "loc", Beta: "_dirichlet"}

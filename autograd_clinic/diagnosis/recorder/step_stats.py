@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 from torch.autograd.graph import Node
 
-from autograd_clinic.diagnosis.facts import torch_internals
-from autograd_clinic.diagnosis.facts.graph import Backward, Optimizer
-from autograd_clinic.diagnosis.facts.numbers import ClipBeforeUnscale, StepStats
-from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.recorder.arrays import is_readable
-from autograd_clinic.diagnosis.recorder.tracker import Tracker, parameters_of
+from ..facts import torch_internals
+from ..facts.graph import Backward, Optimizer
+from ..facts.numbers import ClipBeforeUnscale, StepStats
+from ..facts.sites import Site
+from .arrays import is_readable
+from .tracker import Tracker, parameters_of
 
 MAX_TENSORS, NUMBERS_PER_TENSOR, MAX_STEP_STATS, MAX_EVENTS = 32, 4096, 256, 8
 LOW_PRECISION = (torch.float16, torch.bfloat16)

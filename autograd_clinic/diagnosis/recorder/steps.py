@@ -6,16 +6,16 @@ from collections import defaultdict
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
-from autograd_clinic.diagnosis.facts import torch_internals
-from autograd_clinic.diagnosis.facts.graph import Optimizer, Value, Write
-from autograd_clinic.diagnosis.facts.recording import LiveGraphs, Step
-from autograd_clinic.diagnosis.facts.sites import UNKNOWN, Site
-from autograd_clinic.diagnosis.facts.walks import graph_of
-from autograd_clinic.diagnosis.recorder.backward import BackwardLog, all_finite
-from autograd_clinic.diagnosis.recorder.networks import NetworkLog
-from autograd_clinic.diagnosis.recorder.origins import optimizer_line
-from autograd_clinic.diagnosis.recorder.pass_sampler import MAX_PASSES
-from autograd_clinic.diagnosis.recorder.tracker import Tracker, parameters_of, single_number
+from ..facts import torch_internals
+from ..facts.graph import Optimizer, Value, Write
+from ..facts.recording import LiveGraphs, Step
+from ..facts.sites import UNKNOWN, Site
+from ..facts.walks import graph_of
+from .backward import BackwardLog, all_finite
+from .networks import NetworkLog
+from .origins import optimizer_line
+from .pass_sampler import MAX_PASSES
+from .tracker import Tracker, parameters_of, single_number
 
 MAX_OPTIMIZERS = 256
 # A line's tensors are worth a garbage collection once they span this many updates.

@@ -4,12 +4,12 @@ from collections import defaultdict
 
 from torch import Tensor
 
-from autograd_clinic.diagnosis.facts.graph import Network, Sync, Value, Weight, Write
-from autograd_clinic.diagnosis.facts.operations import Op, named
-from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.recorder.names import names_of_holders
-from autograd_clinic.diagnosis.recorder.origins import alias_line
-from autograd_clinic.diagnosis.recorder.tracker import TensorRef, Tracker, has_numbers
+from ..facts.graph import Network, Sync, Value, Weight, Write
+from ..facts.operations import Op, named
+from ..facts.sites import Site
+from .names import names_of_holders
+from .origins import alias_line
+from .tracker import TensorRef, Tracker, has_numbers
 
 MAX_EXPRESSION_LENGTH = 32
 

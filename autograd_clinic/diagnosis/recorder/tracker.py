@@ -11,14 +11,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from autograd_clinic.diagnosis.facts import torch_internals
-from autograd_clinic.diagnosis.facts.graph import Call, Value, Weight, Write
-from autograd_clinic.diagnosis.facts.operations import Op, Operation, named
-from autograd_clinic.diagnosis.facts.recording import Recording
-from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.facts.walks import graph_of, walk, weights_in
-from autograd_clinic.diagnosis.recorder.locator import Locator
-from autograd_clinic.diagnosis.recorder.nodes import leaves_of, nodes_behind
+from ..facts import torch_internals
+from ..facts.graph import Call, Value, Weight, Write
+from ..facts.operations import Op, Operation, named
+from ..facts.recording import Recording
+from ..facts.sites import Site
+from ..facts.walks import graph_of, walk, weights_in
+from .locator import Locator
+from .nodes import leaves_of, nodes_behind
 
 # A value forgets its parents after this many updates, unless it is kept.
 HISTORY_UPDATES = 3

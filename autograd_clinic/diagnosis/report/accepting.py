@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from pathlib import PurePath
 
-from autograd_clinic.diagnosis.rules.findings import Finding
-from autograd_clinic.diagnosis.rules.kinds import KINDS
+from ..rules.findings import Finding
+from ..rules.kinds import KINDS
 
 _PLACE = re.compile(r"(?P<file>.+?)(:cell ?(?P<cell>\d+))?:(?P<line>\d+)")
 _COMMENT = re.compile(r"#\s*clinic:\s*accept\b(?P<kinds>[\w\s,-]*)")

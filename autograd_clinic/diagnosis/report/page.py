@@ -3,8 +3,8 @@
 import html
 from collections.abc import Sequence
 
-from autograd_clinic.diagnosis.drawing.picture import Picture
-from autograd_clinic.diagnosis.report.summary import Summary
+from ..drawing.picture import Picture
+from .summary import Summary
 
 # The command overwrites only a page that has this within its first 200 bytes.
 GENERATOR_TAG = '<meta name="generator" content="autograd-clinic">'

@@ -6,9 +6,9 @@ import textwrap
 from dataclasses import dataclass, field
 from typing import Any
 
-from autograd_clinic.diagnosis.facts.text import counted, escape_control_codes
-from autograd_clinic.diagnosis.report.links import lesson_link
-from autograd_clinic.diagnosis.rules.findings import Finding, Quote
+from ..facts.text import counted, escape_control_codes
+from ..rules.findings import Finding, Quote
+from .links import lesson_link
 
 FINDING_FIELDS = ("kind", "level", "file", "line", "message", "fix", "lesson")
 

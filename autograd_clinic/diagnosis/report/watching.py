@@ -7,20 +7,20 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from typing import Any
 
-from autograd_clinic.diagnosis.drawing import matching, pair, render
-from autograd_clinic.diagnosis.drawing.boxes import Diagram, fold_into_boxes
-from autograd_clinic.diagnosis.drawing.naming import name_of_value
-from autograd_clinic.diagnosis.drawing.picture import Picture
-from autograd_clinic.diagnosis.facts.graph import Backward
-from autograd_clinic.diagnosis.facts.marks import Mark
-from autograd_clinic.diagnosis.facts.recording import Recording
-from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.facts.walks import ancestors
-from autograd_clinic.diagnosis.recorder import Recorder
-from autograd_clinic.diagnosis.report.accepting import Accepted
-from autograd_clinic.diagnosis.report.summary import Summary
-from autograd_clinic.diagnosis.rules import apply_rules
-from autograd_clinic.diagnosis.rules.findings import Detection, Finding
+from ..drawing import matching, pair, render
+from ..drawing.boxes import Diagram, fold_into_boxes
+from ..drawing.naming import name_of_value
+from ..drawing.picture import Picture
+from ..facts.graph import Backward
+from ..facts.marks import Mark
+from ..facts.recording import Recording
+from ..facts.sites import Site
+from ..facts.walks import ancestors
+from ..recorder import Recorder
+from ..rules import apply_rules
+from ..rules.findings import Detection, Finding
+from .accepting import Accepted
+from .summary import Summary
 
 MAX_MARKS = 3
 

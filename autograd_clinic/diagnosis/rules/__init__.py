@@ -9,8 +9,8 @@ each one off, and need a correct program that then gets a finding.
 
 from dataclasses import replace
 
-from autograd_clinic.diagnosis.facts.recording import Recording
-from autograd_clinic.diagnosis.rules import (
+from ..facts.recording import Recording
+from . import (
     broadcast,
     cut_graph,
     grad_buffer,
@@ -26,9 +26,9 @@ from autograd_clinic.diagnosis.rules import (
     stop_gradient,
     target_network,
 )
-from autograd_clinic.diagnosis.rules.findings import Detection, root_causes
-from autograd_clinic.diagnosis.rules.numbers import RuleResults, check_numbers
-from autograd_clinic.diagnosis.rules.roles import RecordedRun
+from .findings import Detection, root_causes
+from .numbers import RuleResults, check_numbers
+from .roles import RecordedRun
 
 RULES = (
     stale_graph.reused_graph,

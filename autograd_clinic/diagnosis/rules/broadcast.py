@@ -3,14 +3,14 @@
 import math
 from collections.abc import Iterator
 
-from autograd_clinic.diagnosis.facts.graph import Value
-from autograd_clinic.diagnosis.facts.operations import ADDING, Op
-from autograd_clinic.diagnosis.facts.walks import walk
-from autograd_clinic.diagnosis.rules import words
-from autograd_clinic.diagnosis.rules.expressions import through
-from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
-from autograd_clinic.diagnosis.rules.kinds import Rank
-from autograd_clinic.diagnosis.rules.roles import LOG_PROB, Pass, RecordedRun, is_log_probability
+from ..facts.graph import Value
+from ..facts.operations import ADDING, Op
+from ..facts.walks import walk
+from . import words
+from .expressions import through
+from .findings import Advice, Detection, Problem
+from .kinds import Rank
+from .roles import LOG_PROB, Pass, RecordedRun, is_log_probability
 
 # fmt: off
 CROSSED_BATCH = Problem(

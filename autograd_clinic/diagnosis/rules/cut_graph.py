@@ -6,12 +6,12 @@ from dataclasses import replace
 from itertools import count
 from typing import Any
 
-from autograd_clinic.diagnosis.facts.graph import Backward, Value, Weight
-from autograd_clinic.diagnosis.facts.operations import ADDING, CUTTING, REDUCING, Op
-from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.facts.walks import ancestors, walk, weights_in
-from autograd_clinic.diagnosis.rules import words
-from autograd_clinic.diagnosis.rules.expressions import (
+from ..facts.graph import Backward, Value, Weight
+from ..facts.operations import ADDING, CUTTING, REDUCING, Op
+from ..facts.sites import Site
+from ..facts.walks import ancestors, walk, weights_in
+from . import words
+from .expressions import (
     calling_site,
     examples,
     is_learnable,
@@ -20,10 +20,10 @@ from autograd_clinic.diagnosis.rules.expressions import (
     through,
     weights_behind,
 )
-from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
-from autograd_clinic.diagnosis.rules.kinds import NO_GRADIENT_KINDS, Rank
-from autograd_clinic.diagnosis.rules.roles import Pass, RecordedRun, is_network_output, is_sample
-from autograd_clinic.diagnosis.rules.sampling import USE_RSAMPLE, advice_for_a_cut_sample
+from .findings import Advice, Detection, Problem
+from .kinds import NO_GRADIENT_KINDS, Rank
+from .roles import Pass, RecordedRun, is_network_output, is_sample
+from .sampling import USE_RSAMPLE, advice_for_a_cut_sample
 
 # fmt: off
 REMOVE_DETACH = Advice(

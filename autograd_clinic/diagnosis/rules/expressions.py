@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from autograd_clinic.diagnosis.facts.graph import Value, Weight
-from autograd_clinic.diagnosis.facts.operations import ADDING, REARRANGING, REDUCING, Op
-from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.facts.walks import graph_of, walk, weights_in
+from ..facts.graph import Value, Weight
+from ..facts.operations import ADDING, REARRANGING, REDUCING, Op
+from ..facts.sites import Site
+from ..facts.walks import graph_of, walk, weights_in
 
 EXAMPLES_PER_PATTERN = 4
 _SIGNS = {Op.ADD: (1, 1), Op.SUBTRACT: (1, -1), Op.SUBTRACT_FROM: (-1, 1)}

@@ -9,12 +9,12 @@ import re
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from autograd_clinic.diagnosis.facts.cells import parse_cell_file
-from autograd_clinic.diagnosis.facts.graph import Backward, Value, Weight, Write
-from autograd_clinic.diagnosis.facts.marks import Mark, MarkStyle
-from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.rules import words
-from autograd_clinic.diagnosis.rules.kinds import Kind, Level, Rank
+from ..facts.cells import parse_cell_file
+from ..facts.graph import Backward, Value, Weight, Write
+from ..facts.marks import Mark, MarkStyle
+from ..facts.sites import Site
+from . import words
+from .kinds import Kind, Level, Rank
 
 
 class Advice(NamedTuple):

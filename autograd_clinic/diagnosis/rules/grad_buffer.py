@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from autograd_clinic.diagnosis.facts.graph import Backward, Weight
-from autograd_clinic.diagnosis.facts.recording import Step
-from autograd_clinic.diagnosis.facts.walks import graph_of
-from autograd_clinic.diagnosis.rules import words
-from autograd_clinic.diagnosis.rules.expressions import reached_through
-from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
-from autograd_clinic.diagnosis.rules.kinds import Rank
-from autograd_clinic.diagnosis.rules.roles import RecordedRun
+from ..facts.graph import Backward, Weight
+from ..facts.recording import Step
+from ..facts.walks import graph_of
+from . import words
+from .expressions import reached_through
+from .findings import Advice, Detection, Problem
+from .kinds import Rank
+from .roles import RecordedRun
 
 # fmt: off
 CLEAR_FIRST = Advice(

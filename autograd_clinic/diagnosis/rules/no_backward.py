@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from autograd_clinic.diagnosis.facts.graph import Optimizer
-from autograd_clinic.diagnosis.rules import words
-from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
-from autograd_clinic.diagnosis.rules.kinds import NO_GRADIENT_KINDS, Rank
-from autograd_clinic.diagnosis.rules.roles import RecordedRun
+from ..facts.graph import Optimizer
+from . import words
+from .findings import Advice, Detection, Problem
+from .kinds import NO_GRADIENT_KINDS, Rank
+from .roles import RecordedRun
 
 # fmt: off
 CALL_BACKWARD = Advice(

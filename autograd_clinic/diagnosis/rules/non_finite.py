@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from autograd_clinic.diagnosis.facts.graph import Backward, Value
-from autograd_clinic.diagnosis.facts.operations import Op
-from autograd_clinic.diagnosis.facts.recording import Recording
-from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.rules import words
-from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
-from autograd_clinic.diagnosis.rules.kinds import Rank
-from autograd_clinic.diagnosis.rules.roles import Pass, RecordedRun
+from ..facts.graph import Backward, Value
+from ..facts.operations import Op
+from ..facts.recording import Recording
+from ..facts.sites import Site
+from . import words
+from .findings import Advice, Detection, Problem
+from .kinds import Rank
+from .roles import Pass, RecordedRun
 
 # fmt: off
 SKIP_ONE_SAMPLE = Advice(

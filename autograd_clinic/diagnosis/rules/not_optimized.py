@@ -2,20 +2,16 @@
 
 from collections.abc import Iterator
 
-from autograd_clinic.diagnosis.facts.graph import Backward, Optimizer, Weight
-from autograd_clinic.diagnosis.facts.operations import Op
-from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.rules import words
-from autograd_clinic.diagnosis.rules.expressions import (
-    calling_site,
-    reached_through,
-    weights_behind,
-)
-from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
-from autograd_clinic.diagnosis.rules.kinds import NO_GRADIENT_KINDS, Rank
-from autograd_clinic.diagnosis.rules.no_backward import steps_in_vain
-from autograd_clinic.diagnosis.rules.reuse import is_copy_of_weight, old_inputs
-from autograd_clinic.diagnosis.rules.roles import Pass, RecordedRun
+from ..facts.graph import Backward, Optimizer, Weight
+from ..facts.operations import Op
+from ..facts.sites import Site
+from . import words
+from .expressions import calling_site, reached_through, weights_behind
+from .findings import Advice, Detection, Problem
+from .kinds import NO_GRADIENT_KINDS, Rank
+from .no_backward import steps_in_vain
+from .reuse import is_copy_of_weight, old_inputs
+from .roles import Pass, RecordedRun
 
 # fmt: off
 ADD_TO_THE_OPTIMIZER = Advice(

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from autograd_clinic.diagnosis.facts.graph import Write
-from autograd_clinic.diagnosis.rules import reuse, words
-from autograd_clinic.diagnosis.rules.expressions import weights_behind
-from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
-from autograd_clinic.diagnosis.rules.kinds import Rank
-from autograd_clinic.diagnosis.rules.reuse import DETACH_WHAT_IS_SHARED
-from autograd_clinic.diagnosis.rules.roles import Pass, RecordedRun
+from ..facts.graph import Write
+from . import reuse, words
+from .expressions import weights_behind
+from .findings import Advice, Detection, Problem
+from .kinds import Rank
+from .reuse import DETACH_WHAT_IS_SHARED
+from .roles import Pass, RecordedRun
 
 # fmt: off
 REBUILD_AFTER_THE_STEP = Advice(

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from autograd_clinic.diagnosis.facts.graph import Backward, Value
-from autograd_clinic.diagnosis.facts.operations import Op
-from autograd_clinic.diagnosis.facts.walks import walk
-from autograd_clinic.diagnosis.rules.expressions import operands, outer_site, weights_behind
-from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
-from autograd_clinic.diagnosis.rules.kinds import Rank
-from autograd_clinic.diagnosis.rules.roles import RecordedRun, is_sample
+from ..facts.graph import Backward, Value
+from ..facts.operations import Op
+from ..facts.walks import walk
+from .expressions import operands, outer_site, weights_behind
+from .findings import Advice, Detection, Problem
+from .kinds import Rank
+from .roles import RecordedRun, is_sample
 
 # fmt: off
 RATIO_OF_ONE = Problem(

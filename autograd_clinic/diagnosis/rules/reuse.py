@@ -2,20 +2,15 @@
 
 from collections.abc import Iterator
 
-from autograd_clinic.diagnosis.facts.graph import Backward, Value
-from autograd_clinic.diagnosis.facts.operations import Op
-from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.facts.text import listing
-from autograd_clinic.diagnosis.facts.walks import graph_of, walk, weights_in
-from autograd_clinic.diagnosis.rules import words
-from autograd_clinic.diagnosis.rules.expressions import (
-    calling_site,
-    examples,
-    outer_site,
-    weights_behind,
-)
-from autograd_clinic.diagnosis.rules.findings import Advice
-from autograd_clinic.diagnosis.rules.roles import Pass
+from ..facts.graph import Backward, Value
+from ..facts.operations import Op
+from ..facts.sites import Site
+from ..facts.text import listing
+from ..facts.walks import graph_of, walk, weights_in
+from . import words
+from .expressions import calling_site, examples, outer_site, weights_behind
+from .findings import Advice
+from .roles import Pass
 
 DETACH_WHAT_IS_SHARED = Advice(
     "05_ppo_shared_encoder",

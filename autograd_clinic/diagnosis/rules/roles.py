@@ -10,27 +10,12 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from autograd_clinic.diagnosis.facts.graph import Backward, Optimizer, Value, Weight
-from autograd_clinic.diagnosis.facts.operations import (
-    ADDING,
-    CUTTING,
-    LAYERS,
-    REARRANGING,
-    REDUCING,
-    SELECTING,
-    Op,
-)
-from autograd_clinic.diagnosis.facts.recording import Recording
-from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.facts.walks import (
-    ancestors,
-    children_within,
-    graph_of,
-    nearest_ancestors,
-    walk,
-    weights_in,
-)
-from autograd_clinic.diagnosis.rules.expressions import (
+from ..facts.graph import Backward, Optimizer, Value, Weight
+from ..facts.operations import ADDING, CUTTING, LAYERS, REARRANGING, REDUCING, SELECTING, Op
+from ..facts.recording import Recording
+from ..facts.sites import Site
+from ..facts.walks import ancestors, children_within, graph_of, nearest_ancestors, walk, weights_in
+from .expressions import (
     Term,
     changes_rows,
     examples,

@@ -6,20 +6,13 @@ as SAC's `-Q(state, action)` needs the gradient to flow through the action, from
 
 from collections.abc import Iterator
 
-from autograd_clinic.diagnosis.facts.graph import Value
-from autograd_clinic.diagnosis.facts.operations import LAYERS, REARRANGING, SELECTING, Op
-from autograd_clinic.diagnosis.facts.walks import ancestors, nearest_ancestors, walk, weights_in
-from autograd_clinic.diagnosis.rules.expressions import examples, through, weights_behind
-from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
-from autograd_clinic.diagnosis.rules.kinds import Rank
-from autograd_clinic.diagnosis.rules.roles import (
-    LOG_PROB,
-    Pass,
-    RecordedRun,
-    Sample,
-    is_log_probability,
-    is_network_output,
-)
+from ..facts.graph import Value
+from ..facts.operations import LAYERS, REARRANGING, SELECTING, Op
+from ..facts.walks import ancestors, nearest_ancestors, walk, weights_in
+from .expressions import examples, through, weights_behind
+from .findings import Advice, Detection, Problem
+from .kinds import Rank
+from .roles import LOG_PROB, Pass, RecordedRun, Sample, is_log_probability, is_network_output
 
 # fmt: off
 USE_SAMPLE = Advice(

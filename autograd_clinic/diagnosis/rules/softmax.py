@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from autograd_clinic.diagnosis.facts.graph import Value
-from autograd_clinic.diagnosis.facts.operations import REARRANGING, Op
-from autograd_clinic.diagnosis.facts.walks import ancestors, walk
-from autograd_clinic.diagnosis.rules import words
-from autograd_clinic.diagnosis.rules.expressions import operands, through
-from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
-from autograd_clinic.diagnosis.rules.kinds import Rank
-from autograd_clinic.diagnosis.rules.roles import Pass, RecordedRun
+from ..facts.graph import Value
+from ..facts.operations import REARRANGING, Op
+from ..facts.walks import ancestors, walk
+from . import words
+from .expressions import operands, through
+from .findings import Advice, Detection, Problem
+from .kinds import Rank
+from .roles import Pass, RecordedRun
 
 # fmt: off
 SOFTMAX_OVER_BATCH = Problem(

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
-from autograd_clinic.diagnosis.facts.sites import Site
+from ..facts.sites import Site
 
 AstNode = TypeVar("AstNode", bound=ast.AST)
 _LOOPS = (ast.For, ast.While, ast.comprehension)

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 
-from autograd_clinic.diagnosis.facts.graph import Value
-from autograd_clinic.diagnosis.facts.operations import REARRANGING, Op
-from autograd_clinic.diagnosis.facts.recording import LiveGraphs
-from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.facts.walks import graph_of, weights_in
-from autograd_clinic.diagnosis.rules import reuse, words
-from autograd_clinic.diagnosis.rules.expressions import outer_site, weights_behind
-from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
-from autograd_clinic.diagnosis.rules.kinds import Rank
-from autograd_clinic.diagnosis.rules.reuse import DETACH_WHAT_IS_SHARED
-from autograd_clinic.diagnosis.rules.roles import Pass, RecordedRun
+from ..facts.graph import Value
+from ..facts.operations import REARRANGING, Op
+from ..facts.recording import LiveGraphs
+from ..facts.sites import Site
+from ..facts.walks import graph_of, weights_in
+from . import reuse, words
+from .expressions import outer_site, weights_behind
+from .findings import Advice, Detection, Problem
+from .kinds import Rank
+from .reuse import DETACH_WHAT_IS_SHARED
+from .roles import Pass, RecordedRun
 
 # fmt: off
 DETACH_WHAT_IS_STORED = Advice(

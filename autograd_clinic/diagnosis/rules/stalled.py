@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from autograd_clinic.diagnosis.rules.findings import Detection, Problem
-from autograd_clinic.diagnosis.rules.kinds import Rank
-from autograd_clinic.diagnosis.rules.no_backward import CALL_BACKWARD
-from autograd_clinic.diagnosis.rules.not_optimized import CALL_STEP
-from autograd_clinic.diagnosis.rules.roles import RecordedRun
+from .findings import Detection, Problem
+from .kinds import Rank
+from .no_backward import CALL_BACKWARD
+from .not_optimized import CALL_STEP
+from .roles import RecordedRun
 
 # fmt: off
 STEPS_STOP = Problem(

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from autograd_clinic.diagnosis.facts.graph import Backward, Value, Weight
-from autograd_clinic.diagnosis.facts.walks import graph_of
-from autograd_clinic.diagnosis.rules.expressions import outer_site, weights_behind
-from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
-from autograd_clinic.diagnosis.rules.kinds import Rank
-from autograd_clinic.diagnosis.rules.roles import RecordedRun
+from ..facts.graph import Backward, Value, Weight
+from ..facts.walks import graph_of
+from .expressions import outer_site, weights_behind
+from .findings import Advice, Detection, Problem
+from .kinds import Rank
+from .roles import RecordedRun
 
 # fmt: off
 DETACH_THE_TARGET = Advice(

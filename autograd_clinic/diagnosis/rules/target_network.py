@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from autograd_clinic.diagnosis.facts.graph import Sync, Weight
-from autograd_clinic.diagnosis.facts.operations import Op, named
-from autograd_clinic.diagnosis.rules import words
-from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
-from autograd_clinic.diagnosis.rules.kinds import Rank
-from autograd_clinic.diagnosis.rules.roles import RecordedRun
+from ..facts.graph import Sync, Weight
+from ..facts.operations import Op, named
+from . import words
+from .findings import Advice, Detection, Problem
+from .kinds import Rank
+from .roles import RecordedRun
 
 # fmt: off
 DEEPCOPY_THE_TARGET = Advice(

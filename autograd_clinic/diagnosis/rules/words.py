@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from itertools import takewhile
 
-from autograd_clinic.diagnosis.facts.graph import Value, Weight
-from autograd_clinic.diagnosis.facts.text import listing
+from ..facts.graph import Value, Weight
+from ..facts.text import listing
 
 
 def name_weights(weights: Iterable[Weight]) -> str:

@@ -13,20 +13,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from autograd_clinic.diagnosis.rules.findings import Detection
-from autograd_clinic.diagnosis.rules.numbers import (
-    copies,
-    credit,
-    direction,
-    episode_ends,
-    observations,
-    probabilities,
-    returns,
-    updates,
-)
-from autograd_clinic.diagnosis.rules.numbers.analysis import Analysis, PassedCheck
-from autograd_clinic.diagnosis.rules.numbers.vitals import vital_signs
-from autograd_clinic.diagnosis.rules.roles import RecordedRun
+from ..findings import Detection
+from ..roles import RecordedRun
+from . import copies, credit, direction, episode_ends, observations, probabilities, returns, updates
+from .analysis import Analysis, PassedCheck
+from .vitals import vital_signs
 
 Rule = Callable[[Analysis], Iterable[Detection | PassedCheck]]
 

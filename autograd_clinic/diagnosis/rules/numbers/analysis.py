@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from autograd_clinic.diagnosis.facts.graph import Array, Backward, NetworkInput, Value, Weight
-from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.rules.expressions import calling_site
-from autograd_clinic.diagnosis.rules.findings import Detection, Problem
-from autograd_clinic.diagnosis.rules.numbers import rows
-from autograd_clinic.diagnosis.rules.numbers.bellman import Bellman, explain
-from autograd_clinic.diagnosis.rules.numbers.history import NONE, History
-from autograd_clinic.diagnosis.rules.numbers.matching import Matcher
-from autograd_clinic.diagnosis.rules.numbers.pairing import Pairs, pair
-from autograd_clinic.diagnosis.rules.numbers.rows import LossRows, Row
-from autograd_clinic.diagnosis.rules.numbers.series import Recursion, Series, series_of
-from autograd_clinic.diagnosis.rules.roles import RecordedRun
-from autograd_clinic.diagnosis.rules.source import Source
+from ...facts.graph import Array, Backward, NetworkInput, Value, Weight
+from ...facts.sites import Site
+from ..expressions import calling_site
+from ..findings import Detection, Problem
+from ..roles import RecordedRun
+from ..source import Source
+from . import rows
+from .bellman import Bellman, explain
+from .history import NONE, History
+from .matching import Matcher
+from .pairing import Pairs, pair
+from .rows import LossRows, Row
+from .series import Recursion, Series, series_of
 
 ROWS_SHOWN = 4
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autograd_clinic.diagnosis.facts.graph import Array, NetworkInput, NetworkOutput, Value
-from autograd_clinic.diagnosis.facts.operations import Op
-from autograd_clinic.diagnosis.facts.walks import walk
-from autograd_clinic.diagnosis.rules.numbers.fitting import Fit, exact_fit
-from autograd_clinic.diagnosis.rules.numbers.history import NONE, History
-from autograd_clinic.diagnosis.rules.numbers.matching import Matcher
-from autograd_clinic.diagnosis.rules.numbers.rows import LossRows, by_pass, grouped, numbers_of
+from ...facts.graph import Array, NetworkInput, NetworkOutput, Value
+from ...facts.operations import Op
+from ...facts.walks import walk
+from .fitting import Fit, exact_fit
+from .history import NONE, History
+from .matching import Matcher
+from .rows import LossRows, by_pass, grouped, numbers_of
 
 MAX_INPUTS_IN_LINE, MAX_CANDIDATES, MAX_N_STEPS = 12, 80, 64
 SMALLEST_DISCOUNT = 0.05

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from autograd_clinic.diagnosis.facts.graph import NetworkInput, Weight
-from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.rules import words
-from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
-from autograd_clinic.diagnosis.rules.numbers.analysis import Analysis
+from ...facts.graph import NetworkInput, Weight
+from ...facts.sites import Site
+from .. import words
+from ..findings import Advice, Detection, Problem
+from .analysis import Analysis
 
 # fmt: off
 COPY_ACTS = Problem(

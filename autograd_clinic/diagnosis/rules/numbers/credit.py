@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from autograd_clinic.diagnosis.facts.graph import Array
-from autograd_clinic.diagnosis.facts.operations import Op
-from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.facts.walks import ancestors, graph_of, walk
-from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
-from autograd_clinic.diagnosis.rules.numbers.analysis import Analysis, PassedCheck, some
-from autograd_clinic.diagnosis.rules.numbers.episode_ends import target_line
-from autograd_clinic.diagnosis.rules.numbers.fitting import mostly
-from autograd_clinic.diagnosis.rules.numbers.history import NONE, History
-from autograd_clinic.diagnosis.rules.numbers.observations import UNRELATED
-from autograd_clinic.diagnosis.rules.numbers.rows import LossRows, Row, numbers_of
-from autograd_clinic.diagnosis.rules.numbers.series import products_with
+from ...facts.graph import Array
+from ...facts.operations import Op
+from ...facts.sites import Site
+from ...facts.walks import ancestors, graph_of, walk
+from ..findings import Advice, Detection, Problem
+from .analysis import Analysis, PassedCheck, some
+from .episode_ends import target_line
+from .fitting import mostly
+from .history import NONE, History
+from .observations import UNRELATED
+from .rows import LossRows, Row, numbers_of
+from .series import products_with
 
 # fmt: off
 GREEDY_CREDITED = Problem(

@@ -5,24 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd_clinic.diagnosis.facts.graph import Array, NetworkInput, Value, Weight
-from autograd_clinic.diagnosis.facts.operations import LAYERS, REARRANGING, REDUCING, Op
-from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.facts.walks import children_within, graph_of, walk
-from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
-from autograd_clinic.diagnosis.rules.numbers.analysis import Analysis, PassedCheck
-from autograd_clinic.diagnosis.rules.numbers.bellman import Bellman, arithmetic_behind, target_of
-from autograd_clinic.diagnosis.rules.numbers.episode_ends import target_line
-from autograd_clinic.diagnosis.rules.numbers.fitting import correlation, mostly
-from autograd_clinic.diagnosis.rules.numbers.history import NONE
-from autograd_clinic.diagnosis.rules.numbers.returns import reward_sign
-from autograd_clinic.diagnosis.rules.numbers.rows import (
-    LossRows,
-    by_pass,
-    by_rollout,
-    grouped,
-    numbers_of,
-)
+from ...facts.graph import Array, NetworkInput, Value, Weight
+from ...facts.operations import LAYERS, REARRANGING, REDUCING, Op
+from ...facts.sites import Site
+from ...facts.walks import children_within, graph_of, walk
+from ..findings import Advice, Detection, Problem
+from .analysis import Analysis, PassedCheck
+from .bellman import Bellman, arithmetic_behind, target_of
+from .episode_ends import target_line
+from .fitting import correlation, mostly
+from .history import NONE
+from .returns import reward_sign
+from .rows import LossRows, by_pass, by_rollout, grouped, numbers_of
 
 
 def _wrong_sign(evidence: str) -> Problem:

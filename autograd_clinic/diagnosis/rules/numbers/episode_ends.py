@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from autograd_clinic.diagnosis.facts.graph import Array
-from autograd_clinic.diagnosis.facts.operations import Op
-from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
-from autograd_clinic.diagnosis.rules.numbers.analysis import Analysis, PassedCheck, some, span
-from autograd_clinic.diagnosis.rules.numbers.bellman import arithmetic_behind, target_of
-from autograd_clinic.diagnosis.rules.numbers.fitting import correlation, exact_fit, mostly
-from autograd_clinic.diagnosis.rules.numbers.history import NONE
-from autograd_clinic.diagnosis.rules.numbers.observations import RESET_AS_NEXT
-from autograd_clinic.diagnosis.rules.numbers.returns import first_use
-from autograd_clinic.diagnosis.rules.numbers.rows import LossRows, numbers_of
+from ...facts.graph import Array
+from ...facts.operations import Op
+from ...facts.sites import Site
+from ..findings import Advice, Detection, Problem
+from .analysis import Analysis, PassedCheck, some, span
+from .bellman import arithmetic_behind, target_of
+from .fitting import correlation, exact_fit, mostly
+from .history import NONE
+from .observations import RESET_AS_NEXT
+from .returns import first_use
+from .rows import LossRows, numbers_of
 
 # fmt: off
 NO_RESET = Problem(

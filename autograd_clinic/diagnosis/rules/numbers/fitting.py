@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autograd_clinic.diagnosis.facts.graph import Array
+from ...facts.graph import Array
 
 ROUNDING = 1e-5  # of float32, through a few dozen operations, as a fraction of the largest number
 FRACTION_THAT_MUST_FIT, SPARE_ROWS, TRIES, MAX_ROWS = 0.7, 3, 8, 512

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from autograd_clinic.diagnosis.facts.graph import Array
-from autograd_clinic.diagnosis.facts.numbers import Column, EnvStep
+from ...facts.graph import Array
+from ...facts.numbers import Column, EnvStep
 
 NONE = -1
 

@@ -7,9 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from autograd_clinic.diagnosis.facts.graph import Array, NetworkInput, Weight
-from autograd_clinic.diagnosis.rules.numbers.fitting import exact_fit
-from autograd_clinic.diagnosis.rules.numbers.history import NONE, History
+from ...facts.graph import Array, NetworkInput, Weight
+from .fitting import exact_fit
+from .history import NONE, History
 
 Encoding = Callable[[Array], Array]  # from rows to states
 MAX_ACTING_INPUTS, SAMPLED_INPUTS = 6, 48

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autograd_clinic.diagnosis.facts.graph import Array, NetworkInput
-from autograd_clinic.diagnosis.facts.numbers import is_a_digest
-from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
-from autograd_clinic.diagnosis.rules.numbers.analysis import Analysis, PassedCheck, some
-from autograd_clinic.diagnosis.rules.numbers.bellman import comes_later
-from autograd_clinic.diagnosis.rules.numbers.fitting import mostly
-from autograd_clinic.diagnosis.rules.numbers.history import NONE, distinct
+from ...facts.graph import Array, NetworkInput
+from ...facts.numbers import is_a_digest
+from ...facts.sites import Site
+from ..findings import Advice, Detection, Problem
+from .analysis import Analysis, PassedCheck, some
+from .bellman import comes_later
+from .fitting import mostly
+from .history import NONE, distinct
 
 # fmt: off
 NEVER_ADVANCED = Problem(

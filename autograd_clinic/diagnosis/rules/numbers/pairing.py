@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autograd_clinic.diagnosis.facts.graph import Array, Value
-from autograd_clinic.diagnosis.facts.numbers import Actions, Numbers
-from autograd_clinic.diagnosis.rules.numbers.rows import LossRows, by_pass
+from ...facts.graph import Array, Value
+from ...facts.numbers import Actions, Numbers
+from .rows import LossRows, by_pass
 
 SampleRow = tuple[Actions, int]  # a draw, and a row of it
 CONTEXT = 3  # tokens in a row, by which a completion is recognised

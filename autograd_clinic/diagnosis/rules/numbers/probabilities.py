@@ -5,21 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from autograd_clinic.diagnosis.facts.graph import Value
-from autograd_clinic.diagnosis.facts.numbers import Actions
-from autograd_clinic.diagnosis.facts.operations import ADDING, REARRANGING, REDUCING, Op
-from autograd_clinic.diagnosis.facts.walks import (
-    ancestors,
-    children_within,
-    graph_of,
-    nearest_ancestors,
-    walk,
-)
-from autograd_clinic.diagnosis.rules.expressions import examples, weights_behind
-from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
-from autograd_clinic.diagnosis.rules.numbers.analysis import Analysis, PassedCheck, span, written
-from autograd_clinic.diagnosis.rules.numbers.pairing import Pairs
-from autograd_clinic.diagnosis.rules.numbers.rows import by_pass, numbers_of
+from ...facts.graph import Value
+from ...facts.numbers import Actions
+from ...facts.operations import ADDING, REARRANGING, REDUCING, Op
+from ...facts.walks import ancestors, children_within, graph_of, nearest_ancestors, walk
+from ..expressions import examples, weights_behind
+from ..findings import Advice, Detection, Problem
+from .analysis import Analysis, PassedCheck, span, written
+from .pairing import Pairs
+from .rows import by_pass, numbers_of
 
 
 def _other_probability(cause: str, fix: str) -> Problem:

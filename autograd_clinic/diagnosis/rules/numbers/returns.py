@@ -7,16 +7,16 @@ from itertools import pairwise
 
 import numpy as np
 
-from autograd_clinic.diagnosis.facts.graph import Array
-from autograd_clinic.diagnosis.facts.operations import Op
-from autograd_clinic.diagnosis.facts.sites import Site
-from autograd_clinic.diagnosis.facts.walks import ancestors
-from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
-from autograd_clinic.diagnosis.rules.numbers.analysis import Analysis, PassedCheck, some, written
-from autograd_clinic.diagnosis.rules.numbers.bellman import arithmetic_behind, target_of
-from autograd_clinic.diagnosis.rules.numbers.fitting import mostly
-from autograd_clinic.diagnosis.rules.numbers.history import NONE
-from autograd_clinic.diagnosis.rules.numbers.series import Recursion, Series, products_with
+from ...facts.graph import Array
+from ...facts.operations import Op
+from ...facts.sites import Site
+from ...facts.walks import ancestors
+from ..findings import Advice, Detection, Problem
+from .analysis import Analysis, PassedCheck, some, written
+from .bellman import arithmetic_behind, target_of
+from .fitting import mostly
+from .history import NONE
+from .series import Recursion, Series, products_with
 
 # fmt: off
 BACKWARDS_RETURNS = Problem(

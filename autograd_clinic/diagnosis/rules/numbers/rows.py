@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autograd_clinic.diagnosis.facts.graph import Array, NetworkInput, Value
-from autograd_clinic.diagnosis.facts.numbers import Actions, CapturedPass
-from autograd_clinic.diagnosis.facts.operations import REARRANGING, SELECTING, Op
-from autograd_clinic.diagnosis.facts.walks import graph_of, walk
-from autograd_clinic.diagnosis.rules.numbers.history import NONE
-from autograd_clinic.diagnosis.rules.numbers.matching import Matcher
-from autograd_clinic.diagnosis.rules.roles import regression_errors
+from ...facts.graph import Array, NetworkInput, Value
+from ...facts.numbers import Actions, CapturedPass
+from ...facts.operations import REARRANGING, SELECTING, Op
+from ...facts.walks import graph_of, walk
+from ..roles import regression_errors
+from .history import NONE
+from .matching import Matcher
 
 MAX_ROWS_PER_PASS = 4096
 _RESHAPING = (Op.VIEW, Op.COPY)

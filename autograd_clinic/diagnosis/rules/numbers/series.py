@@ -6,19 +6,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from autograd_clinic.diagnosis.facts.graph import Array, Value
-from autograd_clinic.diagnosis.facts.operations import ADDING, LAYERS, Op
-from autograd_clinic.diagnosis.facts.walks import children_within, graph_of, walk
-from autograd_clinic.diagnosis.rules.numbers.fitting import Fit, correlation, exact_fit
-from autograd_clinic.diagnosis.rules.numbers.history import NONE, History
-from autograd_clinic.diagnosis.rules.numbers.matching import Matcher
-from autograd_clinic.diagnosis.rules.numbers.rows import (
-    LossRows,
-    Row,
-    by_pass,
-    by_rollout,
-    numbers_of,
-)
+from ...facts.graph import Array, Value
+from ...facts.operations import ADDING, LAYERS, Op
+from ...facts.walks import children_within, graph_of, walk
+from .fitting import Fit, correlation, exact_fit
+from .history import NONE, History
+from .matching import Matcher
+from .rows import LossRows, Row, by_pass, by_rollout, numbers_of
 
 SMALLEST_CARRY, MIN_ROWS, MAX_SERIES = 0.3, 6, 24
 

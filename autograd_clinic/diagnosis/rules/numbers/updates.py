@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from autograd_clinic.diagnosis.facts.graph import Value
-from autograd_clinic.diagnosis.facts.numbers import CapturedPass
-from autograd_clinic.diagnosis.facts.operations import Op
-from autograd_clinic.diagnosis.facts.walks import graph_of, nearest_ancestors
-from autograd_clinic.diagnosis.rules.findings import Advice, Detection, Problem
-from autograd_clinic.diagnosis.rules.numbers.analysis import Analysis, PassedCheck, written
+from ...facts.graph import Value
+from ...facts.numbers import CapturedPass
+from ...facts.operations import Op
+from ...facts.walks import graph_of, nearest_ancestors
+from ..findings import Advice, Detection, Problem
+from .analysis import Analysis, PassedCheck, written
 
 # fmt: off
 ZERO_WEIGHTS = Problem(

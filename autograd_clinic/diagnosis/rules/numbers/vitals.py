@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from autograd_clinic.diagnosis.rules.numbers.analysis import Analysis, span, written
-from autograd_clinic.diagnosis.rules.numbers.rows import by_rollout, numbers_of
+from .analysis import Analysis, span, written
+from .rows import by_rollout, numbers_of
 
 
 def vital_signs(run: Analysis) -> dict[str, str]:
