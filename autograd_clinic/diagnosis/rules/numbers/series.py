@@ -87,7 +87,7 @@ def series_of(term: LossRows, matcher: Matcher, is_target: bool) -> list[Series]
             numbers: Array | None = numbers_of(rows)
             if not is_target:
                 factor, weights = _weights(rows)
-                # After a step, the gradient also holds PPO's ratio, and its batch's own standardising.
+                # After a step, the gradient also holds PPO's ratio and its batch's standardising.
                 numbers = numbers if weights is None and number == 0 else weights
                 source = source or factor
             for row, each in zip(rows, [] if numbers is None else numbers.tolist()):
