@@ -46,8 +46,8 @@ def main() -> None:
     notebook = nbformat.reads(
         filled("lesson.ipynb", name, TITLE=options.title, COLAB_LINE=badge), 4
     )
-    setup_cell = nbformat.read(path_of(catalogue.PRIMER), 4).cells[1]
-    notebook.cells.insert(1, setup_cell)
+    primer = nbformat.read(path_of(catalogue.PRIMER), 4)
+    notebook.cells[1:1] = [c for c in primer.cells if "setup" in c.metadata.get("tags", ())]
     nbformat.write(notebook, notebook_path)
     script_path.write_text(filled("script.py", name), "utf-8")
 

@@ -48,6 +48,7 @@ def test_it_reaches_the_indexes_the_summary_and_the_route(run):
 def test_it_reaches_the_students_copies(run, tmp_path):
     run("-m", "autograd_clinic", "lessons", "--student", tmp_path)
     copy = (tmp_path / f"{NAME}.ipynb").read_text("utf-8")
+    assert "CLINIC_SOURCE" in copy, "it lacks the setup cell"
     assert "my_update" in copy and "Show a solution" not in copy
     assert (tmp_path / "examples" / f"{NAME}.py").exists()
 
