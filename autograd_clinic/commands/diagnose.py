@@ -24,6 +24,12 @@ from autograd_clinic.diagnosis.drawing.picture import GraphvizError, Picture, ru
 from autograd_clinic.diagnosis.report.page import render_page
 from autograd_clinic.diagnosis.report.summary import Summary, merge
 
+# One of these after the script's name was probably meant for us.
+OWN_OPTIONS = (
+    "--json", "--graph", "--html", "--steps", "--seconds", "--accept", "--loss", "--python",
+    "--allow-writes",
+)  # fmt: skip
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -56,10 +62,7 @@ def run(options: argparse.Namespace) -> int:
     program = _program(script, arguments, options)
     _check_outputs(options)
     for argument in arguments:
-        name = argument.partition("=")[0]
-        if name.startswith("--") and name[2:].replace("-", "_") in vars(options).keys() - {
-            "command"
-        }:
+        if (name := argument.partition("=")[0]) in OWN_OPTIONS:
             print_notice(f"{name} comes after {script}, so it goes to the script, not to diagnose")
 
     has_default_limits = options.steps is None and options.seconds is None
@@ -144,27 +147,29 @@ def _summarise(result: RunResult, clock: Clock) -> Summary:
         summary.blind_spots.append(
             "the last backward passes, because the process ended without notice"
         )
-    more_time = "Give it more time with --seconds, or shorten the warm-up."
-    if result.failed and not summary.could_not_judge:
-        summary.could_not_judge = (
+    summary.could_not_judge = summary.could_not_judge or _why_not_judged(summary, result, clock)
+    return summary
+
+
+def _why_not_judged(summary: Summary, result: RunResult, clock: Clock) -> str:
+    """Say why the way that the run ended keeps it from being judged, if it does."""
+    if result.failed:
+        return (
             "the script failed, and no finding explains why. Check that it runs under `python`. "
             "If it fails only here, because a write was refused, pass --allow-writes DIR."
         )
-    elif result.was_cut_short and not summary.could_not_judge and not summary.optimizer_steps:
+    if result.was_cut_short and not summary.optimizer_steps:
+        more_time = "Give it more time with --seconds, or shorten the warm-up."
         if not summary.backward_passes:
-            summary.could_not_judge = (
-                f"no backward pass ran before the script was stopped. {more_time}"
-            )
-        elif clock.has_run_out:
-            summary.could_not_judge = (
-                f"the time ran out before the first optimizer step. {more_time}"
-            )
-    if not (summary.could_not_judge or summary.judged_passes):
-        summary.could_not_judge = (
+            return f"no backward pass ran before the script was stopped. {more_time}"
+        if clock.has_run_out:
+            return f"the time ran out before the first optimizer step. {more_time}"
+    if not summary.judged_passes:
+        return (
             "no backward pass ran, and the script has ended. Check that it trains with these "
             "arguments, and that any warm-up is shorter than the run."
         )
-    return summary
+    return ""
 
 
 def _write_graph(report: dict[str, Any], path: Path) -> None:

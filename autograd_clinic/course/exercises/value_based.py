@@ -43,18 +43,17 @@ def _td_case() -> tuple[Agent, Batch]:
 
 
 def _td(agent: Agent, batch: Batch, variant: Variant) -> None:
-    now, next_value = agent.value(batch.obs), agent.value(batch.next_obs)
-    now = now if "value column" in variant or "two columns" in variant else now[:, 0]
-    next_value = (
-        next_value if "next column" in variant or "two columns" in variant else next_value[:, 0]
-    )
-    now = now.detach() if "wrong side" in variant else now
-    next_value = (
-        next_value if "wrong side" in variant or "both attached" in variant else next_value.detach()
-    )
-    variant.optimizer_step(
-        agent.optimizer, value=variant.regression(now - masked_target(batch, next_value, variant))
-    )
+    value, next_value = agent.value(batch.obs), agent.value(batch.next_obs)
+    if not variant.flags & {"value column", "two columns"}:
+        value = value[:, 0]
+    if not variant.flags & {"next column", "two columns"}:
+        next_value = next_value[:, 0]
+    if "wrong side" in variant:
+        value = value.detach()
+    elif "both attached" not in variant:
+        next_value = next_value.detach()
+    error = value - masked_target(batch, next_value, variant)
+    variant.optimizer_step(agent.optimizer, value=variant.regression(error))
 
 
 _BROADCASTS = "A `[B, 1]` value meets a `[B]` reward, and broadcasts. Keep the `squeeze(-1)`."
@@ -91,14 +90,13 @@ def dqn(agent: Agent, batch: Batch, variant: Variant, discount: Tensor | float =
 
 
 def _double_dqn(agent: Agent, batch: Batch, variant: Variant) -> None:
-    flags = (
-        {"online values"}
-        if "swapped" in variant
-        else set()
-        if "not double" in variant
-        else {"double"}
-    )
-    dqn(agent, batch, replace(variant, flags=variant.flags | flags))
+    """In this exercise, leaving out `dqn`'s flag "double" is a mistake, and not a choice."""
+    flags = set(variant.flags)
+    if "swapped" in variant:
+        flags.add("online values")
+    elif "not double" not in variant:
+        flags.add("double")
+    dqn(agent, batch, replace(variant, flags=frozenset(flags)))
 
 
 DOUBLE_DQN = Exercise(
@@ -126,10 +124,8 @@ DOUBLE_DQN = Exercise(
 
 def mystery_loss() -> tuple[Tensor, Agent]:
     """Return a DQN loss with a fault, and its agent, for a reader who sees only the graph."""
-    agent, batch = (
-        TinyAgent(online=nn.Linear(5, 4), target=nn.Linear(5, 4)),
-        transitions(LaneDriving),
-    )
+    agent = TinyAgent(online=nn.Linear(5, 4), target=nn.Linear(5, 4))
+    batch = transitions(LaneDriving)
     q = gather_actions(agent.online(batch.obs), batch.action).detach()
     target = batch.reward + GAMMA * agent.target(batch.next_obs).amax(1) * ~batch.terminated
     return nn.functional.smooth_l1_loss(q, target), agent
@@ -157,11 +153,8 @@ def _recurrent(agent: Agent, episodes: Batch, variant: Variant) -> None:
         step = episodes[:, t]
         q, state = agent.net(step.obs, state)
         next_value = agent.net(step.next_obs, state)[0].amax(1).detach()
-        losses.append(
-            variant.regression(
-                gather_actions(q, step.action) - masked_target(step, next_value, variant)
-            )
-        )
+        error = gather_actions(q, step.action) - masked_target(step, next_value, variant)
+        losses.append(variant.regression(error))
         if "detached" in variant or "stepping" in variant:
             state = state[0].detach(), state[1].detach()
         if "half detached" in variant:
