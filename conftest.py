@@ -29,6 +29,8 @@ def pytest_configure(config):
     torch.set_num_threads(1)
     # A lesson trains on three seeds. The tests take the first, and `make test-further` all three.
     os.environ.setdefault("CLINIC_MAX_SEEDS", "1")
+    # The first notebook to need a language model downloads it, and nbval would compare the bar.
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     # A shell's background job inherits an ignored Ctrl-C, and several tests send one.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     config.option.nbval_current_env = True

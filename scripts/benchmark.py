@@ -22,8 +22,9 @@ from stable_baselines3.common.env_util import make_vec_env
 
 from autograd_clinic.course.loader import load_lesson
 from helpers import training
+from helpers.training.device import unvalidated
 from helpers.training.rollout import Policy
-from helpers.training.runs import as_goal, snapshots, unvalidated
+from helpers.training.runs import as_goal, snapshots
 
 FIRST_SEED = 2000  # never used for tuning
 

@@ -24,7 +24,8 @@ from rerun import execute
 
 from autograd_clinic import watch
 from autograd_clinic.course.loader import load_lesson
-from helpers.training.runs import snapshots, unvalidated
+from helpers.training.device import unvalidated
+from helpers.training.runs import snapshots
 
 Row = dict[str, float]
 

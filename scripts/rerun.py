@@ -1,6 +1,7 @@
 """Run notebooks from top to bottom, and save their outputs. Name them by prefix, as in `01 02`."""
 
 import argparse
+import os
 import time
 from pathlib import Path
 
@@ -29,6 +30,7 @@ def execute(path: Path) -> nbformat.NotebookNode:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prefixes", nargs="*")
+    os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"  # a first download must not be saved
     for path in select(parser.parse_args().prefixes):
         start = time.perf_counter()
         nbformat.write(execute(path), path)

@@ -7,13 +7,14 @@ import argparse
 import math
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from maintenance import LESSONS, save, select
 
 from autograd_clinic.course.loader import load_lesson
-from helpers.training.runs import Goal, Run, as_goal, run_seed
+from helpers.training.runs import Agent, Goal, Run, as_goal, run_seed
 
 FIRST_SEED = 1000  # tune on seeds below 100, so that these stay fresh
 
@@ -61,7 +62,10 @@ def main() -> int:
         goal = as_goal(lesson.GOAL, lesson.score)
         for name, trainer in lesson.trainers.items():
             count = options.seeds if name == "fixed" else options.other_seeds
-            runs = [run_seed(trainer, lesson.score, options.first_seed + i) for i in range(count)]
+            trained = (
+                run_seed(trainer, lesson.score, options.first_seed + i) for i in range(count)
+            )
+            runs = [replace(run, agent=Agent()) for run in trained]  # a language model is large
             if runs:
                 row = results.setdefault(path.stem, {})[name] = summarise(runs, goal)
                 failed |= name == "fixed" and count - row["reached"] > count // 50

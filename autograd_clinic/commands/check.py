@@ -8,6 +8,7 @@ import importlib.util
 import re
 import subprocess
 import sys
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from autograd_clinic.course.copies import file_shadowing_helpers, installed_note
 from autograd_clinic.diagnosis.drawing.picture import run_dot
 
 MAX_TEST_SECONDS = 180
+MACHINE_TEST = (sys.executable, "-m", "autograd_clinic.course.machine_test")
 REINSTALL = "Install the course again, as the README says."
 
 
@@ -24,12 +26,15 @@ class NotReady(Exception):
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """This command takes no arguments."""
+    parser.add_argument(
+        "--download", action="store_true", help="fetch the lessons' language models ahead of time"
+    )
 
 
 def run(options: argparse.Namespace) -> int:
     failures = 0
-    for name, check in CHECKS.items():
+    models = partial(language_models, options.download)
+    for name, check in (CHECKS | {"Language models": models}).items():
         try:
             print(f"ok    {name}: {check()}", flush=True)
         except Exception as error:
@@ -90,6 +95,15 @@ def training() -> str:
     return _machine_test(str(next(p for p in installed_notebooks() if p.stem == LESSONS[0].name)))
 
 
+def language_models(may_download: bool) -> str:
+    """Unlike the other checks, this shows its output, which is the progress of a download."""
+    command = [*MACHINE_TEST, "--download" if may_download else "--models"]
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+    if done.returncode:
+        raise NotReady(done.stdout.strip() or REINSTALL)
+    return done.stdout.strip()
+
+
 CHECKS = {
     "Versions": versions,
     "Graphviz": graphviz,
@@ -106,7 +120,7 @@ def _machine_test(*arguments: str) -> str:
             f"your {own} hides the course's `helpers` package. Keep the notebooks in another "
             "folder, and run this there."
         )
-    command = [sys.executable, "-m", "autograd_clinic.course.machine_test", *arguments]
+    command = [*MACHINE_TEST, *arguments]
     try:
         done = subprocess.run(command, capture_output=True, text=True, timeout=MAX_TEST_SECONDS)
     except subprocess.TimeoutExpired:

@@ -34,6 +34,7 @@ class Entry:
     title: str
     you_see: str
     stage: str = ""  # its part of the route; a notebook in a stage is a lesson, and trains an agent
+    is_pretrained: bool = False  # it trains a language model from the Hugging Face hub
     errors: Sequence[ErrorMessage] = ()
     symptoms: Sequence[str] = ()
     topics: str = ""  # more words by which the site's finder tells it from its neighbours

@@ -1,4 +1,4 @@
-"""For `autograd-clinic check`: name the device or, given a notebook, train its fixed agent."""
+"""For `autograd-clinic check`: name the device, train a lesson's agent, or fetch the models."""
 
 import sys
 import time
@@ -10,8 +10,26 @@ from helpers.training.device import device_name, prepare
 from helpers.training.runs import as_goal, run_seed, seeds
 
 
+def report_on_models(device: torch.device, may_download: bool) -> None:
+    from helpers.pretrained import SMALL_MODEL, download, is_downloaded, model_for  # slow
+
+    names = list(dict.fromkeys([SMALL_MODEL, model_for(device)]))
+    try:
+        for name in names if may_download else ():
+            download(name)
+    except OSError as error:
+        print(error)
+        sys.exit(1)
+    if all(map(is_downloaded, names)):
+        print(f"{' and '.join(names)}, downloaded")
+    else:
+        print("a lesson downloads them when it needs them. To get them now, add --download")
+
+
 def main(arguments: list[str]) -> None:
     device = prepare()
+    if arguments in (["--models"], ["--download"]):
+        return report_on_models(device, arguments == ["--download"])
     if not arguments:
         torch.ones(2, 2, device=device).square().sum().item()  # a wrong CUDA build fails here
         print(f"{device_name(device)}, with {torch.get_num_threads()} CPU thread(s)")

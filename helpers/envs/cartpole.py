@@ -30,6 +30,7 @@ class CartPole(BatchedEnv):
         self.limits = torch.tensor(
             [MAX_POSITION, math.inf, MAX_ANGLE, math.inf], device=self.device
         )
+        self.minus_poles_inertia = torch.full_like(self.pushes[0], -HALF_LENGTH * 4 / 3)
         self.reward = torch.ones(self.num_envs, device=self.device)
         self.start_scale = torch.ones(4, device=self.device)  # Gymnasium's starts are this narrow
 
@@ -41,8 +42,8 @@ class CartPole(BatchedEnv):
         _, speed, angle, spin = state.unbind(1)
         sin, cos = angle.sin(), angle.cos()
         drive = self.pushes.index_select(0, action).addcmul_(spin * spin, sin, value=POLE_MOMENT)
-        inertia = torch.full_like(cos, HALF_LENGTH * 4 / 3).addcmul_(cos, cos, value=-POLE_MOMENT)
-        spin_change = (cos * drive).sub_(sin, alpha=GRAVITY).div_(inertia).neg_()
+        minus_inertia = self.minus_poles_inertia.addcmul(cos, cos, value=POLE_MOMENT)
+        spin_change = (cos * drive).sub_(sin, alpha=GRAVITY).div_(minus_inertia)
         speed_change = drive.addcmul_(spin_change, cos, value=-POLE_MOMENT)
         rates = torch.stack([speed, speed_change, spin, spin_change], dim=1)
         state = state.add(rates, alpha=SECONDS_PER_STEP)

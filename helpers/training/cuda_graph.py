@@ -46,4 +46,6 @@ def collector(
         graph.replay()
         return rollout.map(Tensor.clone)
 
+    # A replay still reads and writes their memory, and the graph itself holds only its addresses.
+    vars(replay).update(homes=homes, env=env, policy=policy)
     return replay

@@ -3,14 +3,16 @@
 import os
 import statistics
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.distributions import Distribution, Normal
+from torch.distributions import Distribution
+
+from helpers.training.device import unvalidated
 
 Agent = SimpleNamespace  # or a module, or any object with its networks as attributes
 
@@ -127,29 +129,6 @@ def _integer(variable: str, default: int) -> int:
         raise ValueError(f"{variable} must be an integer, such as 7, not {text!r}") from None
 
 
-@contextmanager
-def own_random_state(seed: int) -> Iterator[None]:
-    """Seed the CPU's generator for the block, and then put its state back."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        yield
-
-
-@contextmanager
-def unvalidated() -> Iterator[None]:
-    """Switch off the distributions' checks for NaN, each of which makes a GPU wait."""
-    try:
-        Normal(0.0, -1.0)  # PyTorch has no public way to read the setting
-        was_on = False
-    except ValueError:
-        was_on = True
-    Distribution.set_default_validate_args(False)
-    try:
-        yield
-    finally:
-        Distribution.set_default_validate_args(was_on)
-
-
 def growing_run(training: Training, seed: int) -> Generator[Run, None, None]:
     """Train to the end, and yield the run each time that its curves get a point."""
     run = None
@@ -157,9 +136,18 @@ def growing_run(training: Training, seed: int) -> Generator[Run, None, None]:
         for snapshot in snapshots(training):
             run = run or Run(seed, snapshot.agent, length=snapshot.iterations)
             if run.add_point(snapshot):
+                # The device has just been read, so this is the cheap moment to look for NaN.
+                Distribution.set_default_validate_args(_has_nan_on_a_gpu(run.agent))
                 yield run
     if run is None:
         raise ValueError("training yielded nothing: it needs at least one iteration")
+
+
+def _has_nan_on_a_gpu(agent: Agent) -> bool:
+    """On the CPU, sampling raises by itself. On a GPU, the distributions' checks have to."""
+    parts = weights_by_part(agent).values()
+    weights = [w for part in parts for w in part if w.requires_grad and not w.is_cpu]
+    return bool(weights) and not nn.utils.get_total_norm(weights).isfinite()
 
 
 def run_seed(

@@ -11,24 +11,17 @@ BONUS = {BACKWARD: f"(loss - 0.01 * {POLICY}.entropy().mean()).backward()"}
 PPO_MIN = "torch.min(ratio * advantage, ratio.clamp(0.8, 1.2) * advantage)"
 SUMMED = "(actor_loss + critic_loss).backward()"
 BOTH_STEPS = "agent.actor_optimizer.step()\n    agent.critic_optimizer.step()"
+WRAP_EACH_BLOCK = (
+    "    for block in model.transformer.h:\n        block.forward = checkpointed(block.forward)\n"
+)
+K3, EACH_LAYER = "ratio * (gap.exp() - 1 - gap)", "    for name, layer"
+LOAD_ALL = "agent.sampler.load_state_dict(without_lora(agent.model.state_dict()))"
 TWO_STEPS_09 = {
     "loss = policy_loss + F": f"{ZERO}; policy_loss.backward(); {STEP}\n        loss = F"
 }
 
 # These suit every exercise whose solution ends in the three usual lines.
-USUAL = [
-    "01",
-    "02",
-    "03",
-    "04",
-    "06",
-    "09",
-    "10",
-    "17",
-    "18",
-    "19",
-    *(f"13{x}" for x in "ABCDEFGHIJ"),
-]
+USUAL = ["01", "02", "03", "04", "06", "09", "10", *(f"13{x}" for x in "ABCDEFGHIJ")]
 VALID_ANYWHERE = [
     {ZERO: "agent.zero_grad()"},
     {STEP: f"{CLIP}; {STEP}"},
@@ -103,11 +96,24 @@ VALID = [(name, changes) for name in USUAL for changes in VALID_ANYWHERE] + [
     ("16", {"        obs = to_input(env.obs)\n": "", "        step = env": "        obs = to_input(env.obs)\n        step = env"}),
     ("16", {"Categorical(logits=agent.actor(obs)).sample()": "agent.actor(obs).softmax(1).multinomial(1)[:, 0]"}),
     ("16", {"        obs = to_input(env.obs)\n": "        ended = (step.terminated | step.truncated).unsqueeze(1)\n        obs = torch.where(ended, to_input(env.obs), step.next_obs)\n"}),
-    ("17", {"checkpoint(body, batch.tokens, use_reentrant=False)": "checkpoint(agent.block, agent.embed(batch.tokens).requires_grad_(), use_reentrant=True)"}),
-    ("18", {"= penalty(log_prob, reference)": "= (log_prob - old_log_prob).exp() * (log_prob - reference)"}),
-    ("18", {"= penalty(": "= k2_penalty("}),
-    ("18", {"= penalty(": "= k3_penalty("}),
-    ("19", {"    loss =": "    assert torch.allclose(log_prob, batch.drawn, atol=1e-4)\n    log_prob = (log_prob - batch.drawn).exp()\n    loss ="}),
+    ("17B*", {"        return checkpoint(run_block, hidden,": "        return checkpoint(run_block, hidden.requires_grad_(),"}),
+    ("17B*", {"    return model": "    model.enable_input_require_grads()\n    return model"}),
+    ("17B*", {"use_reentrant=True": "use_reentrant=False"}),
+    ("17B", {WRAP_EACH_BLOCK: "    model.activation_checkpointing_enable()\n"}),
+    ("18B", {K3: "ratio * -gap"}),
+    ("18B", {K3: "gap.square() / 2"}),
+    ("18B", {K3: "gap.exp() - 1 - gap"}),
+    ("18B", {"-ratio * advantage": "-log_prob * advantage", ".mean()": ".sum(dim=1).mean()"}),
+    ("18B", {"-ratio * advantage": "-torch.min(ratio * advantage, ratio.clamp(0.8, 1.2) * advantage)"}),
+    ("19B*", {"weight.detach()\n": "weight.clone()\n"}),
+    ("19B", {EACH_LAYER: f"    agent.model.merge_adapter()\n    {LOAD_ALL}\n    agent.model.unmerge_adapter()\n    return\n{EACH_LAYER}"}),
+    ("19B", {EACH_LAYER: f"    import copy\n    return agent.sampler.load_state_dict(copy.deepcopy(agent.model).merge_and_unload().state_dict())\n{EACH_LAYER}"}),
+    ("21", {"self.body(obs * self.scale)": "self.body(obs * obs.new_tensor([1.0, 1.0, 10.0, 1.0]))"}),
+    ("21", {"self.body(obs * self.scale)": "self.body(obs * torch.tensor([1.0, 1.0, 10.0, 1.0]).to(obs.device))"}),
+    ("21*", {"        self.heads = {": "        self.value, self.advantage = nn.Linear(64, 1), nn.Linear(64, 2)  # ", 'self.heads["advantage"]': "self.advantage", 'self.heads["value"]': "self.value", "1.0]))": "1.0], device=obs.device))"}),
+    ("22", {"(mask.cumsum(dim=1) - 1).clamp(min=0)": "(mask.cumsum(dim=1) - 1).masked_fill(mask == 0, 1)"}),
+    ("22", {"batch.tokens[:, :-1]": "batch.tokens", "batch.mask[:, :-1]": "batch.mask", "logits[:, -NEW_TOKENS:]": "logits[:, -NEW_TOKENS - 1 : -1]"}),
+    ("22", {"table.gather(2, batch.tokens[:, -NEW_TOKENS:, None]).squeeze(2)": "-nn.functional.cross_entropy(table.transpose(1, 2), batch.tokens[:, -NEW_TOKENS:], reduction='none')"}),
 ]  # fmt: skip
 
 # Each has a part of what the check must say. A name that ends in * changes the starter.
@@ -199,7 +205,25 @@ WRONG = [(name, *row) for name in USUAL for row in WRONG_ANYWHERE] + [
     ("16", {"        obs = to_input(env.obs)\n": ""}, "newest observation"),
     ("16", {"        obs = to_input(env.obs)\n": "        obs.copy_(env.obs)\n"}, "not the ones that the actor got"),
     ("16", {"to_input(step.next_obs)": "to_input(env.obs)"}, "`next_obs`"),
-    ("17", {"checkpoint(body, batch.tokens, use_reentrant=False)": "body(batch.tokens)"}, "no longer checkpointed"),
-    ("18", {"= penalty(": "= reported_penalty("}, "does not depend on `agent.reference`"),
-    ("19", {"[:, :-1]": "[:, :-2]", "[:, 1:]": "[:, 2:]", "[:, 3:]": "[:, 2:]"}, "which position"),
+    ("17B", {WRAP_EACH_BLOCK: ""}, "not every block"),
+    ("17B", {"transformer.h:": "transformer.h[1:]:"}, "not every block"),
+    ("17B*", {"    return model": "    model.transformer.ln_f.requires_grad_(True)\n    return model"}, "is `None`"),
+    ("17B*", {"    return model": "    model.transformer.wte.requires_grad_(True)\n    return model"}, "no longer frozen"),
+    ("17B", {"    return model": "    pass"}, "must return the model"),
+    ("18B", {K3: "-gap"}, "does not depend on `reference`"),
+    ("18B*", {".clone()": ".detach()"}, "`beta` does not change"),
+    ("18B", {"+ beta": "- beta"}, "sign of the gap"),
+    ("18B", {"reference - log_prob": "log_prob - reference"}, "sign of the gap"),
+    ("18B", {"-ratio * advantage": "ratio * advantage"}, "sign of the loss"),
+    ("19B", {' + layer.get_delta_weight("default").detach()': ""}, "not the model's"),
+    ("19B", {'layer.get_delta_weight("default")': "(layer.lora_B.default.weight @ layer.lora_A.default.weight).T"}, "not the model's"),
+    ("19B", {EACH_LAYER: f"    agent.model.merge_adapter()\n    return {LOAD_ALL}\n{EACH_LAYER}"}, "still merged"),
+    ("19B", {"weight = layer.base_layer.weight": "weight = agent.sampler.get_submodule(name).weight"}, "second sync"),
+    ("21", {"nn.ModuleDict(": "dict("}, "`heads['value'].weight` is not in"),
+    ("21", {'self.register_buffer("scale", ': "self.scale = ("}, "`mul` gets a tensor"),
+    ("21", {"(features)\n": "(features).detach()\n"}, "gets no gradient"),
+    ("22", {"position_ids=positions, ": ""}, "with padding differ"),
+    ("22", {"attention_mask=mask, ": ""}, "with padding differ"),
+    ("22", {"logits[:, -NEW_TOKENS:]": "logits[:, -NEW_TOKENS - 1 : -1]"}, "next token"),
+    ("22", {"return table": "return batch.old_log_prob  # "}, "no graph"),
 ]  # fmt: skip

@@ -3,6 +3,7 @@ import linecache
 import re
 import shlex
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import nbformat
 import pytest
@@ -12,6 +13,7 @@ from maintenance import LESSONS, NOTEBOOKS, path_of
 
 from autograd_clinic import watch
 from autograd_clinic.course import catalogue
+from autograd_clinic.course.exercises.pretrained import tiny_gpt2
 from autograd_clinic.course.loader import load_lesson
 from autograd_clinic.diagnosis.facts.cells import cell_file
 
@@ -19,6 +21,15 @@ each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path
 each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.name[:2])
 each_entry = pytest.mark.parametrize("entry", catalogue.LESSONS, ids=lambda entry: entry.number)
 lesson_at = functools.cache(load_lesson)
+# The diagnosis does not follow `generate`, so these lessons find their bugs without it.
+NOT_DIAGNOSED = ("18", "19", "22")
+PRETRAINED = [path_of(entry) for entry in catalogue.LESSONS if entry.is_pretrained]
+each_diagnosed_entry = pytest.mark.parametrize(
+    "entry", [e for e in catalogue.LESSONS if e.number not in NOT_DIAGNOSED], ids=lambda e: e.number
+)
+# For a test of how a lesson's code is wired, which a model's knowledge does not change.
+with_a_tiny_model = patch("helpers.pretrained.load_model", lambda _: tiny_gpt2(blocks=6))
+quick_lesson_at = functools.cache(with_a_tiny_model(load_lesson))
 
 
 def cells(path, tag=None):
@@ -49,14 +60,13 @@ def define(path, source, name):
     return scope[name]
 
 
-def trainer_with(path, source):
+def trainer_with(path, source, lesson_at=quick_lesson_at):
     """Run the lesson's cell that trains a repair, with `source` as the repair. Return its trainer."""
     found = []
     scope = vars(lesson_at(path)) | {
         "exercises": SimpleNamespace(check=lambda *_: True),
         "display": SimpleNamespace(
-            train_and_plot=lambda trainers, *_: found.append(trainers["yours"]),
-            train_yours=lambda _, trainer, *__: found.append(trainer),
+            train_and_plot=lambda trainers, *_, **__: found.append(trainers["yours"])
         ),
     }
     exec(source, scope)
@@ -72,7 +82,10 @@ def reproduce(lesson, entry, device):
         agent = broken(agent.online, device)
         lesson.sync(agent)
         return lesson.update(agent, batch.map(lambda tensor: tensor.to(device)))
-    agent, data = lesson.tiny_case()
+    if entry.number == "21":
+        agent, batch = lesson.make_agent(broken, device), lesson.tiny_case(broken)[1]
+        return lesson.update(agent, batch.map(lambda tensor: tensor.to(device)))
+    agent, data = lesson.tiny_case(broken) if entry.number == "17" else lesson.tiny_case()
     if isinstance(agent, torch.nn.Module):
         agent.to(device)
     if isinstance(data, SimpleNamespace):
@@ -81,9 +94,8 @@ def reproduce(lesson, entry, device):
         data = type(data)(data.num_envs, device)
     if entry.number == "16":
         return lesson.update(agent, lesson.collect_rollout(agent, data, broken))
-    if entry.number == "19":
-        broken(agent)
-        return lesson.update(agent, lesson.play(agent.sampler, data.prompts))
+    if entry.number == "17":
+        return lesson.update(agent, data)
     if entry.number == "12":
         broken(agent, device)
         return lesson.three_steps(agent, data)

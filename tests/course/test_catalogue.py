@@ -8,7 +8,7 @@ from maintenance import NOTEBOOKS, ROOT, path_of
 
 from autograd_clinic.course import catalogue
 from autograd_clinic.diagnosis.rules.findings import Advice, Problem
-from tests.course.support import assert_reproduces, cells, each_entry
+from tests.course.support import assert_reproduces, cells, each_diagnosed_entry
 from tests.diagnosis.support import declared_in_rules
 
 
@@ -46,7 +46,7 @@ def test_findings_name_only_its_notebooks():
     assert {fix.lesson for fix in fixes} <= {entry.name for entry in catalogue.CATALOGUE}
 
 
-@each_entry
+@each_diagnosed_entry
 def test_the_bug_reproduces_and_its_finding_names_the_lesson(entry):
     assert_reproduces(entry, "cpu")
 

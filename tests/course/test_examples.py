@@ -14,7 +14,7 @@ from tests.diagnosis.support import diagnose_file
 
 # Optimizer steps. 30 reach into PPO's second rollout, which takes too long for every push.
 FEW_STEPS, STEPS = 3, 30
-LIBRARIES = {"gymnasium", "numpy", "torch", *sys.stdlib_module_names}
+LIBRARIES = {"gymnasium", "numpy", "peft", "torch", "transformers", *sys.stdlib_module_names}
 
 
 short_and_long = pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import pytest
 import torch
 from maintenance import NOTEBOOKS, select
 from torch.distributions import Categorical
+from torch.utils.checkpoint import checkpoint
 
 from autograd_clinic.course.exercises.clinic import PATIENT_SPECS
 from helpers import exercises
@@ -52,7 +53,7 @@ def test_a_wrong_repair_is_told_what_was_seen(name, changes, message):
 @pytest.mark.parametrize(("name", "changes"), VALID)
 def test_a_valid_repair_passes_and_runs_in_training(name, changes):
     assert (result := verdict(name, changes)), result
-    path, function, *_ = EXERCISES[name]
+    path, function, *_ = EXERCISES[name.rstrip("*")]
     if name in PATIENT_SPECS:
         setup = PATIENT_SPECS[name].setup(0)
         batch = setup.next_batch(0)
@@ -62,7 +63,9 @@ def test_a_valid_repair_passes_and_runs_in_training(name, changes):
         assert len(list(islice(trainer_with(path, source_of(name, changes))(0), 2))) == 2
 
 
-@pytest.mark.parametrize("name", [name for name in EXERCISES if len(name) == 2 or name == "05B"])
+@pytest.mark.parametrize(
+    "name", [n for n in EXERCISES if n[:2] != "13" and n not in ("07B", "12B")]
+)
 def test_the_lessons_own_function_is_no_answer(name):
     lesson = lesson_at(select([name[:2]])[0])
     own = {
@@ -70,6 +73,11 @@ def test_the_lessons_own_function_is_no_answer(name):
         "12": "temperature_step",
         "15": "returns_of",
         "16": "collect_rollout",
+        "17B": "set_up",
+        "18B": "grpo_loss",
+        "19B": "sync",
+        "21": "QNetwork",
+        "22": "log_probs",
     }
     function = getattr(lesson, own.get(name, "update"))
     assert not exercises.check(name, function)
@@ -98,6 +106,26 @@ def test_the_exercise_on_action_masks(mistake, message):
 
     result = exercises.check("05", update)
     assert bool(result) == (mistake is None) and message in result.message
+
+
+@pytest.mark.parametrize("name", ["17", "18", "19"])
+@pytest.mark.parametrize("shift", [1, 0])
+def test_the_exercises_on_the_tiny_transformer(name, shift):
+    """They are in learners' copies of lessons 17 to 19."""
+
+    def update(agent, batch):
+        def scored(model):
+            hidden = checkpoint(model.block, model.embed(batch.tokens), use_reentrant=False)
+            logits = model.head(hidden)[:, 4 - shift : 7 - shift]
+            return Categorical(logits=logits).log_prob(batch.tokens[:, 4:])
+
+        log_prob = scored(getattr(agent, "model", agent))
+        penalty = (scored(agent.reference) - log_prob).square() if name == "18" else 0
+        agent.optimizer.zero_grad()
+        (penalty - log_prob * batch.advantage).mean().backward()
+        agent.optimizer.step()
+
+    assert bool(exercises.check(name, update)) == bool(shift)
 
 
 @pytest.mark.parametrize("name", ["02", "03", "04", "09"])

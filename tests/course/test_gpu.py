@@ -17,8 +17,15 @@ from autograd_clinic.course.loader import load_lesson
 from helpers import training
 from helpers.envs import CartPole
 from helpers.models import MLP
-from helpers.training.runs import run_seed, unvalidated, weights_by_part
-from tests.course.support import assert_reproduces, each_entry, each_lesson, each_notebook
+from helpers.training.device import unvalidated
+from helpers.training.runs import run_seed, weights_by_part
+from tests.course.support import (
+    PRETRAINED,
+    assert_reproduces,
+    each_diagnosed_entry,
+    each_lesson,
+    each_notebook,
+)
 
 pytestmark = pytest.mark.gpu
 cuda_only = pytest.mark.skipif("config.option.gpu_device == 'cpu'", reason="only for CUDA")
@@ -102,7 +109,7 @@ def test_an_agent_learns_through_a_cuda_graph(device):
     assert lesson.score(agent) >= lesson.GOAL
 
 
-@each_entry
+@each_diagnosed_entry
 def test_the_bug_reproduces_and_is_diagnosed(entry, device):
     """The notebooks reproduce their bugs on the CPU. This moves each reproduction to the GPU."""
     assert_reproduces(entry, device)
@@ -124,6 +131,8 @@ def test_a_real_move_freezes_the_temperature(device):
 @cuda_only
 @each_lesson
 def test_training_never_waits_for_the_host(path):
+    if path in PRETRAINED:
+        pytest.skip("the reward is computed from text")
     training_run = load_lesson(path).trainers["fixed"](0)
     next(training_run)  # setting up copies from the host
     torch.cuda.set_sync_debug_mode("error")
@@ -132,6 +141,17 @@ def test_training_never_waits_for_the_host(path):
             assert len(list(itertools.islice(training_run, 3))) == 3
     finally:
         torch.cuda.set_sync_debug_mode("default")
+
+
+@cuda_only
+def test_a_nan_weight_raises_and_leaves_the_gpu_usable(device):
+    def spoil(agent, batch):
+        agent.actor.layers[0].weight.data.fill_(torch.nan)
+
+    lesson = lesson_number("01")
+    with pytest.raises(ValueError, match="invalid values"):
+        run_seed(lambda seed: lesson.train(spoil, seed), lesson.score, 0)
+    assert torch.ones(2, device=device).sum().item() == 2
 
 
 @each_lesson

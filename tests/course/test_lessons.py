@@ -10,14 +10,18 @@ from maintenance import LESSONS, fixed_update, select
 
 from autograd_clinic import watch
 from autograd_clinic.course.loader import load_lesson
-from helpers.training.runs import as_goal, run_seed, snapshots, unvalidated, weights_by_part
+from helpers.training.device import unvalidated
+from helpers.training.runs import as_goal, run_seed, snapshots, weights_by_part
 from tests.course.support import (
+    PRETRAINED,
     cells,
     code_cells,
     each_lesson,
     exercises_in,
     lesson_at,
+    quick_lesson_at,
     trainer_with,
+    with_a_tiny_model,
 )
 from tests.diagnosis.support import assert_saw_everything
 
@@ -29,30 +33,17 @@ WITH_A_REPAIR = [p for p in LESSONS if any("yours" in c.source for c in code_cel
 def test_the_fixed_agent_has_no_findings(path, iterations):
     train = lesson_at(path).trainers["fixed"]
     with watch() as report:
-        list(itertools.islice(train(0), iterations))
+        list(itertools.islice(train(0), iterations // 3 if path in PRETRAINED else iterations))
     assert report.findings == []
     assert_saw_everything(report)
 
 
 @each_lesson
-def test_training_never_reads_from_the_device(path, monkeypatch):
-    """The meta device holds no numbers, so any read raises, and so does mixing in the CPU."""
-    lesson = load_lesson(path)
-    lesson.device = torch.device("meta")
-    adam = torch.optim.Adam  # which cannot be fused there
-    monkeypatch.setattr(torch.optim, "Adam", lambda *a, fused=None, **options: adam(*a, **options))
-    with unvalidated():  # as `run_seed` has it
-        *_, last = snapshots(lesson.train(fixed_update(lesson), 0, iterations=2))
-    weights = [w for part in weights_by_part(last.agent).values() for w in part]
-    assert all(w.is_meta for w in weights) and any(w.grad is not None for w in weights)
-
-
-@each_lesson
 def test_a_seed_gives_the_same_run_twice(path):
     def weights(seed):
-        lesson = lesson_at(path)
+        lesson = quick_lesson_at(path)
         *_, last = snapshots(lesson.train(fixed_update(lesson), seed, iterations=3))
-        return next(iter(weights_by_part(last.agent).values()))[0]
+        return next(w for w in next(iter(weights_by_part(last.agent).values())) if w.requires_grad)
 
     first = weights(1)
     assert torch.allclose(first, weights(1), atol=1e-4) and not torch.allclose(first, weights(2))
@@ -71,6 +62,7 @@ def files_that_run(trainers):
 
 
 @each_lesson
+@with_a_tiny_model
 def test_running_an_edited_cell_is_enough_to_train_it(path):
     """Each cell runs again in turn, under a new name. Its earlier code must never run after that."""
     (training_cell,) = [
@@ -95,7 +87,8 @@ def test_running_an_edited_cell_is_enough_to_train_it(path):
     "extent", ["one iteration", pytest.param("to the goal", marks=pytest.mark.further)]
 )
 def test_the_printed_solution_trains_an_agent(path, extent):
-    lesson, trainer = lesson_at(path), trainer_with(path, exercises_in(path)[0][-1])
+    load = quick_lesson_at if extent == "one iteration" else lesson_at
+    lesson, trainer = load(path), trainer_with(path, exercises_in(path)[0][-1], load)
     if extent == "one iteration":
         assert math.isfinite(lesson.score(next(snapshots(trainer(0))).agent))
     else:

@@ -10,13 +10,20 @@ import tomllib
 
 import index
 import nbformat
-import pytest
-from maintenance import LESSONS, NOTEBOOKS, ROOT, path_of
+from maintenance import NOTEBOOKS, ROOT, path_of
 from PIL import Image
 from stamp import colab_line, install_source, published_at
 
 from autograd_clinic.course.catalogue import CATALOGUE
-from tests.course.support import cells, code_cells, each_entry, each_lesson, each_notebook
+from tests.course.support import (
+    PRETRAINED,
+    cells,
+    code_cells,
+    each_diagnosed_entry,
+    each_entry,
+    each_lesson,
+    each_notebook,
+)
 
 PARTS = [
     "1. The bug report", "2. Reproduce it", "3. Look at the graph", "4. The fix",
@@ -25,21 +32,15 @@ PARTS = [
 MAX_NAMES_OF_OURS = 12
 
 
-def in_todays_shape(paths):
-    """The lessons on language models still have the shape that came before "Try it"."""
-    chosen = [path for path in paths if path.name[:2] not in ("17", "18", "19")]
-    return pytest.mark.parametrize("path", chosen, ids=lambda path: path.name[:2])
-
-
-@in_todays_shape(LESSONS)
+@each_lesson
 def test_a_lesson_has_its_parts_in_order(path):
     text = "\n".join(cell.source for cell in cells(path))
     headings = re.findall(r"^## (.*)", text.replace("## 5. Related bugs", f"## {PARTS[4]}"), re.M)
     assert headings == PARTS
     in_order = [
         "**Symptom:**", "**Cause:**", "**Fix:**", "**Check:**", "*Source", "**Predict.**",
-        "make_dot(", "watch() as diagnosis", "```diff", "# The rollout", "yield agent",
-        "display.train_and_plot(", "display.animate(", "display.try_it(", "exercises.check(",
+        "make_dot(", "```diff", "# The rollout", "yield agent",
+        "display.train_and_plot(", "display.try_it(", "exercises.check(",
         f"(../examples/{path.stem}.py)",
     ]  # fmt: skip
     places = [text.replace("# 1. The rollout", "# The rollout").index(part) for part in in_order]
@@ -50,7 +51,7 @@ def test_a_lesson_has_its_parts_in_order(path):
     assert "TODO" not in text
 
 
-@in_todays_shape(NOTEBOOKS)
+@each_notebook
 def test_it_opens_with_in_short_and_uses_few_names_of_ours(path):
     assert "<summary><b>In short</b>" in cells(path)[0].source
     code = "\n".join(cell.source for cell in code_cells(path))
@@ -63,7 +64,7 @@ def test_it_opens_with_in_short_and_uses_few_names_of_ours(path):
     assert not {"training.adam", "training.decay"} & names
 
 
-@in_todays_shape(LESSONS)
+@each_lesson
 def test_a_diff_in_the_text_agrees_with_the_code(path):
     for place, cell in enumerate(every := cells(path)):
         if cell.cell_type == "markdown" and not cell.metadata.get("tags"):
@@ -76,15 +77,13 @@ def test_a_diff_in_the_text_agrees_with_the_code(path):
                     assert line[1:] in (before if line[0] == "-" else after)
 
 
-@each_entry
+@each_diagnosed_entry
 def test_its_saved_diagnosis_finds_its_bug(entry):
-    (cell,) = [
-        c for c in code_cells(path_of(entry)) if re.search("as (diagnosis|report)", c.source)
-    ][:1]
+    (cell,) = [c for c in code_cells(path_of(entry)) if "as diagnosis" in c.source][:1]
     assert not re.search("No findings|Nothing is marked", str(cell.outputs))
 
 
-@in_todays_shape(NOTEBOOKS)
+@each_notebook
 def test_a_saved_try_it_is_a_picture(path):
     (cell,) = [cell for cell in code_cells(path) if "display.try_it(" in cell.source]
     assert "image/png" in cell.outputs[-1].data
@@ -97,11 +96,18 @@ def test_its_code_is_safe_to_copy(path):
         assert not re.search(r"partial\(|validate_args|\* ~(?!terminated\n    with_float)", source)
 
 
+def test_it_shows_what_the_agents_do(path):
+    shown = "display.text_table(" if path in PRETRAINED else "display.animate("
+    (output,) = [cell for cell in code_cells(path) if shown in cell.source][-1].outputs
+    if path in PRETRAINED:
+        assert "was really | " in output.metadata["image/png"]["alt"]
+    else:
+        assert Image.open(io.BytesIO(base64.b64decode(output.data["image/png"]))).n_frames >= 7
+
+
 @each_lesson
-def test_its_animation_moves(path):
-    (cell,) = [cell for cell in code_cells(path) if "display.animate(" in cell.source]
-    animation = Image.open(io.BytesIO(base64.b64decode(cell.outputs[0].data["image/png"])))
-    assert animation.n_frames >= 7
+def test_all_its_python_is_in_cells_that_run_or_in_solutions_that_are_tested(path):
+    assert [c for c in cells(path) if "```python" in c.source] == cells(path, "solution")
 
 
 @each_entry
@@ -150,6 +156,7 @@ def test_the_sanitizer_touches_only_expected_errors_and_findings():
             text = output.get("text") or output.data["text/plain"]
             if any(re.search(pattern, text) for pattern in patterns):
                 is_a_place = re.search(r"Marked graph|^1\. [\w-]+ \(|^Not yet.* at cell", text)
+                is_a_place = is_a_place or text.startswith("The second device")
                 assert re.search(r"expect_error\(|exercises.chart\(", cell.source) or is_a_place
 
 

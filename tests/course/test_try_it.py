@@ -89,7 +89,15 @@ def panel_of(path, charts, monkeypatch):
     scope = {}
     for cell in code_cells(path):
         is_needed = cell in cells(path, "definition") or cell in cells(path, "exercise")
-        if is_needed or cell.source.startswith(("import torch", "def fit_the", "BUGS")):
+        if is_needed or cell.source.startswith(
+            (
+                "import torch",
+                "obs = CartPole",
+                "agent, batch = tiny_case()\nassert not print_r",
+                "def fit_the",
+                "BUGS",
+            )
+        ):
             exec(cell.source.partition("\nfailures =")[0], scope)
     (source,) = [cell.source for cell in code_cells(path) if "try_it(" in cell.source]
     exec(source.replace("display.try_it(", "panel = display.try_it("), scope)
@@ -114,6 +122,14 @@ CLAIMS = {
     "10": ({"samples": "12"}, lambda text, _: text.endswith("NaN weights: []")),
     "11": ({"best_action": "-0.7"}, lambda _, c: last(c["fixed"], "Mean action") < -0.5),
     "12": ({"set_up": "set_up"}, lambda _, c: len({*map(tuple, c["set_up"].values())}) == 1),
+    "17": ({"set_up": "no_checkpoints"}, lambda text, _: int(text.split()[1]) > 20),
+    "18": (
+        {"beta": "2.0"},
+        lambda _, c: (
+            last(c["fixed"], "KL divergence") < 0.2 < last(c["broken_loss"], "KL divergence")
+        ),
+    ),
+    "19": ({"adapter_scale": "0.0"}, lambda text, _: text.endswith("agree: True")),
     "13": ({"patient": "patient_a"}, lambda text, _: "cut-graph" in text),
 }
 
@@ -132,6 +148,8 @@ def test_a_lessons_controls_show_what_its_text_says(number, monkeypatch):
         ("14", {"variant": "broken_update"}, "of broken_update and fixed"),
         ("15", {"update": "broken_update"}, "correct and broken_update"),
         ("16", {"feature": "angle"}, "Angle, by step"),
+        ("21", {"move": "network.to(second)"}, "No operation mixes"),
+        ("22", {"variant": "log_probs"}, "tokens: log_probs"),
         ("20", {"agent_class": "ValueCut"}, "ValueCut: Constant"),
     ],
 )

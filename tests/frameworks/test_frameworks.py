@@ -1,5 +1,6 @@
 """The diagnosis on other people's libraries, with tiny random models."""
 
+import ast
 import json
 import os
 import re
@@ -50,14 +51,22 @@ def test_a_fault_under_a_framework_names_the_users_line_and_call(tmp_path):
     )
 
 
-@pytest.mark.parametrize("number", ["17", "18", "19"])
-def test_a_lessons_library_code_does_what_it_says(number, tmp_path):
-    (cell,) = cells(select([number])[0], "framework")
-    code = re.search(r"```python\n(.*?)```", cell.source, re.S)[1]
-    assert code.count("assert ") >= 2
-    command = [sys.executable, "-c", f"from given_by_the_reader import *\n{code}"]
+def test_trls_defaults_are_those_that_lesson_18_names():
+    import trl
+
+    (text,) = [c.source for c in cells(select(["18"])[0]) if "**In TRL.**" in c.source]
+    assert f"in version {trl.__version__.rpartition('.')[0]}:" in text
+    settings = re.findall(r"^\| `(\w+)=(.*?)`", text, re.M)
+    assert len(settings) == 3
+    for name, value in settings:
+        assert getattr(trl.GRPOConfig, name) == ast.literal_eval(value)
+
+
+@pytest.mark.parametrize("loss_type", ["grpo", "dapo"])
+def test_trls_first_loss_is_zero_only_if_each_completion_counts_alike(loss_type, tmp_path):
+    code = f"from given_by_the_reader import *\nt = make_trainer(loss_type={loss_type!r}, logging_steps=1)\nt.train()\nprint(t.state.log_history[0]['loss'])"
     settings = {"HF_HUB_OFFLINE": "1", "PYTHONPATH": str(Path(__file__).parent / "programs")}
     done = subprocess.run(
-        command, cwd=tmp_path, env=os.environ | settings, capture_output=True, text=True
+        [sys.executable, "-c", code], cwd=tmp_path, env=os.environ | settings, capture_output=True
     )
-    assert done.returncode == 0, done.stderr[-3000:]
+    assert (abs(float(done.stdout.split()[-1])) < 1e-4) == (loss_type == "grpo")

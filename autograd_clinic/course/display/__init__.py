@@ -5,14 +5,17 @@ from autograd_clinic.course.display.backward import step_through_backward
 from autograd_clinic.course.display.behaviour import plot_maze, plot_memory
 from autograd_clinic.course.display.code import diff
 from autograd_clinic.course.display.curves import plot_lines, plot_runs, plot_speed
+from autograd_clinic.course.display.devices import device_graph
 from autograd_clinic.course.display.errors import expect_error
 from autograd_clinic.course.display.experiments import slider, sweep, switch_between, try_it
 from autograd_clinic.course.display.graphs import graphs_as_png, side_by_side
 from autograd_clinic.course.display.live import failures_of, train_all, train_and_plot, train_yours
+from autograd_clinic.course.display.tables import text_table
 from autograd_clinic.course.display.variants import gradient_table, plot_matrix
 
 __all__ = [
     "animate",
+    "device_graph",
     "diff",
     "expect_error",
     "failures_of",
@@ -30,6 +33,7 @@ __all__ = [
     "step_through_backward",
     "sweep",
     "switch_between",
+    "text_table",
     "train_all",
     "train_and_plot",
     "train_yours",

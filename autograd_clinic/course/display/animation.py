@@ -121,7 +121,12 @@ def first_episodes(env: BatchedEnv, policy: Policy | RecurrentQNet) -> list[Batc
         q, state = policy(obs, state)
         return q.argmax(dim=1)
 
-    steps = collect(env, act, env.time_limit).map(Tensor.cpu)
+    parts: list[Batch] = []
+    has_ended = torch.zeros(env.num_envs, dtype=torch.bool)
+    while not has_ended.all():
+        parts.append(part := collect(env, act, min(env.time_limit, 25)).map(Tensor.cpu))
+        has_ended |= (part.terminated | part.truncated).any(dim=0)
+    steps = Batch.stack(parts).flatten()
     ends = (steps.terminated | steps.truncated).long().argmax(dim=0)
     return [steps[: end + 1, copy] for copy, end in enumerate(ends.tolist())]
 

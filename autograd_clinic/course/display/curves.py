@@ -67,7 +67,8 @@ def figure_of_runs(
     for panel, label in zip(axes, labels):
         for name in line_options:  # the fixed agent first, so that a line which covers it shows too
             for run in results[name]:
-                panel.plot(run.iterations, run.curves[label], **line_options[name])
+                dot = "." if len(run.iterations) == 1 else ""  # one point makes no line
+                panel.plot(run.iterations, run.curves[label], marker=dot, **line_options[name])
         # With 0 on the axis, a flat curve looks flat.
         panel.update_datalim([(0, 0), (first[0].length, 0)])
         if log_scale:
@@ -111,7 +112,8 @@ def plot_lines(lines: Mapping[str, Any], title: str, along: str) -> Picture:
     if not 0 < len(lines) <= len(COLOURS):
         raise ValueError(f"plot_lines draws 1 to {len(COLOURS)} lines, not {len(lines)}")
     figure, (panel,) = new_figure(height=2.8)
-    for (name, numbers), colour, style in zip(lines.items(), COLOURS, LINE_STYLES):
+    colours = COLOURS if len(lines) > 1 else [GREY]  # blue would say that it is the fixed one
+    for (name, numbers), colour, style in zip(lines.items(), colours, LINE_STYLES):
         numbers = torch.as_tensor(numbers).detach().cpu().flatten().tolist()
         panel.plot(numbers, ls=style, c=colour, lw=3 if style == "-" else 1.5, label=name)
     panel.set(title=title, xlabel=along)

@@ -16,17 +16,8 @@ from autograd_clinic.course.display.live import RedrawTimer, Results, fraction_d
 from autograd_clinic.course.display.panel import Panel, Steps
 from autograd_clinic.course.display.variants import effect_and_graph
 from autograd_clinic.diagnosis import Picture
-from helpers.training.runs import (
-    Case,
-    Goal,
-    Score,
-    Trainer,
-    Training,
-    Update,
-    growing_run,
-    own_random_state,
-    seeds,
-)
+from helpers.training.device import own_random_state
+from helpers.training.runs import Case, Goal, Score, Trainer, Training, Update, growing_run, seeds
 
 
 def try_it(experiment: Callable[..., object], /, **options: Iterable[Any]) -> Panel:

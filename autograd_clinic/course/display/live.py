@@ -13,16 +13,8 @@ from matplotlib.figure import Figure
 
 from autograd_clinic.course.display.curves import Levels, figure_of_runs
 from autograd_clinic.course.display.figures import to_picture
-from helpers.training.runs import (
-    Goal,
-    Run,
-    Score,
-    Trainer,
-    as_goal,
-    own_random_state,
-    run_seed,
-    unvalidated,
-)
+from helpers.training.device import own_random_state, unvalidated
+from helpers.training.runs import Goal, Run, Score, Trainer, as_goal, run_seed
 from helpers.training.runs import seeds as default_seeds
 
 Results = dict[str, list[Run]]

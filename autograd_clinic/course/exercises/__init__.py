@@ -7,9 +7,11 @@ from autograd_clinic.course.catalogue import LESSONS
 from autograd_clinic.course.exercises import (
     clinic,
     data,
+    devices,
     language_models,
     learners_tests,
     policy_gradient,
+    pretrained,
     soft_actor_critic,
     value_based,
 )
@@ -46,8 +48,13 @@ _EXERCISES: dict[str, Exercise] = {
     "15": data.RETURNS,
     "16": data.PLAY,
     "17": language_models.CHECKPOINT,
+    "17B": pretrained.CHECKPOINT,
     "18": language_models.PENALTY,
+    "18B": pretrained.PENALTY,
     "19": language_models.SHIFT,
+    "19B": pretrained.SYNC,
+    "21": devices.NETWORK,
+    "22": pretrained.PADDING,
 }
 
 

@@ -11,7 +11,8 @@ from autograd_clinic.course.display.live import GrowingChart, Results
 from autograd_clinic.course.exercises.checking import calls_from
 from autograd_clinic.course.exercises.clinic import PATIENT_SPECS, PatientSpec
 from helpers.envs import Batch
-from helpers.training.runs import Run, Snapshot, own_random_state, seeds, unvalidated
+from helpers.training.device import own_random_state, unvalidated
+from helpers.training.runs import Run, Snapshot, seeds
 
 _healthy_runs: dict[tuple[object, ...], list[Run]] = {}  # some patients share theirs
 

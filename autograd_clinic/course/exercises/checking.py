@@ -18,7 +18,8 @@ import torch
 
 from autograd_clinic.course.messages import short_form
 from autograd_clinic.diagnosis import cell_name
-from helpers.training.runs import Case, own_random_state
+from helpers.training.device import own_random_state
+from helpers.training.runs import Case
 
 LearnerFunction = Callable[..., Any]
 Failures = Iterator[str]

@@ -20,7 +20,7 @@ ADD_TO_THE_OPTIMIZER = Advice(
     "on them.",
 )
 REGISTER_THE_LAYERS = Advice(
-    "12_optimizer_wrong_tensor",
+    "21_two_devices",
     "`{owner}.parameters()` leaves them out. Keep them in an `nn.ModuleList`.",
 )
 BUILD_THE_OPTIMIZER_LAST = Advice(
