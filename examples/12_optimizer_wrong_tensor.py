@@ -25,7 +25,7 @@ TORQUES = np.array([[-2.0], [0.0], [2.0]], dtype=np.float32)
 class QNetwork(nn.Module):
     def __init__(self, sizes: list[int]):
         super().__init__()
-        self.hidden = [nn.Linear(n_in, n_out) for n_in, n_out in pairwise(sizes)]
+        self.hidden = nn.ModuleList(nn.Linear(n_in, n_out) for n_in, n_out in pairwise(sizes))
         self.head = nn.Linear(sizes[-1], len(TORQUES))
 
     def forward(self, x: torch.Tensor):
@@ -56,9 +56,10 @@ torch.manual_seed(SEED)
 rng = np.random.default_rng(SEED)
 env = gym.make("Pendulum-v1")
 env.reset(seed=SEED)
+target_net = QNetwork(sizes=[3, 64, 64])
 online = QNetwork(sizes=[3, 64, 64])
-target_net = deepcopy(online)
 optimizer = torch.optim.Adam(online.parameters(), lr=2e-3)
+online = deepcopy(target_net)  # both networks start with the same weights
 replay = []
 
 for episode in range(1, 41):

@@ -7,17 +7,10 @@ import transformers
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from transformers import AutoModelForCausalLM, PreTrainedModel
 
-__all__ = ["SMALL_MODEL", "download", "load_model", "model_for"]
+__all__ = ["download", "load_model"]
 
-# The two share a tokenizer, and their layers have the same names.
-SMALL_MODEL, GPU_MODEL = "distilbert/distilgpt2", "openai-community/gpt2"
 # A repository also holds the same weights in other formats, which come to several GB.
 FILES = ("config.json", "tokenizer_config.json", "tokenizer.json", "model.safetensors")
-
-
-def model_for(device: torch.device) -> str:
-    """Return the name of the model to train on this device: a larger one on a GPU."""
-    return GPU_MODEL if device.type == "cuda" else SMALL_MODEL
 
 
 def is_downloaded(name: str) -> bool:

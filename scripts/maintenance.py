@@ -31,7 +31,8 @@ def select(prefixes: Sequence[str], among: Sequence[Path] = NOTEBOOKS) -> list[P
 
 def fixed_update(lesson: ModuleType) -> Any:
     """The correct function that a lesson's `train` takes first, which is usually `update`."""
-    return getattr(lesson, next(iter(inspect.signature(lesson.train).parameters)))
+    name = next(iter(inspect.signature(lesson.train).parameters))
+    return getattr(lesson, "QNetwork" if name == "network_class" else name)
 
 
 def machine() -> dict[str, Any]:

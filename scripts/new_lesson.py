@@ -29,14 +29,14 @@ def filled(template: str, name: str, **fields: str) -> str:
 def main() -> None:
     stages = [entry.stage for entry in catalogue.CATALOGUE if entry.stage]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("name", help="the file name, such as 21_two_devices")
+    parser.add_argument("name", help="the file name, such as 27_short_name")
     parser.add_argument("title")
     parser.add_argument("--stage", default=stages[-1], help="its part of the route, old or new")
     options = parser.parse_args()
     name, stage = options.name, options.stage.strip()
     notebook_path, script_path = ROOT / f"notebooks/{name}.ipynb", ROOT / f"examples/{name}.py"
     if not re.fullmatch(r"[0-9]{2}_[a-z0-9_]+", name):
-        parser.error(f"a name looks like 21_two_devices, not {name!r}")
+        parser.error(f"a name looks like 27_short_name, not {name!r}")
     if not (stage and options.title.strip()):
         parser.error("the title and the stage must not be empty")
     if taken := [*ROOT.glob(f"notebooks/{name[:2]}_*"), *ROOT.glob(f"examples/{name[:2]}_*")]:

@@ -9,7 +9,7 @@ from torch.overrides import TorchFunctionMode
 
 
 @dataclass
-class Operation:
+class TracedCall:
     name: str
     inputs: list[Tensor]
     output: Tensor | None = None  # None if it raised
@@ -24,13 +24,13 @@ class Operation:
 class ForwardTrace(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
-        self.operations: list[Operation] = []
+        self.operations: list[TracedCall] = []
 
     def __torch_function__(
         self, function: Callable[..., Any], _: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         inputs = [tensor for _, tensor in _tensors_in([*args, kwargs], "")]
-        operation = Operation(function.__name__, inputs)
+        operation = TracedCall(function.__name__, inputs)
         try:
             result = function(*args, **(kwargs or {}))
         except Exception:

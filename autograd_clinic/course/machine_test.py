@@ -9,11 +9,13 @@ from autograd_clinic.course.loader import load_lesson
 from helpers.training.device import device_name, prepare
 from helpers.training.runs import as_goal, run_seed, seeds
 
+SMALL_MODEL, GPU_MODEL = "distilbert/distilgpt2", "openai-community/gpt2"
+
 
 def report_on_models(device: torch.device, may_download: bool) -> None:
-    from helpers.pretrained import SMALL_MODEL, download, is_downloaded, model_for  # slow
+    from helpers.pretrained import download, is_downloaded  # slow
 
-    names = list(dict.fromkeys([SMALL_MODEL, model_for(device)]))
+    names = [SMALL_MODEL, GPU_MODEL] if device.type == "cuda" else [SMALL_MODEL]
     try:
         for name in names if may_download else ():
             download(name)

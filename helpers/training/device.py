@@ -80,3 +80,13 @@ def _sample(policy: Categorical, sample_shape: tuple[int, ...] = ()) -> Tensor:
         return _pytorchs_sample(policy, sample_shape)
     noise = policy.probs.new_empty(*sample_shape, *policy.probs.shape).exponential_()
     return (policy.probs.detach() / noise).argmax(dim=-1)
+
+
+def check_samples_on_the_cpu() -> None:
+    """Until `unvalidated` ends, let a NaN make sampling raise, as it does on the CPU."""
+
+    def sample(policy: Categorical, sample_shape: tuple[int, ...] = ()) -> Tensor:
+        on_the_cpu = Categorical(policy.probs.cpu())
+        return _pytorchs_sample(on_the_cpu, sample_shape).to(policy.probs.device)
+
+    Categorical.sample = sample  # type: ignore[method-assign,assignment]

@@ -10,9 +10,8 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.distributions import Distribution
 
-from helpers.training.device import unvalidated
+from helpers.training.device import check_samples_on_the_cpu, unvalidated
 
 Agent = SimpleNamespace  # or a module, or any object with its networks as attributes
 
@@ -137,14 +136,14 @@ def growing_run(training: Training, seed: int) -> Generator[Run, None, None]:
             run = run or Run(seed, snapshot.agent, length=snapshot.iterations)
             if run.add_point(snapshot):
                 # The device has just been read, so this is the cheap moment to look for NaN.
-                Distribution.set_default_validate_args(_has_nan_on_a_gpu(run.agent))
+                if _has_nan_on_a_gpu(run.agent):
+                    check_samples_on_the_cpu()
                 yield run
     if run is None:
         raise ValueError("training yielded nothing: it needs at least one iteration")
 
 
 def _has_nan_on_a_gpu(agent: Agent) -> bool:
-    """On the CPU, sampling raises by itself. On a GPU, the distributions' checks have to."""
     parts = weights_by_part(agent).values()
     weights = [w for part in parts for w in part if w.requires_grad and not w.is_cpu]
     return bool(weights) and not nn.utils.get_total_norm(weights).isfinite()

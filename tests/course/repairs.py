@@ -96,6 +96,7 @@ VALID = [(name, changes) for name in USUAL for changes in VALID_ANYWHERE] + [
     ("16", {"        obs = to_input(env.obs)\n": "", "        step = env": "        obs = to_input(env.obs)\n        step = env"}),
     ("16", {"Categorical(logits=agent.actor(obs)).sample()": "agent.actor(obs).softmax(1).multinomial(1)[:, 0]"}),
     ("16", {"        obs = to_input(env.obs)\n": "        ended = (step.terminated | step.truncated).unsqueeze(1)\n        obs = torch.where(ended, to_input(env.obs), step.next_obs)\n"}),
+    ("01", {"return actor(": "return actor.forward("}),
     ("17B*", {"        return checkpoint(run_block, hidden,": "        return checkpoint(run_block, hidden.requires_grad_(),"}),
     ("17B*", {"    return model": "    model.enable_input_require_grads()\n    return model"}),
     ("17B*", {"use_reentrant=True": "use_reentrant=False"}),
@@ -223,7 +224,7 @@ WRONG = [(name, *row) for name in USUAL for row in WRONG_ANYWHERE] + [
     ("21", {'self.register_buffer("scale", ': "self.scale = ("}, "`mul` gets a tensor"),
     ("21", {"(features)\n": "(features).detach()\n"}, "gets no gradient"),
     ("22", {"position_ids=positions, ": ""}, "with padding differ"),
-    ("22", {"attention_mask=mask, ": ""}, "with padding differ"),
+    ("22", {"attention_mask=mask, ": "attention_mask=torch.ones_like(mask), "}, "with padding differ"),
     ("22", {"logits[:, -NEW_TOKENS:]": "logits[:, -NEW_TOKENS - 1 : -1]"}, "next token"),
     ("22", {"return table": "return batch.old_log_prob  # "}, "no graph"),
 ]  # fmt: skip

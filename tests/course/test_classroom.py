@@ -72,7 +72,7 @@ def test_student_copies_keep_the_code_and_lose_the_answers(tmp_path):
 
 def test_the_scripts_and_their_fixes_are_written_and_never_overwritten(tmp_path, capsys):
     assert main(["lessons", str(tmp_path)]) == 0
-    assert "Wrote 21 notebooks and 36 example files" in capsys.readouterr().out
+    assert "Wrote 23 notebooks and 40 example files" in capsys.readouterr().out
     assert names_in(tmp_path / "examples") == [*SCRIPTS, "fixes"]
     assert names_in(tmp_path / "examples/fixes") == names_in(ROOT / "examples/fixes")
     edited, deleted = (tmp_path / "examples" / name for name in SCRIPTS[:2])
@@ -109,7 +109,7 @@ def test_a_file_named_examples_is_kept_and_the_notebooks_still_come(tmp_path, ca
     assert main(["lessons", str(tmp_path)]) == 0
     assert (tmp_path / "examples").read_text() == "mine"
     out, err = capsys.readouterr()
-    assert "Wrote 21 notebooks and 0 example files" in out and err.count("is not a folder") == 1
+    assert "Wrote 23 notebooks and 0 example files" in out and err.count("is not a folder") == 1
 
 
 def test_an_installation_without_examples_says_what_to_do(installation, tmp_path, capsys):
@@ -197,7 +197,7 @@ def test_the_student_branch_has_the_scripts_where_its_links_point(tmp_path):
 
 def test_this_machine_is_ready(capsys):
     assert main(["check"]) == 0
-    assert capsys.readouterr().out.count("ok   ") == 5
+    assert capsys.readouterr().out.count("ok   ") == 6
 
 
 def test_each_failure_says_what_to_do(monkeypatch, capsys):

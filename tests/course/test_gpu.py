@@ -149,7 +149,7 @@ def test_a_nan_weight_raises_and_leaves_the_gpu_usable(device):
         agent.actor.layers[0].weight.data.fill_(torch.nan)
 
     lesson = lesson_number("01")
-    with pytest.raises(ValueError, match="invalid values"):
+    with pytest.raises(RuntimeError, match="probability tensor"):
         run_seed(lambda seed: lesson.train(spoil, seed), lesson.score, 0)
     assert torch.ones(2, device=device).sum().item() == 2
 

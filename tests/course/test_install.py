@@ -184,7 +184,8 @@ def test_every_link_in_a_copy_for_colab_leads_to_a_file_of_its_branch(
                 if cell.source.startswith("#")
             ]
             assert anchor in [f"scrollTo={one}" for one in ids]
-        links = re.findall(r'(?:\]\(|href=")([^)#"]+)', f"{prose} {outputs}")
+        text = re.sub(r"```.*?```", "", f"{prose} {outputs}")
+        links = re.findall(r'(?:\]\(|href=")([^)#"]+)', text)
         ours = [link for link in links if "example/" in link or not link.startswith("http")]
         assert len(ours) > 1
         for link in ours:

@@ -11,17 +11,15 @@ from maintenance import select
 from peft import LoraConfig, get_peft_model
 
 from autograd_clinic.course.exercises.pretrained import tiny_gpt2
+from autograd_clinic.course.machine_test import GPU_MODEL, SMALL_MODEL
 from helpers import display, pretrained
-from tests.course.support import cells
+from tests.course.support import PRETRAINED, cells, quick_lesson_at
 
 
 def test_a_downloaded_model_loads_without_the_network_and_has_no_dropout(monkeypatch):
-    pretrained.download(pretrained.SMALL_MODEL)
+    pretrained.download(SMALL_MODEL)
     monkeypatch.setattr("socket.socket.connect", lambda *_: pytest.fail("it used the network"))
-    model, tokens = (
-        pretrained.load_model(pretrained.SMALL_MODEL).train(),
-        torch.tensor([[464, 3807]]),
-    )
+    model, tokens = (pretrained.load_model(SMALL_MODEL).train(), torch.tensor([[464, 3807]]))
     assert model.dtype == torch.float32 and torch.equal(model(tokens).logits, model(tokens).logits)
 
 
@@ -33,9 +31,10 @@ def test_without_the_models_and_the_network_it_says_what_to_do(flag, status, tmp
     assert done.returncode == status and "--download" in done.stdout
 
 
-def test_a_gpu_gets_the_larger_model():
-    assert pretrained.model_for(torch.device("cuda:1")) == "openai-community/gpt2"
-    assert pretrained.model_for(torch.device("cpu")) == "distilbert/distilgpt2"
+@pytest.mark.parametrize("path", PRETRAINED, ids=lambda path: path.name[:2])
+def test_check_downloads_the_models_that_the_lessons_use(path):
+    assert quick_lesson_at(path).TRAINED_MODEL == SMALL_MODEL
+    assert any(f'"{GPU_MODEL}" if device.type == "cuda"' in c.source for c in cells(path))
 
 
 def test_checkpointing_has_the_default_and_the_guard_that_lesson_17_names():

@@ -55,7 +55,7 @@ def spoil(agent, batch):
 
 with patch("helpers.training.device.training_device", lambda: DEVICE):
     lesson = load_lesson("notebooks/01_a2c_no_grad.ipynb")
-    with pytest.raises(ValueError, match="invalid values"):  # multinomial's is a RuntimeError
+    with pytest.raises(RuntimeError, match="probability tensor"):
         run_seed(lambda seed: lesson.train(spoil, seed), lesson.score, 0)
     run = run_seed(lambda seed: lesson.train(lesson.update, seed, iterations=1), lambda _: 0, 0)
 print(figure_of_runs({"fixed": [run]}, None)[0].get_suptitle())

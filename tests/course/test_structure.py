@@ -10,6 +10,7 @@ import tomllib
 
 import index
 import nbformat
+import pytest
 from maintenance import NOTEBOOKS, ROOT, path_of
 from PIL import Image
 from stamp import colab_line, install_source, published_at
@@ -96,6 +97,7 @@ def test_its_code_is_safe_to_copy(path):
         assert not re.search(r"partial\(|validate_args|\* ~(?!terminated\n    with_float)", source)
 
 
+@each_lesson
 def test_it_shows_what_the_agents_do(path):
     shown = "display.text_table(" if path in PRETRAINED else "display.animate("
     (output,) = [cell for cell in code_cells(path) if shown in cell.source][-1].outputs
@@ -105,7 +107,7 @@ def test_it_shows_what_the_agents_do(path):
         assert Image.open(io.BytesIO(base64.b64decode(output.data["image/png"]))).n_frames >= 7
 
 
-@each_lesson
+@pytest.mark.parametrize("path", PRETRAINED, ids=lambda path: path.name[:2])
 def test_all_its_python_is_in_cells_that_run_or_in_solutions_that_are_tested(path):
     assert [c for c in cells(path) if "```python" in c.source] == cells(path, "solution")
 

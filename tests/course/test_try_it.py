@@ -122,7 +122,7 @@ CLAIMS = {
     "10": ({"samples": "12"}, lambda text, _: text.endswith("NaN weights: []")),
     "11": ({"best_action": "-0.7"}, lambda _, c: last(c["fixed"], "Mean action") < -0.5),
     "12": ({"set_up": "set_up"}, lambda _, c: len({*map(tuple, c["set_up"].values())}) == 1),
-    "17": ({"set_up": "no_checkpoints"}, lambda text, _: int(text.split()[1]) > 20),
+    "17": ({"variant": "no_checkpoints"}, lambda text, _: int(text.split()[1]) > 20),
     "18": (
         {"beta": "2.0"},
         lambda _, c: (
@@ -149,7 +149,7 @@ def test_a_lessons_controls_show_what_its_text_says(number, monkeypatch):
         ("15", {"update": "broken_update"}, "correct and broken_update"),
         ("16", {"feature": "angle"}, "Angle, by step"),
         ("21", {"move": "network.to(second)"}, "No operation mixes"),
-        ("22", {"variant": "log_probs"}, "tokens: log_probs"),
+        ("22", {"variant": "log_probs"}, "tokens: log_probs and"),
         ("20", {"agent_class": "ValueCut"}, "ValueCut: Constant"),
     ],
 )

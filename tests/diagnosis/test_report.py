@@ -255,3 +255,17 @@ def test_no_word_is_cut_and_each_network_has_its_cut(tmp_path):
     shown = texts(diagnose_source(tmp_path, source))
     assert shown.count("CUT by no_grad") == 2
     assert set(re.findall(r"a_very\w+", " ".join(shown))) == {name}
+
+
+def test_a_reentrant_checkpoints_inner_pass_may_run_on_another_thread(monkeypatch):
+    """On CUDA the outer pass runs there, so the inner `backward()` is called from that thread."""
+    script = CASES_FOLDER / "further" / "bottleneck_adapters_rloo" / "bug.py"
+    here = diagnose_file(script)
+    engine = torch.autograd._engine_run_backward
+
+    def on_a_new_thread(*args, **kwargs):
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(engine, *args, **kwargs).result()
+
+    monkeypatch.setattr(torch.autograd, "_engine_run_backward", on_a_new_thread)
+    assert listed(diagnose_file(script)) == listed(here) != []

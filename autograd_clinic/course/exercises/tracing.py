@@ -5,13 +5,15 @@ so the order and the number of the steps, and the kind of optimizer, make no dif
 """
 
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from autograd_clinic.course.exercises.checking import Failures
@@ -59,7 +61,9 @@ class Trace:
             hooks.enter_context(register_optimizer_step_post_hook(self._after_step))
             for part, weights in self._weights.items():
                 network = parts_of(self.agent)[part]
-                hooks.enter_context(network.register_forward_hook(partial(self._called, part)))
+                # A forward hook would miss `network.forward(obs)`, which beginners often write.
+                forward = partial(self._call, part, network.forward)
+                hooks.enter_context(patch.object(network, "forward", forward))
                 for weight in (weight for weight in weights if weight.requires_grad):
                     hooks.enter_context(weight.register_hook(partial(self._arrived, part, weight)))
             self._run(update)
@@ -75,23 +79,25 @@ class Trace:
             if self._is_waiting(part) and self._change(part).any():
                 self._end_step(part, None)
 
-    def _called(self, part: str, _: nn.Module, inputs: tuple[Any, ...], result: Any) -> None:
+    def _call(self, part: str, forward: Callable[..., Any], *inputs: Any, **options: Any) -> Any:
+        result = forward(*inputs, **options)
         output = result if isinstance(result, Tensor) else result[0]
         if not output.requires_grad:
-            return
+            return result
         numbers = output.detach().clone()
 
         def came_back(gradient: Tensor) -> None:
             if self._is_waiting(part) and not self._has_gradient(part):
                 self.erased.add(part)
                 self._forget(part)
-            if self._stepped_by.pop(part, None) and self._has_gradient(part):
-                self.reused.add(part)
             self.calls[part].append(NetworkCall(inputs, numbers, gradient.clone()))
 
         output.register_hook(came_back)
+        return result
 
     def _arrived(self, part: str, weight: Tensor, gradient: Tensor) -> None:
+        if self._stepped_by.pop(part, None) and self._has_gradient(part):
+            self.reused.add(part)
         self.reached.add(part)
         self._gradients[weight] = self._gradients.get(weight, 0) + gradient
 
