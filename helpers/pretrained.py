@@ -41,7 +41,10 @@ def load_model(name: str) -> PreTrainedModel:
     transformers.logging.disable_progress_bar()  # loading is quick, and the lessons do it often
     try:
         model = AutoModelForCausalLM.from_pretrained(
-            folder, dtype=torch.float32, attn_pdrop=0.0, embd_pdrop=0.0, resid_pdrop=0.0
+            folder,
+            dtype=torch.float32,
+            use_kernels=False,  # on a GPU they would be one more download, in the middle of a run
+            **dict.fromkeys(["attn_pdrop", "embd_pdrop", "resid_pdrop"], 0.0),
         )
     finally:
         if had_bars:

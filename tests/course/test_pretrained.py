@@ -20,6 +20,7 @@ def test_a_downloaded_model_loads_without_the_network_and_has_no_dropout(monkeyp
     pretrained.download(SMALL_MODEL)
     monkeypatch.setattr("socket.socket.connect", lambda *_: pytest.fail("it used the network"))
     model, tokens = (pretrained.load_model(SMALL_MODEL).train(), torch.tensor([[464, 3807]]))
+    assert not model.use_kernels
     assert model.dtype == torch.float32 and torch.equal(model(tokens).logits, model(tokens).logits)
 
 
