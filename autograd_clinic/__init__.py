@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 from autograd_clinic import diagnosis
 
 if TYPE_CHECKING:
-    from autograd_clinic.diagnosis import Finding, Report, watch
+    from autograd_clinic.diagnosis import Finding, Report, note_step, watch
 
-__all__ = ["Finding", "Report", "load_ipython_extension", "watch"]
+__all__ = ["Finding", "Report", "load_ipython_extension", "note_step", "watch"]
 
 
 def load_ipython_extension(shell: Any) -> None:

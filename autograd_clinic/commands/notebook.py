@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -10,6 +11,10 @@ from typing import Any
 
 from autograd_clinic.commands import CommandError
 from autograd_clinic.diagnosis.facts.cells import cell_file
+
+SKIP = re.compile(r"# *clinic: *skip\b")
+# These only measure or hide. Run by IPython, their code would lose its cell and its lines.
+WRAPPING_MAGICS = re.compile(r"\A(\s*)%%(time|capture|prun)\b.*")
 
 
 def code_cells(path: Path) -> list[tuple[int, str, bool]]:
@@ -24,7 +29,7 @@ def code_cells(path: Path) -> list[tuple[int, str, bool]]:
                 "raises-exception" in c.get("metadata", {}).get("tags", ()),
             )
             for place, c in enumerate(notebook["cells"], 1)
-            if c["cell_type"] == "code"
+            if c["cell_type"] == "code" and not SKIP.search("".join(c["source"]))
         ]
     except OSError as error:
         raise CommandError(f"cannot read {path}: {error.strerror}") from None
@@ -67,6 +72,7 @@ def main() -> None:
     path = Path(sys.argv[0])
     for place, source, may_raise in code_cells(path):
         running = cell_file(str(path), place)
+        source = WRAPPING_MAGICS.sub(r"\1", source)
         is_magic = source.lstrip().startswith("%%")
         result = shell.run_cell(source.lstrip() if is_magic else source, store_history=True)
         if not may_raise:

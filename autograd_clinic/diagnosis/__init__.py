@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .drawing.picture import HIDPI_SCALE, Picture, run_dot
     from .facts.cells import cell_file, cell_name
+    from .recorder.numbers import note_step
     from .report.links import notebooks_folder
     from .report.watching import Report, watch
     from .rules.findings import Finding
@@ -17,13 +18,14 @@ if TYPE_CHECKING:
 _MODULES = {
     "drawing.picture": ("HIDPI_SCALE", "Picture", "run_dot"),
     "facts.cells": ("cell_file", "cell_name"),
+    "recorder.numbers": ("note_step",),
     "report.links": ("notebooks_folder",),
     "report.watching": ("Report", "watch"),
     "rules.findings": ("Finding",),
 }
 __all__ = [
     "HIDPI_SCALE", "Finding", "Picture", "Report",
-    "cell_file", "cell_name", "notebooks_folder", "run_dot", "watch",
+    "cell_file", "cell_name", "note_step", "notebooks_folder", "run_dot", "watch",
 ]  # fmt: skip
 
 

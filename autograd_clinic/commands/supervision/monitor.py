@@ -43,6 +43,7 @@ class Monitor:
     def connect(self) -> None:
         self.redirection.install()
         self._unmirror_stderr()
+        os.environ.setdefault("TORCHDYNAMO_DISABLE", "1")  # compiled code cannot be watched
         around_import("torch", self._importing_torch)
         sys.addaudithook(self._on_audit)
         atexit.register(self._end)  # the first to be registered runs last

@@ -40,6 +40,7 @@ class Optimizer:
     weights: list["Weight"] = field(default_factory=list)
     stepped_at: Site | None = None
     steps: int = 0
+    maximizes: bool = False
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -108,6 +109,7 @@ class NetworkInput:
     """The batch that entered a network's first layer. An image is kept as a short hash."""
 
     rows: Array
+    raw: Array  # the same rows where they entered PyTorch, before any cast or scaling there
     site: Site
     serial: int
     update: int
@@ -115,6 +117,7 @@ class NetworkInput:
     checksum: float  # of that weight
     attached: bool
     is_index: bool  # tokens, or the numbers of states
+    origin: int  # the serial of the tensor that brought the rows into PyTorch
     cast_at: Site | None  # where the rows were whole numbers, on their way in
     earlier: "NetworkInput | None"  # of the features that were joined to these rows
     outputs: list[NetworkOutput] = field(default_factory=list)

@@ -3,15 +3,10 @@
 from collections import deque
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import NamedTuple
 
 from .graph import Array, Backward, NetworkInput, Optimizer, Value, Weight
 from .sites import Site
-
-DIGEST_BYTES = 4
-
-
-def is_a_digest(rows: Array) -> bool:
-    return rows.shape[1] == DIGEST_BYTES and bool((rows == rows.clip(0, 255).round()).all())
 
 
 class Column(IntEnum):
@@ -25,6 +20,12 @@ class Column(IntEnum):
     IS_FIRST = 5
 
 
+class ActionSpace(NamedTuple):
+    choices: int  # 0 if the actions are not discrete
+    low: float
+    high: float
+
+
 @dataclass(eq=False, repr=False, slots=True)
 class EnvStep:
     """One call of an environment's `step`, with a row for each of its parallel environments."""
@@ -35,9 +36,22 @@ class EnvStep:
     since: int  # the serial when any environment last returned
     table: Array
     width: int  # of an observation
-    actions: int  # how many there are to choose from; 0 if they are not discrete
+    space: ActionSpace | None
     reset_at: Site | None
-    reuses_array: bool  # the observation came in the memory of the one before
+    has_one_flag: bool  # `done` alone, which does not tell a time limit from a termination
+
+    @property
+    def reached(self) -> Array:
+        return self.table[:, len(Column) + self.width :][:, : self.width]
+
+
+class CoinFlip(NamedTuple):
+    """A comparison of a uniform random number with a threshold."""
+
+    site: Site
+    serial: int
+    threshold: float
+    is_below: bool
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -69,6 +83,11 @@ class CapturedPass:
     last_change: int  # the serial at which its weights were last written to
     gradients: dict[Value, Array] = field(default_factory=dict)
 
+    @property
+    def direction(self) -> int:
+        """-1 if the step goes against the gradient, as is usual, and 1 with `maximize=True`."""
+        return 1 if any(optimizer.maximizes for optimizer in self.backward.applied_by) else -1
+
 
 @dataclass(eq=False, repr=False, slots=True)
 class StepStats:
@@ -76,7 +95,7 @@ class StepStats:
 
     optimizer: Optimizer
     site: Site
-    size: float  # as a fraction of the weights' norm
+    size: float  # the root mean square of the changes
     rate: float
     gradient_norm: float
     # Of the low-precision numbers that had a gradient: their type, count, and how many stayed.
@@ -100,6 +119,9 @@ class Numbers:
     env_steps: deque[EnvStep] = field(default_factory=deque)
     env_step_count: int = 0
     saw_environment: bool = False
+    # For each of the user's functions with "reward" in its name: the first numbers that it returned.
+    rewards: dict[Site, list[float]] = field(default_factory=dict)
+    flips: list[CoinFlip] = field(default_factory=list)
     batches: list[NetworkInput] = field(default_factory=list)
     samples: list[Actions] = field(default_factory=list)
     scores: dict[Value, Actions] = field(default_factory=dict)
@@ -114,4 +136,5 @@ class Numbers:
     )  # the autocast block, the step inside it, and the pass that read the old weights
     lowered_at: Site | None = None  # where weights were given a low precision
     files: dict[str, Site] = field(default_factory=dict)  # the user's own, with any line of each
+    limits_met: set[str] = field(default_factory=set)  # what was too large to copy
     unread: set[str] = field(default_factory=set)  # errors in copying; the tests allow none

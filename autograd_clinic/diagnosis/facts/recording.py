@@ -29,6 +29,27 @@ class Failure:
 
 
 @dataclass(eq=False, repr=False, slots=True)
+class Operand:
+    """Something that a failing line reads."""
+
+    name: str
+    description: str  # its type, and its shape, dtype and device if it has them
+    value: Value | None
+    place: int | None  # among the tensors that the failing PyTorch function got
+    held_at: Site  # the outermost running line whose function holds it
+    variable: str  # its name in that function
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Crash:
+    """An ordinary error, such as one of a type or a shape, that ended the run."""
+
+    site: Site
+    error: str
+    operands: list[Operand]
+
+
+@dataclass(eq=False, repr=False, slots=True)
 class LiveGraphs:
     """The tensors from one line that are alive and still have a graph, at one step."""
 
@@ -60,7 +81,8 @@ class Recording:
     passes_in_threads: int = 0  # other threads are counted, and not recorded
     steps_in_threads: int = 0
     started_processes: bool = False
-    crash: str = ""  # the type of the exception that ended the recording
+    error: str = ""  # the exception that ended the recording
+    crash: Crash | None = None
     is_over: bool = False
     ran_to_its_end: bool = False  # with no exception, limit or interrupt
     numbers: Numbers = field(default_factory=Numbers)
@@ -85,9 +107,9 @@ class Recording:
             self.non_finite_writes,
         )
         captured = len(self.numbers.passes).bit_length()
-        has_played = self.ran_to_its_end and bool(self.optimizers and self.numbers.env_steps)
+        has_played = self.ran_to_its_end and bool(self.optimizers)
         threads = min(self.passes_in_threads, 1)
-        return *map(len, lists), len(self.left_out), threads, captured, has_played
+        return *map(len, lists), len(self.left_out), threads, captured, has_played, bool(self.error)
 
     def should_keep(self, key: object) -> bool:
         """Count an event. Return True for the first six with this key, the 16th and the 64th."""

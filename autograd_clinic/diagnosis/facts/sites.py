@@ -30,6 +30,11 @@ class Site:
         return self.file, self.line
 
     @property
+    def own(self) -> "Site":
+        """This line or, inside a library, the user's line that called it."""
+        return self.caller if self.in_library and self.caller else self
+
+    @property
     def source(self) -> str:
         return linecache.getline(self.file, self.line).strip()
 

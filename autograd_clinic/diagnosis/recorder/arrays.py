@@ -9,10 +9,9 @@ import torch
 from torch import Tensor
 
 from ..facts.graph import Array
-from ..facts.numbers import DIGEST_BYTES
 from .tracker import has_numbers
 
-MAX_ROW_WIDTH = 512
+MAX_ROW_WIDTH, DIGEST_BYTES = 512, 4
 
 
 def is_readable(tensor: Tensor) -> bool:
@@ -49,7 +48,7 @@ def flat_rows(thing: Any, count: int) -> Array:
             raise TypeError("the tensor holds no numbers")
         array = copy_of(thing)
     elif isinstance(thing, (Mapping, tuple)):
-        parts = thing.values() if isinstance(thing, Mapping) else thing
+        parts = [thing[key] for key in sorted(thing)] if isinstance(thing, Mapping) else thing
         return np.hstack([flat_rows(part, count) for part in parts])
     else:
         array = np.array(thing, np.float32)

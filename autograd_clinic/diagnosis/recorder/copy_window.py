@@ -1,6 +1,6 @@
 """Decides when to copy numbers: from the start, until there are enough or the budget is spent."""
 
-MAX_BYTES = 64 * 2**20
+MAX_BYTES = 256 * 2**20
 BYTES_PER_ITEM = 400  # what Python itself needs for an array, or for a value
 ENOUGH_PASSES, ENOUGH_ROWS, ENOUGH_ROLLOUTS = 256, 8192, 3
 # Further epochs on one rollout show the same rows again.
@@ -10,7 +10,8 @@ PASSES_PER_ROLLOUT, ROWS_PER_ROLLOUT = 32, 4096
 class CopyWindow:
     """Copying pauses after enough passes on one rollout, and resumes with the next rollout."""
 
-    def __init__(self) -> None:
+    def __init__(self, limits_met: set[str]) -> None:
+        self._limits_met = limits_met
         self.is_copying = True
         self.is_closed = False
         self.rollout = 0
@@ -20,10 +21,11 @@ class CopyWindow:
 
     def spend(self, size: int, items: int = 1) -> None:
         self._bytes += size + items * BYTES_PER_ITEM
-        if self._bytes > MAX_BYTES:
-            self._close()
-        elif self._bytes - self._bytes_at_pass > MAX_BYTES // 3:
-            self.is_copying = False  # a long warm-up must leave room for the updates
+        # A long warm-up must leave room for the updates.
+        if self._bytes > MAX_BYTES or self._bytes - self._bytes_at_pass > MAX_BYTES // 2:
+            self.is_copying, self.is_closed = False, self._bytes > MAX_BYTES
+            if self.rollout < ENOUGH_ROLLOUTS:
+                self._limits_met.add(f"more than {MAX_BYTES // 2**21} MB of numbers for one update")
 
     def acted(self) -> None:
         """Note that an environment took a step, or that an action was sampled."""

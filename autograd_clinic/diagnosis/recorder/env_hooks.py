@@ -16,6 +16,9 @@ class EnvApi(Enum):
     """The kinds of environment, each as the module and the name of its base class."""
 
     SINGLE = "gymnasium.core", "Env"
+    OLD_GYM = "gym.core", "Env"
+    TURNS = "pettingzoo.utils.env", "AECEnv"
+    PARALLEL = "pettingzoo.utils.env", "ParallelEnv"
     VECTOR = "gymnasium.vector.vector_env", "VectorEnv"
     STABLE_BASELINES = "stable_baselines3.common.vec_env.base_vec_env", "VecEnv"
     COURSE = "helpers.envs.base", "BatchedEnv"
@@ -58,7 +61,7 @@ def _hook_api(api: EnvApi, around: Around, undo: ExitStack) -> Iterator[None]:
     done: set[tuple[type, str]] = set()
 
     def hook_class(cls: type) -> None:
-        for method in ("step", "reset"):
+        for method in ("step", "reset", "last") if api is EnvApi.TURNS else ("step", "reset"):
             holder = next((c for c in cls.__mro__ if method in vars(c)), None)
             if holder is not None and (holder, method) not in done:
                 done.add((holder, method))

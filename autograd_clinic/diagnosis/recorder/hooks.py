@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import torch
@@ -24,6 +24,7 @@ from . import patches
 from .backward import BackwardLog
 from .caller_frames import CallerFrames, drop_caller_frame, drop_own_frames
 from .calls import Effect, Function, identify
+from .crashes import describe_crash
 from .forward import ForwardLog
 from .networks import NetworkLog
 from .numbers import NumberLog
@@ -59,6 +60,10 @@ class Recorder(TorchFunctionMode):
         self._stepping: set[int] = set()
         self._busy = False  # inside a backward pass or a fast-path module
         self._in_step = False
+        self._last_failure: tuple[int, list[Tensor]] = (
+            0,
+            [],
+        )  # an error's id, and the call's tensors
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -67,7 +72,7 @@ class Recorder(TorchFunctionMode):
             with ExitStack() as undo:
                 self._connect(undo)
                 yield
-            self.recording.ran_to_its_end = not self.recording.crash
+            self.recording.ran_to_its_end = not self.recording.error
         except Exception as error:
             self._guarded(self._note_crash, error)
             raise
@@ -75,6 +80,7 @@ class Recorder(TorchFunctionMode):
             self._guarded(self._steps.notice_step_by_hand)
             self._guarded(self._steps.find_idle_optimizers)
             self._tracker.clear()
+            self._last_failure = 0, []
             self._caller_frames.clear()
             self.recording.started_processes = processes != _other_processes()
             self.recording.is_over = True
@@ -143,6 +149,7 @@ class Recorder(TorchFunctionMode):
                 end(error)
             elif effect is not None and isinstance(error, Exception):
                 self._guarded(self._forward.record_failure, args, kwargs)
+            self._last_failure = id(error), tensors_in((*args, *kwargs.values()))
             raise
         if end is not None:
             end(None)
@@ -171,6 +178,7 @@ class Recorder(TorchFunctionMode):
     ) -> Callable[[BaseException | None], None]:
         if self._guarded(self._steps.notice_step_by_hand):
             self._reach_safe_point()
+        self._numbers.before_pass()
         finish = self._guarded(self._passes.begin, fills_grad, args, kwargs)
         self._busy = True
 
@@ -284,7 +292,12 @@ class Recorder(TorchFunctionMode):
 
     def _note_crash(self, error: BaseException) -> None:
         """Record a crash, and the NaN behind it if a distribution's own check raised the error."""
-        self.recording.crash = type(error).__name__
+        self.recording.error = f"{type(error).__name__}: {error}"
+        failed, passed = self._last_failure
+        with suppress(SyntaxError):  # the source is gone, or is a cell with magics
+            self.recording.crash = describe_crash(
+                self._tracker, error, passed * (failed == id(error))
+            )
         nan, traceback = self._tracker.last_nan, error.__traceback__
         while nan is not None and traceback is not None:
             frame = traceback.tb_frame

@@ -99,6 +99,10 @@ class Locator:
         frame = next(dropwhile(self._is_plumbing, outer), None)
         return frame and self._running(self._learn(frame.f_code), frame, self._caller(frame))
 
+    def is_own(self, code: CodeType) -> bool:
+        """Return True for the user's own code, and False for a library's."""
+        return self._learn(code).is_own
+
     def _is_plumbing(self, frame: FrameType) -> bool:
         return self._learn(frame.f_code).via is not None
 

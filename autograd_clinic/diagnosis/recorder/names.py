@@ -73,10 +73,10 @@ def _scopes() -> Iterator[tuple[CodeType, list[tuple[str, Any]]]]:
         package = sys.modules.get(frame.f_globals.get("__package__") or "")
         if not (is_plumbing(file) or "__clinic_skip_names__" in getattr(package, "__dict__", ())):
             own_code_seen = own_code_seen or not is_installed(file)
-            yield frame.f_code, [item for item in _variables(frame) if isinstance(item[0], str)]
+            yield frame.f_code, [item for item in variables_of(frame) if isinstance(item[0], str)]
 
 
-def _variables(frame: FrameType) -> list[tuple[Any, Any]]:
+def variables_of(frame: FrameType) -> list[tuple[Any, Any]]:
     """Return a frame's variables, without changing anything that its code could notice."""
     code = frame.f_code
     if sys.version_info >= (3, 13) or not code.co_flags & inspect.CO_OPTIMIZED:

@@ -16,16 +16,16 @@ from torch.autograd.graph import Node
 from torch.utils.hooks import RemovableHandle
 
 from ..facts import torch_internals
-from ..facts.graph import Backward, NetworkInput, NetworkOutput, Value, Weight
+from ..facts.graph import Array, Backward, NetworkInput, NetworkOutput, Value, Weight
 from ..facts.numbers import CapturedPass
 from ..facts.operations import LAYERS, Op, named
 from ..facts.sites import Site
-from ..facts.walks import nearest_ancestors
+from ..facts.walks import nearest_ancestors, walk
 from .arrays import as_rows, copy_of, is_readable
 from .copy_window import CopyWindow
 from .tracker import Tracker
 
-MAX_NUMBERS, MAX_COLUMNS, MAX_ROWS, MAX_OUTPUTS = 2**16, 32, 2**14, 64
+MAX_NUMBERS, MAX_COLUMNS, MAX_ROWS, MAX_OUTPUTS = 2**19, 32, 2**17, 64
 _EMBEDDING, _GETITEM = named("embedding"), named("getitem")
 _IMAGE_DIMENSIONS = {named("conv1d"): 2, named("conv2d"): 3, named("conv3d"): 4}
 _OTHER_LAYERS = {*_IMAGE_DIMENSIONS, *map(named, ("attention", "layer_norm", "batch_norm"))}
@@ -55,6 +55,8 @@ class NetworkInputLog:
             value.batch = _some_rows(value, args) if op is _GETITEM and value.attached else None
         if not _is_small(value):
             return
+        if _only_rescales(value) and inputs and not value.learned:
+            self._copy(value.parents[0], inputs[0])
         if value.batch is not None:
             self._read(value, tensor, value.batch, value.layer)
         elif value.attached or (tensor.numel() >= 8 and op is not named("setitem")):
@@ -102,7 +104,10 @@ class NetworkInputLog:
         if value.layer is not None and value.op.family is Op.JOIN:
             if any(parent.layer is None and parent.weight is None for parent in value.parents):
                 value.layer = None  # data has joined, so the next layer takes a new batch
-            if any(parent.batch is not value.batch for parent in value.parents):
+            is_side_by_side = value.layer and all(
+                p.shape[:-1] == value.shape[:-1] != () for p in value.parents
+            )
+            if not is_side_by_side and any(p.batch is not value.batch for p in value.parents):
                 value.batch = None
 
     def _through_a_layer(self, value: Value, inputs: list[Tensor]) -> bool:
@@ -121,12 +126,21 @@ class NetworkInputLog:
     ) -> NetworkInput | None:
         dimensions = 0 if value.op is _EMBEDDING else _IMAGE_DIMENSIONS.get(value.op, 1)
         item = given.shape[given.dim() - dimensions :]
-        if given.numel() > MAX_ROWS * math.prod(item) or not is_readable(weights):
+        if given.numel() > MAX_ROWS * math.prod(item):
+            self.numbers.limits_met.add(f"a batch of more than {MAX_ROWS:,} rows")
+            return None
+        if not is_readable(weights):
             return None
         assert value.layer is not None
         joined = [parent.batch for parent in source.parents if parent.batch]
+        rows = raw = as_rows(copy_of(given).reshape(-1, *item))
+        for earlier in walk([source], lambda v: v.parents[:1] if _only_rescales(v) else ()):
+            if earlier.numbers is not None and earlier.numbers.size == rows.size:
+                raw = earlier.numbers.reshape(rows.shape)
         batch = NetworkInput(
-            rows=as_rows(copy_of(given).reshape(-1, *item)),
+            rows=rows,
+            raw=raw,
+            origin=earlier.serial,
             site=value.call.outermost.site if value.call else value.site,
             serial=value.serial,
             update=value.update,
@@ -164,8 +178,21 @@ class NetworkInputLog:
 def _is_small(value: Value) -> bool:
     """Return True if the value is worth copying. A wide hidden layer's output is not."""
     shape = value.shape
-    is_hidden = value.is_a(*LAYERS, Op.ACTIVATION) and bool(shape) and shape[-1] > MAX_COLUMNS
+    is_inside = value.is_a(*LAYERS, Op.ACTIVATION) or (value.learned and value.call is not None)
+    is_hidden = is_inside and (len(shape) > 3 or (len(shape) > 1 and shape[-1] > MAX_COLUMNS))
+    is_hidden |= value.is_a(*LAYERS, Op.ACTIVATION) and bool(shape) and shape[-1] > MAX_COLUMNS
     return math.prod(shape) <= MAX_NUMBERS and not is_hidden
+
+
+def _only_rescales(value: Value) -> bool:
+    """Return True if each number of the result comes from the same place in the first input."""
+    is_in_place = value.is_a(
+        Op.COPY, Op.VIEW, Op.SUBTRACT, Op.ADD, Op.MULTIPLY, Op.DIVIDE, Op.CLAMP
+    )
+    is_as_large = bool(value.parents) and math.prod(value.parents[0].shape) == math.prod(
+        value.shape
+    )
+    return is_in_place and is_as_large and value.op not in _REORDERING
 
 
 def _weight_behind(value: Value) -> Weight | None:
@@ -193,7 +220,7 @@ def _some_rows(value: Value, args: tuple) -> NetworkInput | None:
         return None
     numbered = torch.arange(whole.numel(), device=whole.device).view(whole.shape)[args[1]]
     rows = (numbered.flatten() // (whole.numel() // len(batch.rows))).unique_consecutive().tolist()
-    return replace(batch, rows=batch.rows[rows], earlier=None, outputs=[]) if rows else None
+    return _with_rows(batch, batch.rows[rows], batch.raw[rows]) if rows else None
 
 
 def _joined_rows(source: Value) -> NetworkInput | None:
@@ -206,9 +233,12 @@ def _joined_rows(source: Value) -> NetworkInput | None:
         or source.shape[1:] != source.parents[0].shape[1 - len(source.shape) :]
     ):
         return None
-    return replace(
-        batches[0], rows=np.vstack([batch.rows for batch in batches]), earlier=None, outputs=[]
-    )
+    rows, raw = np.vstack([b.rows for b in batches]), np.vstack([b.raw for b in batches])
+    return _with_rows(batches[0], rows, raw)
+
+
+def _with_rows(batch: NetworkInput, rows: Array, raw: Array) -> NetworkInput:
+    return replace(batch, rows=rows, raw=raw, earlier=None, outputs=[])
 
 
 def _indexes_every_row(index: object, count: int) -> bool:

@@ -10,16 +10,30 @@ from torch import Tensor
 from ..facts import torch_internals
 from ..facts.graph import Value
 from ..facts.operations import named
-from . import env_hooks, patches
+from . import coins, env_hooks, patches
+from .arrays import flat_rows
 from .copy_window import CopyWindow
 from .env_hooks import EnvApi
-from .environments import EnvironmentLog, read_action
+from .environments import EnvironmentLog, StepResult
 from .network_inputs import NetworkInputLog
+from .own_environments import OwnEnvironments
 from .probabilities import BERNOULLI, CONTINUOUS, MULTINOMIAL, ProbabilityLog
 from .step_stats import StepStatsLog
 from .tracker import Tracker
 
 _DATA = named("data_in")
+# An agent that has learned this often, and has not acted, has no environment that we could find.
+PASSES_TO_SEARCH = 3
+_running: list["NumberLog"] = []
+
+
+def note_step(obs: Any, action: Any, reward: float, next_obs: Any, done: bool) -> None:
+    """Show the diagnosis one step of an environment that it does not find by itself.
+
+    Call it right after the step. Outside a diagnosis it does nothing.
+    """
+    for log in _running:
+        log.attempt(log.note_step, obs, action, StepResult(next_obs, reward, done))
 
 
 class NumberLog:
@@ -27,22 +41,28 @@ class NumberLog:
 
     def __init__(self, tracker: Tracker, is_watching: Callable[[], bool]) -> None:
         self.tracker, self.numbers = tracker, tracker.recording.numbers
-        self.window = CopyWindow()
+        self.window = CopyWindow(self.numbers.limits_met)
         self.batches = NetworkInputLog(tracker, self.window)
         self.step_stats = StepStatsLog(tracker)
         self._probabilities = ProbabilityLog(tracker, self.window)
         self._environments = EnvironmentLog(tracker)
+        self._own = OwnEnvironments(self._environments, self._stepped)
         self.batches.env_returned_at = lambda: self._environments.returned_at
         self._is_watching = is_watching
         self._in_environment = self._in_distribution = False
 
     def connect(self, undo: ExitStack) -> None:
         undo.enter_context(env_hooks.hooked(self._on_environment))
+        _running.append(self)
+        undo.callback(_running.remove, self)
+        self._own.start()
+        undo.callback(self._own.stop)
 
         def is_open() -> bool:
             is_idle = self.window.is_closed or self._in_distribution
             return not is_idle and self._is_watching()
 
+        coins.connect(self.tracker, lambda: not self._is_inside() and is_open(), undo)
         for cls in CONTINUOUS:
             undo.enter_context(patches.wrapped(cls, "sample", self._on_sample, is_open))
             undo.enter_context(patches.wrapped(cls, "rsample", self._on_sample, is_open))
@@ -51,6 +71,7 @@ class NumberLog:
             (torch.autocast, "__enter__", self._on_enter_autocast),
             (torch.autocast, "__exit__", self._on_leave_autocast),
             (torch.amp.GradScaler, "unscale_", self._on_unscale),
+            (torch.amp.GradScaler, "step", self._on_unscale),  # a fused optimizer unscales itself
         ]
         for owner, name, around in wrappers:
             undo.enter_context(patches.wrapped(owner, name, around, self._is_watching))
@@ -59,13 +80,36 @@ class NumberLog:
         self, value: Value, result: Tensor, inputs: list[Tensor], arguments: tuple[tuple, dict]
     ) -> None:
         """Copy what is needed of an operation's result, while the copy window is open."""
-        if self._in_environment:
+        if self._is_inside():
             return
         if value.op is MULTINOMIAL or value.op is BERNOULLI:
             self._acted()
         if self.window.is_copying:
             args, kwargs = arguments
             self.attempt(self._note, value, result, inputs, (*args, *kwargs.values()))
+
+    def before_pass(self) -> None:
+        has_found = self._own.step or self.numbers.rewards
+        has_waited = not has_found and self.tracker.recording.pass_count >= PASSES_TO_SEARCH
+        if has_waited or self.window.is_closed:
+            self._own.stop()
+
+    def note_step(self, obs: Any, action: Any, result: StepResult) -> None:
+        log, state = self._environments, self._environments.state_of(self)
+        self._own.stop()
+        if state.obs is None or state.is_over:
+            log.begin_episode(state, None)
+        if not self.window.is_closed:
+            state.obs = flat_rows(obs, 1)
+            log.add_step(state, flat_rows(action, 1), result, self.tracker.serial)
+            self._stepped()
+
+    def _is_inside(self) -> bool:
+        return self._in_environment or self._own.call is not None
+
+    def _stepped(self) -> None:
+        self.numbers.saw_environment = True
+        self.window.acted()
 
     def attempt(self, copy: Callable[..., Any], *args: Any) -> Any:
         try:
@@ -94,9 +138,13 @@ class NumberLog:
             return method(*args, **kwargs)
         env, given = args[0], [*args[1:], *kwargs.values(), None][0]
         is_recorded, serial = not self.window.is_closed, self.tracker.serial
-        action = (
-            self.attempt(read_action, api, env, given) if is_recorded and name == "step" else None
-        )
+        action = None
+        if name == "step":
+            if self._own.step:  # that was something else, or only a wrapper
+                self._own.step = None
+                self.numbers.env_steps.clear()
+            self._own.stop()
+            action = self.attempt(log.before_step, api, env, given) if is_recorded else None
         options = dict(kwargs["options"]) if type(kwargs.get("options")) is dict else None
         self._in_environment, log.was_reset_inside = True, False
         try:
@@ -109,10 +157,13 @@ class NumberLog:
         if is_recorded:
             self.numbers.saw_environment = True
             if name == "reset":
-                self.attempt(log.reset, api, env, options, result)
-            elif action is not None:
-                self.window.acted()
-                self.attempt(log.step, api, env, action, result, serial)
+                self.attempt(log.after_reset, api, env, options, result)
+            elif name == "last":
+                self.attempt(log.after_last, env, result)
+            else:
+                self._stepped()
+                if action is not None:
+                    self.attempt(log.after_step, api, env, action, result, serial)
         return result
 
     def _step_unseen(self, step: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
@@ -162,10 +213,11 @@ class NumberLog:
         self.step_stats.leave_autocast()
         return leave(*args)
 
-    def _on_unscale(self, unscale: Any, scaler: Any, optimizer: Any) -> None:
-        self.step_stats.before_unscaling()
-        unscale(scaler, optimizer)
-        self.attempt(self.step_stats.unscaled, scaler, optimizer)
+    def _on_unscale(
+        self, unscale: Any, scaler: Any, optimizer: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        self.attempt(self.step_stats.before_unscaling, scaler, optimizer)
+        return unscale(scaler, optimizer, *args, **kwargs)
 
 
 def _is_data(thing: object) -> bool:

@@ -2,10 +2,11 @@
 
 import functools
 import gc
+import sys
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from types import FunctionType, SimpleNamespace
+from contextlib import ExitStack, contextmanager
+from types import CodeType, FrameType, FunctionType, SimpleNamespace
 from typing import Any
 
 from ..facts import torch_internals
@@ -38,6 +39,38 @@ def wrapped(
             delattr(owner, attribute)
         else:
             setattr(owner, attribute, original)
+
+
+@contextmanager
+def calls_reported(
+    is_wanted: Callable[[CodeType], bool], report: Callable[[FrameType, str, Any], None]
+) -> Iterator[None]:
+    """Report each "call" and "return" of the wanted functions, with the frame and the result."""
+    if sys.version_info >= (3, 12):
+        monitoring, events = sys.monitoring, sys.monitoring.events
+
+        def on_event(event: str, code: CodeType, _: int, result: Any = None) -> Any:
+            return (
+                report(sys._getframe(1), event, result) if is_wanted(code) else monitoring.DISABLE
+            )
+
+        with ExitStack() as undo:
+            for tool in [tool for tool in (3, 4) if monitoring.get_tool(tool) is None][:1]:
+                monitoring.use_tool_id(tool, "autograd_clinic")
+                undo.callback(monitoring.free_tool_id, tool)
+                undo.callback(monitoring.set_events, tool, 0)
+                for event, name in ((events.PY_START, "call"), (events.PY_RETURN, "return")):
+                    monitoring.register_callback(tool, event, functools.partial(on_event, name))
+                    undo.callback(monitoring.register_callback, tool, event, None)
+                monitoring.set_events(tool, events.PY_START | events.PY_RETURN)
+            yield
+    else:
+        before = sys.getprofile()  # the user's own profiler comes first
+        sys.setprofile(before or (lambda f, *event: is_wanted(f.f_code) and report(f, *event)))
+        try:
+            yield
+        finally:
+            sys.setprofile(before)
 
 
 @contextmanager

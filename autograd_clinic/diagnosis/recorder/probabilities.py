@@ -1,7 +1,5 @@
 """Copies the probability of each action twice: when it is sampled, and when a loss scores it."""
 
-import math
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -22,7 +20,6 @@ CONTINUOUS = {Normal: "loc", MultivariateNormal: "loc", Beta: "_dirichlet"}
 MULTINOMIAL, BERNOULLI = named("multinomial"), named("bernoulli")
 _GATHERS = (named("gather"), named("take_along_dim"))
 _GETITEM, _BINARY = named("getitem"), named("binary_cross_entropy_with_logits")
-MAX_TABLE_SIZE = 2**24
 
 
 class ProbabilityLog:
@@ -197,5 +194,5 @@ class ProbabilityLog:
 
 
 def _is_a_table(source: Value, table: Tensor) -> bool:
-    is_wide = table.dim() > 0 and table.shape[-1] > 1 and math.prod(table.shape) <= MAX_TABLE_SIZE
+    is_wide = table.dim() > 0 and table.shape[-1] > 1
     return source.layer is not None and is_wide and is_readable(table)

@@ -29,14 +29,14 @@ class StepStatsLog:
         self._step_in_autocast: tuple[Site, Site] | None = None
         self._norm_after_pass: float | None = None
         self._written_at: Site | None = None
-        self._clipped_at: Site | None = None
 
     def before_step(self, optimizer: torch.optim.Optimizer) -> None:
         self._before = []
         has_room = len(self.numbers.step_stats) < MAX_STEP_STATS
         if has_room and self.tracker.recording.should_keep(("move", id(optimizer))):
             tensors = _with_gradients(optimizer)
-            self._gradient_norm = _norm(t.grad for t in tensors)
+            scale = getattr(optimizer, "grad_scale", None)  # a scaler gives it to a fused optimizer
+            self._gradient_norm = _norm(t.grad for t in tensors) / float(scale or 1)
             some = tensors[:: 1 + len(tensors) // MAX_TENSORS]
             self._before = [(tensor, _sample(tensor).clone()) for tensor in some]
 
@@ -47,7 +47,7 @@ class StepStatsLog:
         if not pairs:
             return
         changes = [_sample(tensor).float() - old.float() for tensor, old in pairs]
-        size = _norm(changes) / (_norm(old for _, old in pairs) or math.nan)
+        size = _norm(changes) / math.sqrt(sum(map(len, changes)))
         rate = max(float(group.get("lr") or 0) for group in optimizer.param_groups)
         stats = StepStats(facts, site, size, rate, self._gradient_norm)
         # Another optimizer may carry what rounding loses over to the next step.
@@ -96,16 +96,13 @@ class StepStatsLog:
     def gradients_written(self) -> None:
         self._written_at = self._written_at or self.tracker.locator.here()
 
-    def before_unscaling(self) -> None:
-        self._clipped_at = self._written_at
-
-    def unscaled(self, scaler: Any, optimizer: torch.optim.Optimizer) -> None:
-        site, scaled, self._norm_after_pass = self._clipped_at, self._norm_after_pass, None
+    def before_unscaling(self, scaler: Any, optimizer: torch.optim.Optimizer) -> None:
+        site, scaled, self._norm_after_pass = self._written_at, self._norm_after_pass, None
         if site and scaled and scaler.is_enabled() and len(self.numbers.early_clips) < MAX_EVENTS:
             scale, left = scaler.get_scale(), _norm(t.grad for t in _with_gradients(optimizer))
             if math.isfinite(scaled) and math.isfinite(left):
                 self.numbers.early_clips.append(
-                    ClipBeforeUnscale(site, scale, scaled / scale, left)
+                    ClipBeforeUnscale(site, scale, scaled / scale, left / scale)
                 )
 
 

@@ -60,6 +60,7 @@ class StepLog:
         if not facts.steps:
             facts.name = self.networks.name_tensors().get(id(optimizer), facts.name)
             facts.stepped_at = site
+            facts.maximizes = all(group.get("maximize") for group in optimizer.param_groups)
             kind = type(optimizer).__name__
             facts.built_at = facts.built_at or optimizer_line(tracker.locator, facts.name, kind)
         facts.steps += 1

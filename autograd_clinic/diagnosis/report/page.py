@@ -4,7 +4,7 @@ import html
 from collections.abc import Sequence
 
 from ..drawing.picture import Picture
-from .summary import Summary
+from .summary import Summary, lesson_as_html
 
 # The command overwrites only a page that has this within its first 200 bytes.
 GENERATOR_TAG = '<meta name="generator" content="autograd-clinic">'
@@ -14,6 +14,7 @@ h1 { font-size: 1.4rem } h2 { font-size: 1.1rem } li { margin: 0.3em 0; overflow
 ol > li { margin-bottom: 1.5em } code { background: #8882; padding: 0 0.2em; border-radius: 3px }
 table { border-collapse: collapse; margin: 0.6em 0 0; display: block; overflow-x: auto }
 th, td { text-align: right; padding: 0.15em 0.8em; border-bottom: 1px solid #8886 }
+pre { white-space: pre-wrap }
 img { max-width: 100%; display: block; margin: 1em 0 }
 """
 
@@ -30,7 +31,13 @@ def render_page(
             '<meta name="viewport" content="width=device-width, initial-scale=1">',
             '<meta name="color-scheme" content="light dark">',
             f"<title>{title}</title>\n<style>{_STYLE}</style>\n<h1>{title}</h1>",
+            *(
+                [f"<p>The script raised:</p><pre>{html.escape(summary.error)}</pre>"]
+                * bool(summary.error)
+            ),
             summary.as_html(standalone=True),
+            f"<p>For a bug that is not found here, follow the method: "
+            f"{lesson_as_html('20_method')}</p>",
             *(f"<p>{html.escape(text)}</p>" for text in messages if text),
             *images,
             "</html>\n",

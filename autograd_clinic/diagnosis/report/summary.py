@@ -3,11 +3,12 @@
 import html
 import re
 import textwrap
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ..facts.text import counted, escape_control_codes
 from ..rules.findings import Finding, Quote
+from ..rules.links import LinkResult
 from .links import lesson_link
 
 FINDING_FIELDS = ("kind", "level", "file", "line", "message", "fix", "lesson")
@@ -25,8 +26,8 @@ class Summary:
     blind_spots: list[str] = field(default_factory=list)  # code that could not be recorded
     left_out: list[str] = field(default_factory=list)  # a sentence for each size limit passed
     crashed_rules: list[str] = field(default_factory=list)
-    checked: list[str] = field(default_factory=list)  # the checks on the numbers that passed
-    unchecked: list[str] = field(default_factory=list)  # those that were skipped, with the reason
+    links: list[LinkResult] = field(default_factory=list)
+    error: str = ""  # the exception that ended the run
     vital_signs: dict[str, str] = field(default_factory=dict)  # such as the policy's entropy
 
     @staticmethod
@@ -35,17 +36,20 @@ class Summary:
         lists: dict[str, Any] = {
             name: list(map(_finding_from, data[name])) for name in ("findings", "accepted")
         }
-        return Summary(**data | lists)
+        return Summary(**data | lists | {"links": [LinkResult(**link) for link in data["links"]]})
 
     def as_text(self) -> str:
         blocks = [_finding_as_text(n, finding) for n, finding in enumerate(self.findings, 1)]
-        lists = ["\n- ".join([f"{title}:", *items]) for title, items in self._lists().items()]
+        lists = [
+            "\n".join([f"{title}:", *(_wrapped(item, "- ") for item in items)])
+            for title, items in self._lists().items()
+        ]
         parts = [*(blocks or [self._verdict()]), "\n".join(self._coverage()), *lists]
         return escape_control_codes("\n\n".join(parts))
 
     def as_html(self, standalone: bool = False) -> str:
-        """Return an HTML fragment. A `standalone` one has every list, and no local links."""
-        items = "".join(_finding_as_html(finding, standalone) for finding in self.findings)
+        """Return an HTML fragment. A `standalone` one has every list."""
+        items = "".join(map(_finding_as_html, self.findings))
         body = (
             f"<ol>{items}</ol>" if items else f"<p><b>{_with_code_spans(self._verdict())}</b></p>"
         )
@@ -62,25 +66,35 @@ class Summary:
             "accepted": list(map(_finding_as_json, self.accepted)),
             "could_not_judge": None if is_judged else self.could_not_judge,
             "judged_updates": self.judged_updates,
-            "checked": self.checked,
-            "unchecked": self.unchecked,
+            "links": list(map(asdict, self.links)),
+            "checked": [text for link in self.links for text in link.passed],
+            "unchecked": [
+                *(
+                    f"{link.name}, because {link.reason}"
+                    for link in self.links
+                    if link.status == "not checked"
+                ),
+                *(text for link in self.links for text in link.unchecked),
+            ],
             "vital_signs": self.vital_signs,
         }
 
     def _lists(self, standalone: bool = False) -> dict[str, list[str]]:
-        """Return the checks and vital signs. With findings, only a standalone page shows them."""
+        """Return the links and the vital signs. With findings, only a page shows the signs."""
+        signs = [f"{name}: {text}" for name, text in self.vital_signs.items()]
         lists = {
-            "Checked, and it held": self.checked,
-            "Could not check": self.unchecked,
-            "Vital signs, early in the run": [f"{k}: {v}" for k, v in self.vital_signs.items()],
+            "The six links of the training loop": _link_lines(self.links),
+            "Vital signs, early in the run": signs if standalone or not self.findings else [],
         }
-        is_wanted = standalone or not self.findings
-        return {title: items for title, items in lists.items() if items and is_wanted}
+        return {title: items for title, items in lists.items() if items}
 
     def _verdict(self) -> str:
         if self.could_not_judge:
             return f"Could not judge: {self.could_not_judge}"
-        return "No findings but the accepted ones." if self.accepted else "No findings."
+        verdict = "No findings but the accepted ones" if self.accepted else "No findings"
+        if count := sum(link.status == "not checked" for link in self.links):
+            return f"{verdict} in what could be checked, but {count} of the 6 links could not be."
+        return f"{verdict}."
 
     def _coverage(self) -> list[str]:
         passes = counted(self.backward_passes, "backward pass", "es")
@@ -114,13 +128,17 @@ def merge(summaries: list[Summary]) -> Summary:
 
     if len(summaries) == 1:
         return summaries[0]
-    lists = ("findings", "accepted", "blind_spots", "left_out", "crashed_rules", "checked")
+    lists = ("findings", "accepted", "blind_spots", "left_out", "crashed_rules")
     counts = ("backward_passes", "optimizer_steps", "judged_passes", "judged_updates")
     fields: dict[str, Any] = {name: distinct(name) for name in lists}
     fields |= {name: sum(getattr(summary, name) for summary in summaries) for name in counts}
     # These two describe one process: the one that did most of the learning.
     learner = max(summaries, key=lambda summary: summary.judged_passes, default=Summary())
-    fields |= {"unchecked": learner.unchecked, "vital_signs": learner.vital_signs}
+    fields |= {
+        "links": learner.links,
+        "error": max((s.error for s in summaries), default=""),
+        "vital_signs": learner.vital_signs,
+    }
     return Summary(
         could_not_judge=next((s.could_not_judge for s in summaries if s.could_not_judge), ""),
         **fields,
@@ -156,29 +174,48 @@ def _finding_as_text(number: int, finding: Finding) -> str:
             lines.append(f"       {quote.source}")
     *explanation, fix = _paragraphs(finding)
     widths = [max(map(len, column)) for column in zip(*finding.rows)]
-    table = ["       " + "   ".join(map(str.rjust, row, widths)) for row in finding.rows]
+    align = str.ljust if finding.kind == "crash" else str.rjust
+    table = ["       " + "   ".join(map(align, row, widths)).rstrip() for row in finding.rows]
     lesson = f"   Lesson: {lesson_link(finding.lesson)}"
     return "\n".join([*lines, *map(_wrapped, explanation), *table, _wrapped(fix), lesson])
 
 
-def _wrapped(paragraph: str) -> str:
+def _link_lines(links: list[LinkResult]) -> list[str]:
+    """Describe each link in a line. A reason that the link before it shares is not repeated."""
+    lines = []
+    for before, link in zip([None, *links], links):
+        details = "; ".join(link.passed) if link.status == "passed" else link.reason
+        if (
+            before
+            and link.status == before.status == "not checked"
+            and link.reason == before.reason
+        ):
+            details = "for the same reason"
+        unchecked = f" Not checked: {'; '.join(link.unchecked)}." if link.unchecked else ""
+        lines.append(f"{link.name}: {link.status} ({details}).{unchecked}")
+    return lines
+
+
+def _wrapped(paragraph: str, bullet: str = "   ") -> str:
     # A path or a name that is broken over two lines can be neither opened nor searched for.
     lines = textwrap.wrap(paragraph, 93, break_on_hyphens=False, break_long_words=False)
-    return "\n".join(f"   {line}" for line in lines)
+    return bullet + f"\n{' ' * len(bullet)}".join(lines)
 
 
-def _finding_as_html(finding: Finding, standalone: bool) -> str:
+def _finding_as_html(finding: Finding) -> str:
     lines = [f"<b>{finding.kind} ({finding.level})</b>"]
     for quote in finding.quotes:
         code = f": <code>{_escaped(quote.source)}</code>" if quote.source else ""
         lines.append(_escaped(quote.prefix + quote.where) + code)
     *explanation, fix = map(_with_code_spans, _paragraphs(finding))
-    link = html.escape(lesson_link(finding.lesson))
-    lesson = f'<a href="{link}">{finding.lesson}</a>' if link.endswith(".ipynb") else link
-    if standalone and not link.startswith("https:"):  # the page may be sent to someone else
-        lesson = finding.lesson
-    body = "<br>".join([*lines, *explanation]) + _table_as_html(finding.rows)
-    return f"<li>{body}<br>{fix}<br>Lesson: {lesson}</li>"
+    fix = fix.replace("Fix:", "<b>Fix:</b>", 1)
+    body = "<br>".join([*lines, fix, *explanation]) + _table_as_html(finding.rows)
+    return f"<li>{body}<br>Lesson: {lesson_as_html(finding.lesson)}</li>"
+
+
+def lesson_as_html(lesson: str) -> str:
+    link = html.escape(lesson_link(lesson))
+    return f'<a href="{link}">{lesson}</a>' if link.endswith(".ipynb") else _with_code_spans(link)
 
 
 def _table_as_html(rows: tuple[tuple[str, ...], ...]) -> str:

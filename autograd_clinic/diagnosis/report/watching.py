@@ -108,12 +108,12 @@ class Report:
         )
         if moment != self._judged_at:
             results = apply_rules(recording)
-            observed, failed = results.found, results.failed
+            observed, failed = results.found, results.crashed
             findings = [(found, found.finding()) for found in observed]
             summary = Summary(
                 findings=[finding for _, finding in findings if finding not in self._accepted],
                 accepted=[finding for _, finding in findings if finding in self._accepted],
-                could_not_judge=_why_not_judged(recording, failed),
+                could_not_judge=_why_not_judged(recording, failed) or results.not_judged,
                 backward_passes=recording.total_passes,
                 optimizer_steps=recording.total_steps,
                 judged_passes=len(recording.passes),
@@ -121,8 +121,8 @@ class Report:
                 blind_spots=sorted(recording.blind_spots),
                 left_out=list(recording.left_out),
                 crashed_rules=failed,
-                checked=results.passed,
-                unchecked=results.unchecked,
+                links=results.links,
+                error=recording.error,
                 vital_signs=results.vital_signs,
             )
             counted = [found for found, finding in findings if finding not in self._accepted]
@@ -223,8 +223,9 @@ def _why_not_judged(recording: Recording, crashed_rules: list[str]) -> str:
 
 
 def _why_block_not_judged(recording: Recording) -> str:
-    if recording.crash:
-        return f"the code raised {recording.crash}, and no finding explains why. Mend that first."
+    if recording.error:
+        name = recording.error.partition(":")[0]
+        return f"the code raised {name}, and no finding explains why. Mend that first."
     if recording.passes:
         return ""
     if recording.started_processes:
@@ -232,7 +233,10 @@ def _why_block_not_judged(recording: Recording) -> str:
             "no backward pass ran in this process, and it started others. To follow those, put "
             "the code in a script and run `autograd-clinic diagnose` on it."
         )
-    return "no backward pass ran. Watch code that makes a few updates, past any warm-up."
+    return (
+        "no backward pass ran. Watch code that makes a few updates, past any warm-up, and outside "
+        "`torch.compile`."
+    )
 
 
 def _note_on(backward: Backward | None, where: str | int, text: str) -> tuple[Site, Mark]:

@@ -7,11 +7,14 @@ A predicate named `_excused_...` recognises correct code that looks like the fau
 each one off, and need a correct program that then gets a finding.
 """
 
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
 
 from ..facts.recording import Recording
 from . import (
     broadcast,
+    crash,
     cut_graph,
     grad_buffer,
     no_backward,
@@ -27,7 +30,10 @@ from . import (
     target_network,
 )
 from .findings import Detection, root_causes
-from .numbers import RuleResults, check_numbers
+from .kinds import Rank
+from .links import LinkResult, check_links, why_not_judged
+from .numbers.analysis import Analysis
+from .numbers.vitals import vital_signs
 from .roles import RecordedRun
 
 RULES = (
@@ -69,16 +75,34 @@ RULES = (
 )
 
 
+@dataclass
+class RuleResults:
+    found: list[Detection]
+    links: list[LinkResult]
+    crashed: list[str]  # the rules that raised
+    not_judged: str
+    vital_signs: dict[str, str]
+
+
 def apply_rules(recording: Recording) -> RuleResults:
-    """Run every rule. One that raises is listed as failed, and never stops the others."""
+    """Run every rule. One that raises is listed, and never stops the others."""
     found: list[Detection] = []
-    run, failed = RecordedRun(recording), []
-    for rule in RULES:
+    run, crashed = RecordedRun(recording), list[str]()
+
+    def attempt(rule: Callable[[Any], Any], argument: object, otherwise: Any) -> Any:
         try:
-            found += rule(run)
+            result = rule(argument)
+            return list(result) if isinstance(result, Iterator) else result
         except Exception as error:
-            failed.append(f"{rule.__name__} ({type(error).__name__})")
-    results = check_numbers(run, graph_is_healthy=not found)
-    return replace(
-        results, found=root_causes(found + results.found), failed=failed + results.failed
-    )
+            crashed.append(f"{rule.__name__} ({type(error).__name__})")
+            return otherwise
+
+    for rule in RULES:
+        found += attempt(rule, run, [])
+    has_autograd_error = recording.failures or any(one.error for one in recording.passes)
+    if not (has_autograd_error and any(one.problem.rank < Rank.MINOR for one in found)):
+        found += attempt(crash.crash, run, [])
+    analysis = Analysis(run)
+    links, in_numbers = check_links(analysis, found, crashed)
+    reason, signs = attempt(why_not_judged, analysis, ""), attempt(vital_signs, analysis, {})
+    return RuleResults(root_causes(found + in_numbers), links, crashed, reason, signs)

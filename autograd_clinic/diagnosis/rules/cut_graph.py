@@ -9,7 +9,7 @@ from typing import Any
 from ..facts.graph import Backward, Value, Weight
 from ..facts.operations import ADDING, CUTTING, REDUCING, Op
 from ..facts.sites import Site
-from ..facts.walks import ancestors, walk, weights_in
+from ..facts.walks import ancestors, graph_of, walk, weights_in
 from . import words
 from .expressions import (
     calling_site,
@@ -266,14 +266,17 @@ def _best_cut(pass_: Pass, without_gradient: set[Weight]) -> Value | None:
     if any(value.fingerprint is not None for value in pass_.values):
         for escape in sorted(backward.escapes, key=lambda value: -value.serial):
             cut = _find_cut(pass_, escape, without_gradient)
-            if cut and not _excused_as_acting(cut):
+            if cut and not _excused_as_acting(cut, backward):
                 return cut
     return by_integers if not weights_behind(backward.loss) else None
 
 
-def _excused_as_acting(cut: Value) -> bool:
+def _excused_as_acting(cut: Value, backward: Backward) -> bool:
     """True if the cut is where an action leaves PyTorch on its way to the environment."""
-    return cut.grad_disabled_at is not None or is_sample(cut)
+    batch = cut.parents[0].batch if cut.parents else None
+    rows = max((len(v.batch.rows) for v in graph_of(backward.loss) if v.batch), default=0)
+    is_for_one_step = batch is not None and len(batch.rows) == 1 < rows  # and the loss is for many
+    return cut.grad_disabled_at is not None or is_sample(cut) or is_for_one_step
 
 
 def _excused_as_half_of_a_difference(term: Value, behind_live: set[Value]) -> bool:

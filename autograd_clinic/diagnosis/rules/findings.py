@@ -79,12 +79,13 @@ class Problem:
         advice: Advice | None = None,
         write: Write | None = None,
         weights: frozenset[Weight] = frozenset(),
+        rows: tuple[tuple[str, ...], ...] = (),
         **details: object,
     ) -> "Detection":
         """Blame the line `site`. The picture shows the pass `backward`, with a mark on `value`."""
         advice = advice or self.advice
         assert advice is not None
-        mark = Mark(self.title.format(**details), backward, value, self.style, write)
+        mark = Mark(self.title.format(**details), backward, value, self.style, write, rows=rows)
         return Detection(self, advice, site, details, (mark,), weights)
 
 
@@ -123,7 +124,8 @@ class Detection:
     def finding(self) -> Finding:
         problem, site = self.problem, self.site
         details = {"site": site, "weights": words.name_weights(self.weights), **self.details}
-        message = problem.message.format(**details)
+        details = {k: v.own if isinstance(v, Site) else v for k, v in details.items()}
+        message = problem.message.format(**details).strip()
         own, others = site, [("Called from ", site.caller)]
         if site.in_library and site.caller:
             own, others = site.caller, [("In the library: ", site)]
@@ -133,7 +135,7 @@ class Detection:
             level=problem.level,
             file=file,
             line=own.line,
-            message=message[0].upper() + message[1:] if site.cell else message,
+            message=message[0].upper() + message[1:] if message.startswith("cell") else message,
             fix=self.advice.text.format(**details),
             lesson=self.advice.lesson,
             consequences=tuple(other.finding() for other in self.consequences),

@@ -24,6 +24,14 @@ STEP_WITHOUT_GRADIENT = Problem(
     "change.",
     advice=CALL_BACKWARD, rank=Rank.SYMPTOM, follows_from=NO_GRADIENT_KINDS,
 )
+LOSS_WITHOUT_THEM = Problem(
+    kind="no-backward", level="suspicion", title="THE LOSS DOES NOT USE THEM",
+    message="{site} builds the loss before `{optimizer}.step()`, but that loss is computed without "
+    "{weights}. So they get no gradient, and never change.",
+    advice=Advice("11_sample_or_rsample", "Compute the loss from their output. An actor's loss "
+    "needs `actor(obs)`, and not the actions from the replay buffer."),
+    rank=Rank.SYMPTOM, follows_from=NO_GRADIENT_KINDS,
+)
 NOT_A_SCALAR = Problem(
     kind="no-backward", level="fault", title="NOT ONE NUMBER",
     message="{site} asks for the gradient of {loss} (built at {built}), which has shape {shape}. A "
@@ -55,8 +63,10 @@ def steps_without_gradients(run: RecordedRun) -> Iterator[Detection]:
         return
     for optimizer in run.recording.optimizers:
         if optimizer.stepped_at and steps_in_vain(run, optimizer):
-            yield (STEP_WITHOUT_GRADIENT if run.passes else NO_BACKWARD_AT_ALL).at(
-                optimizer.stepped_at,
+            problem = STEP_WITHOUT_GRADIENT if run.passes else NO_BACKWARD_AT_ALL
+            before = [one for one in run.recording.passes if one.next_optimizer is optimizer]
+            yield (LOSS_WITHOUT_THEM if before else problem).at(
+                before[0].loss.site if before else optimizer.stepped_at,
                 weights=frozenset(run.without_gradient.intersection(optimizer.weights)),
                 optimizer=optimizer.name,
             )

@@ -16,8 +16,8 @@ from .roles import Pass, RecordedRun
 # fmt: off
 ADD_TO_THE_OPTIMIZER = Advice(
     "12_optimizer_wrong_tensor",
-    "Give them to `{optimizer}` too. If they are meant to stay fixed, call `requires_grad_(False)` "
-    "on them.",
+    "Give them to `{optimizer}` too. If they are a worker's copy, load the trained weights into "
+    "them after each step. If they are meant to stay fixed, call `requires_grad_(False)` on them.",
 )
 REGISTER_THE_LAYERS = Advice(
     "21_two_devices",
@@ -135,7 +135,7 @@ def outside_every_optimizer(run: RecordedRun) -> Iterator[Detection]:
             advice=REGISTER_THE_LAYERS if owner else fix,
             weights=orphans,
             owner=owner,
-            idle=words.name_weights(unused),
+            idle=words.name_weights(unused) if any(w.name for w in unused) else "other weights",
             builds=_verb(optimizer),
             optimizer=optimizer.name,
             backward=backward.site,

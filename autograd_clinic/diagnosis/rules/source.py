@@ -8,18 +8,19 @@ import ast
 import linecache
 import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from ..facts.sites import Site
 
-AstNode = TypeVar("AstNode", bound=ast.AST)
+AstNode = TypeVar("AstNode", bound=ast.stmt | ast.expr)
 _LOOPS = (ast.For, ast.While, ast.comprehension)
 _SHUFFLES = ("shuffle", "permutation", "randperm", "sample", "choice")
 _WRITES_WEIGHTS = re.compile(
     r"load_state_dict|vector_to_parameters|deepcopy|.*(copy|lerp|mul|add|set)_"
-    r"|.*(sync|polyak|(soft|hard|target\w*)_?update|update\w*target|update_parameters).*"
+    r"|.*(sync(?!hronize)|polyak|(soft|hard|target\w*)_?update|update\w*target|update_parameters).*"
 )
 
 
@@ -66,6 +67,134 @@ class Source:
                     packed |= _names(line.targets[0])
         return None
 
+    def renaming_after(self, step: Site) -> Site | None:
+        """Return the line, such as `obs = next_obs`, that renames a step's observation."""
+        for assignment in self._on(step, ast.Assign):
+            obs = getattr(assignment.targets[0], "elts", [assignment.targets[0]])[0]
+            for line in self._in_scope_of(assignment, ast.Assign):
+                given = map(ast.unparse, getattr(line.value, "elts", [line.value]))
+                is_a_store = any("[" in target for target in _targets(line))
+                if line.lineno > step.line and ast.unparse(obs) in given and not is_a_store:
+                    return self._site(line)
+        return None
+
+    def use_after(self, step: Site, *results: int) -> Site | None:
+        """Return the first line after `env.step` that reads one of these results of it."""
+        for assignment in self._on(step, ast.Assign):
+            targets = getattr(assignment.targets[0], "elts", [])
+            names = {
+                name
+                for place in results
+                for one in targets[place : place + 1]
+                for name in _names(one)
+            }
+            for node in self._in_scope_of(assignment, ast.Name):
+                if node.id in names and node.lineno > (assignment.end_lineno or 0):
+                    return self._site(node)
+        return None
+
+    def test_after(self, step: Site) -> Site | None:
+        """Return the first `if` after `env.step` that tests one of its results."""
+        for assignment in self._on(step, ast.Assign):
+            for test in self._in_scope_of(assignment, ast.If):
+                if test.lineno > step.line and _names(test.test) & _names(assignment.targets[0]):
+                    return self._site(test)
+        return None
+
+    def action_line(self, step: Site) -> Site | None:
+        """Return the line that chooses the action for `env.step`."""
+        calls = [call for call in self._on(step, ast.Call) if call.args]
+        names = [name for call in calls for name in _names(call.args[0])]
+        return next(filter(None, (self.assignment_before(step, name) for name in names)), None)
+
+    def assignment_before(self, site: Site, name: str) -> Site | None:
+        """Return the nearest line above, in the same function, that assigns to the name."""
+        lines = [
+            line
+            for node in self._on(site, ast.stmt)[-1:]
+            for line in self._in_scope_of(node, ast.Assign)
+        ]
+        lines = [line for line in lines if line.lineno < site.line and name in _targets(line)]
+        return self._site(lines[-1]) if lines else None
+
+    def update_of(self, site: Site) -> Site | None:
+        """Return the line that computes a variable which the comparison on this line reads."""
+        names = {
+            _called(side)
+            for test in self._on(site, ast.Compare)
+            for side in (test.left, *test.comparators)
+        }
+        names |= {
+            _called(a)
+            for call in self._on(site.caller or site, ast.Call)
+            for a in call.args
+            if "eps" in _called(a)
+        }
+        return self._computing(names - {""}, lambda line: "rand" not in ast.unparse(line))
+
+    def position_line(self, store: Site) -> Site | None:
+        """Return the line that moves the index at which a buffer is written."""
+        written = [n for n in self._all(ast.Subscript) if isinstance(n.ctx, ast.Store)]
+        indices = Counter(_called(node.slice) for node in written if _called(node.slice))
+        names = {name for name, _ in indices.most_common(1)}
+        return self._computing(names, lambda _: True)
+
+    def sampling_line(self) -> Site | None:
+        """Return the line that samples a batch, if there is just one."""
+        calls = [
+            c for c in self._all(ast.Call) if _called(c) in (*_SHUFFLES, "randint", "integers")
+        ]
+        calls = [c for c in calls if "batch" in ast.unparse(c).lower() and not self._is_defined(c)]
+        return self._site(calls[0]) if len(calls) == 1 else None
+
+    def condition_of(self, name: str) -> Site | None:
+        """Return the nearest `if` on the way to a call of this name."""
+        calls = [call for call in self._all(ast.Call) if _called(call) == name]
+        for call in calls:
+            for outer in self._around(call):
+                earlier = [
+                    n
+                    for n in getattr(outer, "body", ())
+                    if isinstance(n, ast.If) and n.lineno < call.lineno
+                ]
+                exits = [n for n in earlier if isinstance(n.body[-1], (ast.Return, ast.Continue))]
+                for test in [outer] if isinstance(outer, ast.If) else exits:
+                    if "__name__" not in _names(test.test):
+                        return self._site(test)
+                if isinstance(outer, ast.FunctionDef):
+                    calls += [other for other in self._calls_of(outer) if other not in calls]
+                    break
+        return None
+
+    def has_flags_swapped(self, step: Site) -> bool:
+        """Return True if the line names `step`'s two flags in the wrong order."""
+        return bool(re.search(r"trunc\w*, *(term|done)\w*,", step.source))
+
+    def _computing(self, names: set[str], accepts: Callable[[ast.AST], bool]) -> Site | None:
+        lines: list[ast.Assign | ast.AugAssign] = [
+            *self._all(ast.Assign),
+            *self._all(ast.AugAssign),
+        ]
+        for line in sorted(lines, key=lambda line: -line.lineno):
+            computes = isinstance(line, ast.AugAssign) or any(
+                isinstance(n, (ast.BinOp, ast.Call)) for n in ast.walk(line)
+            )
+            if (
+                computes
+                and names & {name.rpartition(".")[2] for name in _targets(line)}
+                and accepts(line)
+            ):
+                return self._site(line)
+        return None
+
+    def _in_scope_of(self, node: ast.AST, kind: type[AstNode]) -> list[AstNode]:
+        scope = next(n for n in self._around(node) if isinstance(n, (ast.FunctionDef, ast.Module)))
+        return sorted((n for n in ast.walk(scope) if isinstance(n, kind)), key=lambda n: n.lineno)
+
+    def _is_defined(self, call: ast.Call) -> bool:
+        is_a_modules = re.match(r"(np|numpy|random|torch|rng)\.", ast.unparse(call.func))
+        return not is_a_modules and _called(call) in {f.name for f in self._all(ast.FunctionDef)}
+
     def returns_loop(self) -> ReturnsLoop | None:
         """Find the loop that computes `total = reward + discount * total`, if there is just one."""
         found = []
@@ -97,7 +226,7 @@ class Source:
         """Return the line that gives a returns loop its rows: a shuffle, or its function's call."""
         beside = self._calls_beside(recursion)
         for call in beside:
-            if call.lineno < recursion.line and _called(call) in _SHUFFLES:
+            if call.lineno < recursion.line and _called(call) in _SHUFFLES and call.args:
                 return self._site(call)
         name = recursion.function.rpartition(".")[2]
         calls = [call for call in self._all(ast.Call) if name and _called(call) == name]
@@ -178,7 +307,7 @@ class Source:
     def _all(self, kind: type[AstNode]) -> list[AstNode]:
         return [node for node in self._files if isinstance(node, kind)]
 
-    def _on(self, site: Site, kind: type[ast.Assign]) -> list[ast.Assign]:
+    def _on(self, site: Site, kind: type[AstNode]) -> list[AstNode]:
         here = [node for node in self._all(kind) if self._files[node].file == site.file]
         return [node for node in here if node.lineno <= site.line <= (node.end_lineno or 0)]
 
@@ -202,6 +331,11 @@ def _called(node: ast.AST) -> str:
 
 def _names(node: ast.AST) -> set[str]:
     return {inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name)}
+
+
+def _targets(line: ast.Assign | ast.AugAssign) -> set[str]:
+    targets = line.targets if isinstance(line, ast.Assign) else [line.target]
+    return {ast.unparse(one) for target in targets for one in getattr(target, "elts", [target])}
 
 
 def _adds_to_a_store(line: ast.Assign) -> bool:

@@ -19,7 +19,7 @@ ATTACHED_TARGET = Problem(
     kind="missing-stop-gradient", level="suspicion", title="TARGET NOT DETACHED",
     message="{site} builds a target that is still attached, so the loss also sends a gradient "
     "through the target into {weights}.",
-    advice=DETACH_THE_TARGET, rank=Rank.WRONG_FORMULA, style="leak", follows_from=("stale-graph",),
+    advice=DETACH_THE_TARGET, rank=Rank.MINOR, style="leak", follows_from=("stale-graph",),
 )
 WASTEFUL_TARGET = Problem(
     kind="missing-stop-gradient", level="suspicion", title="TARGET NOT DETACHED",

@@ -1,15 +1,18 @@
 """A recording's numbers, read into what the rules ask about. Each part is read once."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...facts.graph import Array, Backward, NetworkInput, Value, Weight
+from ...facts.numbers import CapturedPass
 from ...facts.sites import Site
 from ..expressions import calling_site
-from ..findings import Detection, Problem
+from ..findings import Advice, Detection, Problem
 from ..roles import RecordedRun
 from ..source import Source
 from . import rows
@@ -17,17 +20,39 @@ from .bellman import Bellman, explain
 from .history import NONE, History
 from .matching import Matcher
 from .pairing import Pairs, pair
-from .rows import LossRows, Row
+from .rows import LossRows, Row, by_pass, numbers_of
 from .series import Recursion, Series, series_of
 
 ROWS_SHOWN = 4
+MIN_ROWS = 16  # a claim about "most rows" needs this many
+MIN_EVENTS = 3  # and one about rare events, such as the ends of episodes
+SIGMAS = 4  # chance gives a result this many standard deviations out about once in 30,000 runs
 
 
-@dataclass(frozen=True)
-class PassedCheck:
-    """A check that was made, and found nothing wrong."""
+class Passed(NamedTuple):
+    """A check that could have failed, and did not."""
 
-    topic: str
+    text: str
+    is_main: bool = True  # the link counts as passed with this check alone
+
+
+class NotChecked(NamedTuple):
+    text: str  # what was not checked, and why
+    is_main: bool = False  # without it, the whole link counts as not checked
+
+
+Results = Iterator[Detection | Passed | NotChecked]
+
+
+@dataclass
+class Acting:
+    """What one line gave one network, just before each step."""
+
+    batch: NetworkInput
+    steps: Array
+    rows: Array
+    states: Array
+    decides: bool  # an action was sampled from its result, or chosen by it
 
 
 class Analysis:
@@ -35,6 +60,8 @@ class Analysis:
         self.recording, self.numbers = run.recording, run.recording.numbers
         self.training_passes = run.training_passes
         self.passes = [seen for seen in self.numbers.passes if seen.backward.error is None]
+        self.first_pass = self.passes[0].serial if self.passes else np.inf
+        self.newest_states = cache(self._newest_states)
 
     @cached_property
     def source(self) -> Source:
@@ -61,6 +88,53 @@ class Analysis:
         return [found for term in self.scored if (found := list(pair(term, self.numbers)))]
 
     @cached_property
+    def writes_text(self) -> bool:
+        return any(not passes[0].has_states for passes in self.pairs)
+
+    @cached_property
+    def is_continuous(self) -> bool:
+        """Return True if observations seldom repeat, so that each tells which step it is."""
+        return np.count_nonzero(self.history.visits) > len(self.history) / 2
+
+    @cached_property
+    def trains_on_steps(self) -> bool:
+        """Return True if a network with a graph got the environment's observations."""
+        trained = [batch for batch in self.numbers.batches if batch.attached]
+        return any((self.matcher.states(batch) != NONE).any() for batch in trained)
+
+    @cached_property
+    def acting(self) -> list[Acting]:
+        """The lines that ran a network before the steps. Those that chose the action come first."""
+        lines: dict[object, dict[int, NetworkInput]] = defaultdict(dict)
+        for call, batches in self.matcher.acting.items():
+            for batch in batches:
+                lines[batch.site, batch.weight][call] = batch
+        sampled_from, found = {sample.batch for sample in self.numbers.samples}, []
+        for by_call in lines.values():
+            first, *_ = batches = list(by_call.values())
+            steps = np.concatenate([self.history.steps_of(call) for call in by_call])
+            states = np.concatenate([self.matcher.states(batch) for batch in batches])
+            chooses = any(r.op.name.startswith("arg") for r in first.outputs)
+            found.append(
+                Acting(
+                    first,
+                    steps,
+                    np.vstack([b.rows for b in batches]),
+                    states,
+                    chooses or first in sampled_from,
+                )
+            )
+        return sorted(found, key=lambda line: not line.decides)
+
+    @cached_property
+    def terms(self) -> list[LossRows]:
+        """Every term of every loss, with the steps of its rows filled in."""
+        terms = [*self.predictions, *self.scored] if len(self.history) else []
+        for term in terms:
+            rows.match(term, self.matcher)
+        return terms
+
+    @cached_property
     def critics(self) -> list[LossRows]:
         return self._matched(self.predictions)
 
@@ -84,6 +158,18 @@ class Analysis:
             [(one, one.follows(successor[one.steps])) for one in some] for some in found if some
         ]
 
+    @cached_property
+    def oriented_critics(self) -> list[tuple[LossRows, int]]:
+        """Each critic's rows, with 1 if it counts reward and -1 if it counts cost."""
+        critics = [(found.term, found.orientation) for found in self.bellmans]
+        for rollouts in self.series:
+            signs = {found.reward_sign(series) for series, found in rollouts if found} - {0}
+            if rollouts[0][0].is_target and len(signs) == 1:
+                critics.append(
+                    ([row for series, _ in rollouts for row in series.rows], signs.pop())
+                )
+        return [(term, sign) for term, sign in critics if sign]
+
     def line_of(self, batch: NetworkInput) -> Site:
         """In a helper that serves several callers, the caller says more."""
         site = batch.site
@@ -93,44 +179,91 @@ class Analysis:
         is_shared = len(callers) > 1 or site.function.endswith("forward")
         return site.caller if is_shared and site.caller and not site.in_library else site
 
+    def store_line(self, otherwise: Site) -> Site:
+        return self.source.store_after(self.history.calls[0].site) or otherwise
+
+    def _newest_states(self, captured: CapturedPass) -> set[int]:
+        history = self.history
+        steps = history.steps_of(
+            history.call_of[max(0, int(np.searchsorted(history.serial, captured.serial)) - 1)]
+        )
+        return {
+            *history.state[steps],
+            *history.next_state[steps],
+            *history.state[history.following[steps]],
+        }
+
+    def learns_from_rewards(self, term: LossRows) -> bool:
+        """Return False if every action gets the same gradient, as in cloning an expert."""
+        passes = by_pass(term)
+        pushes = numbers_of(term)
+        scaled = np.array([len(rows) * row.number for rows in passes for row in rows])
+        return not any(np.allclose(one, one[0], rtol=1e-4, atol=0) for one in (pushes, scaled))
+
+    def tables_when_acting(self, table: Value) -> tuple[Array, NetworkInput | None, Array]:
+        """Return steps, and the number for each action that `table`'s network gave before them."""
+        history, first = self.history, None
+        steps, numbers = [np.zeros(0, int)], [np.zeros((0, max(1, history.choices)))]
+        for call, batches in self.matcher.acting.items():
+            for batch in batches:
+                outputs = [r for r in batch.outputs if r.numbers.shape[1] == history.choices]
+                # The layer's own output, before any line of the user's could negate it.
+                own = [r for r in outputs if (r.site.place, r.op) == (table.site.place, table.op)][
+                    -1:
+                ]
+                own = own or [r for r in outputs if r.layer is table.layer]
+                if (
+                    own
+                    and (self.matcher.states(batch) == history.state[history.steps_of(call)]).all()
+                ):
+                    steps.append(history.steps_of(call))
+                    numbers.append(own[0].numbers)
+                    first = first or batch
+                    break
+        return np.concatenate(steps), first, np.vstack(numbers)
+
     def found(
         self,
         problem: Problem,
         site: Site,
-        near: Row | Backward | None,
+        near: Row | Backward | NetworkInput | None,
         table: dict[str, list] | None = None,
         weights: frozenset[Weight] = frozenset(),
+        advice: Advice | None = None,
         **details: Any,
     ) -> Detection:
-        """A finding, on the drawing of a judged pass of the same loss, with a few rows as proof."""
+        """Make a finding, drawn on a judged pass of the same loss, with a few rows as proof."""
         backward = near.captured.backward if isinstance(near, Row) else near
-        passes = sorted(
-            self.training_passes,
-            key=lambda seen: bool(backward and seen.backward.key != backward.key),
-        )
+        key = backward.key if isinstance(backward, Backward) else None
+        passes = sorted(self.training_passes, key=lambda seen: seen.backward.key != key)
         marked = (
             (seen, value) for seen in passes for value in seen.values[:2000] if _is_on(value, site)
         )
         seen, value = next(marked, (passes[0] if passes else None, None))
+        batch = near.batch if isinstance(near, Row) else near
         if value is None and not weights:  # the line is not in the graph
-            if isinstance(near, Row) and near.batch:
-                weights = frozenset([near.batch.weight])
-            elif isinstance(near, Backward) and seen:
+            if isinstance(batch, NetworkInput):
+                weights = frozenset([batch.weight])
+            elif seen:
                 value = seen.backward.loss
-        observed = problem.at(
-            site, seen.backward if seen else None, value, weights=weights, **details
-        )
         columns = [
             [name, *map(written, cells[:ROWS_SHOWN])] for name, cells in (table or {}).items()
         ]
-        return replace(observed, marks=(replace(observed.marks[0], rows=tuple(zip(*columns))),))
+        shown = seen.backward if seen else None
+        return problem.at(
+            site, shown, value, advice=advice, weights=weights, rows=tuple(zip(*columns)), **details
+        )
 
     def _matched(self, terms: list[LossRows]) -> list[LossRows]:
-        if not self.numbers.env_steps:
-            return []
-        for term in terms:
-            rows.match(term, self.matcher)
-        return [term for term in terms if np.mean([row.state != NONE for row in term]) > 0.5]
+        """Keep the terms whose rows are steps. Some may be from before the recording."""
+        kept = []
+        for term in (term for term in self.terms if any(term is one for one in terms)):
+            known = [row for row in term if row.state != NONE]
+            if len(known) > len(term) / 2:
+                kept.append(term)
+            elif self.is_continuous and len({row.state for row in known}) >= MIN_ROWS:
+                kept.append(known)
+        return kept
 
 
 def _is_on(value: Value, site: Site) -> bool:

@@ -3,19 +3,21 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ...facts.graph import Array, NetworkInput, NetworkOutput, Value
 from ...facts.operations import Op
 from ...facts.walks import walk
-from .fitting import Fit, exact_fit
+from .fitting import Fit, correlation, exact_fit, mostly
 from .history import NONE, History
 from .matching import Matcher
-from .rows import LossRows, by_pass, grouped, numbers_of
+from .rows import LossRows, Row, by_pass, grouped, numbers_of
 
 MAX_INPUTS_IN_LINE, MAX_CANDIDATES, MAX_N_STEPS = 12, 80, 64
-SMALLEST_DISCOUNT = 0.05
+SMALLEST_DISCOUNT = 0.05  # a smaller slope can come from a state's likeness to its neighbour
+SAME_REWARD = 0.9  # the correlation that is left after clipping or mild shaping
 
 
 @dataclass
@@ -39,21 +41,45 @@ class Bellman:
     steps: list[tuple[int, ...]]  # of each row, narrowed down by the bootstrap's state
     leads_there: Array  # for each row, whether the bootstrap's state can come after its own
     only_at_ends: bool  # the formula is that of the rows which end an episode
+    given: Array  # the environment's rewards
 
     @property
     def discount(self) -> float:
         return float(self.fit.slopes[0])
 
-    @property
+    @cached_property
     def plain(self) -> Array:
         """What each target would be without its bootstrap."""
         return self.fit.offset + self.fit.slopes[1] * self.rewards
+
+    @cached_property
+    def orientation(self) -> int:
+        """1 if the critic counts reward, -1 if it counts cost, and 0 if that cannot be told."""
+        rows = self.goes_on & np.isfinite(self.given)
+        given, used = self.given[rows], self.plain[rows]
+        if not rows.any() or np.ptp(given) > 0:
+            likeness = correlation(given, used)
+            return int(np.sign(likeness)) if abs(likeness) > SAME_REWARD else 0
+        is_constant = np.ptp(used) <= self.fit.tolerance < abs(used[0])
+        return int(np.sign(given[0] * used[0])) if is_constant else 0
+
+    @property
+    def takes(self) -> int:
+        """1 if the next value is always the largest Q-value, -1 if the smallest, or else 0."""
+        is_known = self.leads_there & np.isfinite(self.bootstrap.numbers) & ~self.stops
+        is_always = is_known.any() and self.goes_on[is_known].all()  # SARSA's is only mostly so
+        return {"max": 1, "min": -1, "": 0}[self.bootstrap.extreme] if is_always else 0
+
+    def columns_are_actions(self, history: History) -> bool:
+        taken = history.agreed(history.action[:, 0], self.steps)
+        pairs = ((row.action, one) for row, one in zip(self.term, taken) if np.isfinite(one))
+        return mostly(np.array([used is not None and used[0] == one for used, one in pairs]))
 
     @property
     def stops(self) -> Array:
         return self.fit.is_zero(numbers_of(self.term) - self.plain) & ~self.goes_on
 
-    @property
+    @cached_property
     def goes_on(self) -> Array:
         later = self.discount * self.bootstrap.numbers
         return self.fit.is_zero(numbers_of(self.term) - self.plain - later) & ~self.fit.is_zero(
@@ -67,36 +93,34 @@ def explain(term: LossRows, matcher: Matcher) -> Bellman | None:
     # Neighbouring states can have almost the same value, so the right explanation comes first.
     candidates.sort(key=lambda c: (np.mean(c[2]) < 0.5, c[0].reading.serial, not c[0].is_in_line))
     tensors = list(_data_in_targets(term))
-    for only_at_ends in (False, True):
+    for is_discount, only_at_ends in [(True, False), (True, True), (False, False)]:
         for bootstrap, steps, leads_there in candidates[:MAX_CANDIDATES]:
             # The flags of a row that is out of line, or unknown, cannot sort it.
             ends = history.agreed(history.terminated if only_at_ends else history.ended, steps)
             rows = (ends == 1) if only_at_ends else (ends != 1) & (bootstrap.states != NONE)
-            for rewards in (history.agreed(history.reward, steps), *tensors):
+            given = history.agreed(history.reward, steps)
+            for rewards in (given, *tensors):
                 fit = exact_fit(targets[rows], bootstrap.numbers[rows], rewards[rows])
-                if fit and SMALLEST_DISCOUNT < fit.slopes[0] < 1.0001:
-                    found = Bellman(term, bootstrap, rewards, fit, steps, leads_there, only_at_ends)
+                slope = fit.slopes[0] if fit else 0
+                is_valid = SMALLEST_DISCOUNT < slope < 1.0001
+                # A wrong sign or a division leaves the size of a usual discount.
+                if fit and (is_valid if is_discount else abs(slope) > 0.5 and not is_valid):
+                    found = Bellman(
+                        term, bootstrap, rewards, fit, steps, leads_there, only_at_ends, given
+                    )
                     # With a slope of 1, the bootstrap may be the target, or the state's own value.
                     has_rewards = not fit.is_zero(np.nan_to_num(found.plain[rows])).all()
-                    if fit.slopes[0] < 0.9999 or (has_rewards and leads_there.mean() > 0.5):
+                    if 0 < slope < 0.9999 or (has_rewards and leads_there.mean() > 0.5):
                         return found
     return None
 
 
-def target_of(error: Value, prediction: Value) -> Value | None:
-    """The other side of a regression."""
-    for value in walk([error], lambda v: () if v is prediction else v.gradient_parents):
-        if prediction in value.parents:
-            return next((side for side in value.parents if side is not prediction), None)
-    return None
-
-
-def arithmetic_behind(target: Value) -> list[Value]:
-    """What a target was made of, down to networks' outputs and data."""
+def arithmetic_behind(row: Row) -> list[Value]:
+    """Return what a row's target was made of, down to networks' outputs and data."""
     stops = (Op.LAYER, Op.MATRIX_PRODUCT, Op.REWRAP, Op.DATA)
     counter = iter(range(40))
     return walk(
-        [target],
+        filter(None, [row.target]),
         lambda v: () if v.output_of or v.is_a(*stops) or next(counter, None) is None else v.parents,
     )
 
@@ -107,12 +131,9 @@ def _data_in_targets(term: LossRows) -> Iterator[Array]:
     positions = {row: position for position, row in enumerate(term)}
     for rows in grouped(term, [row.error for row in term]):
         first = rows[0]
-        target = first.error and target_of(first.error, first.value)
-        if target is None or first.value.numbers is None:
+        if first.value.numbers is None:
             continue
-        sums = [
-            value for value in arithmetic_behind(target) if value.is_a(Op.ADD) and value.learned
-        ]
+        sums = [value for value in arithmetic_behind(first) if value.is_a(Op.ADD) and value.learned]
         for number, addition in enumerate(sums[:3]):
             for side in addition.parents:
                 if (

@@ -41,6 +41,8 @@ def exact_fit(result: Array, *columns: Array) -> Fit | None:
     if len(y) < needed or np.ptp(y) <= 100 * tolerance:
         return None
     design = np.column_stack([x[:, varies], np.ones(len(y))])
+    if varies.sum() == 2 and abs(correlation(*x[:, varies].T)) > 1 - ROUNDING**2:
+        return None  # one column is the other, so their slopes cannot be told apart
 
     def solve(rows: Array) -> tuple[Array, Array]:
         solution = np.linalg.lstsq(design[rows], y[rows], rcond=None)[0]

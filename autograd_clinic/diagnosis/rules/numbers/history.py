@@ -1,7 +1,8 @@
 """The steps that the environments took, as one table. A step is a row's number in it."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -16,13 +17,13 @@ class History:
 
     def __init__(self, calls: Iterable[EnvStep]) -> None:
         calls = list(calls)
-        sizes: Counter[tuple[int, int]] = Counter()
+        sizes: Counter[tuple[int, int]] = Counter({(1, len(Column) + 3): 0})
         for call in calls:
             sizes[call.width, call.table.shape[1]] += len(call.table)
         shape = max(sizes, key=lambda shape: sizes[shape])  # of several tasks, the busiest
         self.calls = [call for call in calls if (call.width, call.table.shape[1]) == shape]
-        self.width, self.choices = shape[0], self.calls[0].actions
-        table, counts = np.vstack([c.table for c in self.calls]), [len(c.table) for c in self.calls]
+        self.width, counts = shape[0], np.array([len(call.table) for call in self.calls], int)
+        table = np.vstack([np.zeros((0, shape[1]), np.float32), *(c.table for c in self.calls)])
         self.call_of = np.repeat(np.arange(len(counts)), counts)
         self.first_of_call = np.cumsum([0, *counts])
         self.serial = np.repeat([call.serial for call in self.calls], counts)
@@ -39,9 +40,14 @@ class History:
         self.observations, states = distinct(np.vstack([obs, reached]))
         self.state, self.next_state = np.split(states, 2)
         self.next_state[np.isnan(reached).any(1)] = NONE
-        self.action_id = distinct(self.action)[1]
+        self._read_actions()
         self._link()
-        self._index()
+        self.visits = np.bincount(self.state, minlength=len(self.observations))
+        self._by_state, self._first_of_state = (
+            np.argsort(self.state, kind="stable"),
+            np.cumsum([0, *self.visits]),
+        )
+        self.steps_from = cache(self._steps_from)
 
     def __len__(self) -> int:
         return len(self.reward)
@@ -79,20 +85,50 @@ class History:
             latest[call.env] = steps
         is_cut = self.ended | self.only_resets | self.is_first[self.following]
         self.successor = np.where(is_cut, NONE, self.following)
+        # With only `done`, equal lengths show a time limit. The first may have begun unseen.
+        lengths = self.elapsed[self.ended]
+        is_one_length = lengths.max(initial=0) > 1 and (lengths[1:] == lengths.max()).all()
+        if is_one_length and self.calls[0].has_one_flag:
+            self.truncated, self.terminated = self.ended, self.ended & False
 
-    def _index(self) -> None:
-        kinds: dict[int, dict[tuple, int]] = defaultdict(dict)
-        columns = (self.action_id, self.next_state, self.reward, self.terminated, self.truncated)
-        outcomes = zip(*(c.tolist() for c in (*columns, self.only_resets, self.after_end)))
-        for step, (state, outcome) in enumerate(zip(self.state.tolist(), outcomes)):
-            kinds[state].setdefault(outcome, step)
-        # One step for each different thing that happened from a state.
-        self.steps_from = {state: tuple(steps.values()) for state, steps in kinds.items()}
-        self.visits = np.bincount(self.state, minlength=len(self.observations))
+    def _read_actions(self) -> None:
+        space, action = self.calls[0].space if self.calls else None, self.action
+        self.choices, self.low, self.high = space or (0, -np.inf, np.inf)
+        if space is None and len(action) and not (action % 1).any() and action.min() >= 0:
+            if action.shape[1] > 1 and (action.sum(1) == 1).all():  # one-hot rows
+                self.action, self.choices = (
+                    action.argmax(1)[:, None].astype(np.float32),
+                    action.shape[1],
+                )
+            elif action.shape[1] == 1:
+                self.choices = int(action.max()) + 1
+        self.action_id = distinct(self.action)[1]
+
+    def _steps_from(self, state: int) -> tuple[int, ...]:
+        """Return one step for each different thing that happened from a state."""
+        if state == NONE:
+            return ()
+        steps = self._by_state[self._first_of_state[state] : self._first_of_state[state + 1]]
+        if len(steps) > 1:
+            flags = self.terminated, self.truncated, self.only_resets, self.after_end
+            outcomes = np.column_stack(
+                [c[steps] for c in (self.action_id, self.next_state, self.reward, *flags)]
+            )
+            steps = steps[np.sort(np.unique(distinct(outcomes)[1], return_index=True)[1])]
+        return tuple(steps.tolist())
+
+    def returns(self, discount: float) -> Array:
+        returns = np.append(self.reward, 0)  # the index NONE gives 0
+        for call in reversed(range(len(self.calls))):
+            steps = self.steps_of(call)
+            returns[steps] += discount * returns[self.successor[steps]]
+        return returns[:-1]
 
 
 def distinct(rows: Array) -> tuple[Array, Array]:
-    """The different rows, and for each given row its place among them."""
-    places: dict[bytes, int] = {}
-    ids = np.array([places.setdefault(row.tobytes(), len(places)) for row in rows + 0.0], int)
-    return rows[np.unique(ids, return_index=True)[1]], ids
+    """Return the different rows, and for each given row its place among them."""
+    as_bytes = np.ascontiguousarray(rows + 0.0)
+    keys = as_bytes.view(f"V{as_bytes.itemsize * rows.shape[1]}").ravel()
+    _, firsts, ids = np.unique(keys, return_index=True, return_inverse=True)
+    order = np.argsort(firsts)
+    return rows[firsts[order]], np.argsort(order)[ids]

@@ -13,6 +13,8 @@ from .history import NONE, History
 
 Encoding = Callable[[Array], Array]  # from rows to states
 MAX_ACTING_INPUTS, SAMPLED_INPUTS = 6, 48
+# An encoding must explain this fraction of the rows, and clearly more than a simpler one does.
+LEAST_MATCHED, CLEARLY_MORE = 0.35, 0.05
 
 
 class Matcher:
@@ -42,8 +44,17 @@ class Matcher:
     def states(self, batch: NetworkInput) -> Array:
         """NONE for a row that is no observation, or that could be several."""
         if batch not in self._states:
-            if chosen := self._encoding_for(batch):
+            if not len(self.history):
+                self._states[batch] = np.full(len(batch.rows), NONE)
+            elif chosen := self._encoding_for(batch):
                 self._states[batch] = chosen[0](batch.rows[:, chosen[1]])
+                if batch.raw is not batch.rows and (self._states[batch] == NONE).any():
+                    raw = (
+                        self.as_it_is(batch.raw)
+                        if batch.raw.shape[1] == self.history.width
+                        else NONE
+                    )
+                    self._states[batch] = np.where(raw == NONE, self._states[batch], raw)
             elif batch.earlier and len(batch.earlier.rows) == len(batch.rows):
                 self._states[batch] = self.states(batch.earlier)
             else:
@@ -62,11 +73,16 @@ class Matcher:
             rows = np.vstack(
                 [one.rows[:32] for one in batches[:: 1 + len(batches) // SAMPLED_INPUTS]]
             )
-            self._chosen[key], best = None, 0.3
+            # A replay buffer may hold mostly steps from before the recording.
+            is_as_wide = key[1] == self.history.width
+            self._chosen[key], best = (
+                (self.as_it_is, slice(None)) if is_as_wide else None,
+                LEAST_MATCHED,
+            )
             for encoding, columns in self._ways(key[1]):
-                if (share := np.mean(encoding(rows[:, columns]) != NONE)) > best + 0.05:
-                    self._chosen[key], best = (encoding, columns), share
-                if best > 0.9:
+                if (fraction := np.mean(encoding(rows[:, columns]) != NONE)) > best:
+                    self._chosen[key], best = (encoding, columns), fraction + CLEARLY_MORE
+                if best > 1 - CLEARLY_MORE:
                     break
         return self._chosen[key]
 
@@ -82,10 +98,10 @@ class Matcher:
         """As it is, as a one-hot row, rescaled, or however the network got it when it acted."""
         observations = self.history.observations
         if width == self.history.width:
-            yield self._as_it_is
+            yield self.as_it_is
         elif self.history.width == 1 and (observations == observations.round()).all():
             yield lambda rows: np.where(
-                (rows != 0).sum(1) == 1, self._as_it_is(rows.argmax(1)[:, None]), NONE
+                (rows != 0).sum(1) == 1, self.as_it_is(rows.argmax(1)[:, None]), NONE
             )
         if width not in self._encodings:
             states, rows = self._acted_on(width)
@@ -94,7 +110,7 @@ class Matcher:
         yield from self._encodings[width]
 
     @cached_property
-    def _as_it_is(self) -> Encoding:
+    def as_it_is(self) -> Encoding:
         return nearest_among(self.history.observations, 1e-6)
 
     def _acted_on(self, width: int) -> tuple[Array, Array]:

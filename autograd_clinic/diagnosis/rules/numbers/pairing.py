@@ -1,4 +1,4 @@
-"""Pairs the actions that a loss scores with the draws that they came from."""
+"""Pairs the actions that a loss scores with the samples that they came from."""
 
 from bisect import bisect
 from collections import defaultdict
@@ -11,19 +11,19 @@ from ...facts.graph import Array, Value
 from ...facts.numbers import Actions, Numbers
 from .rows import LossRows, by_pass
 
-SampleRow = tuple[Actions, int]  # a draw, and a row of it
+SampleRow = tuple[Actions, int]  # a sample, and a row of it
 CONTEXT = 3  # tokens in a row, by which a completion is recognised
 
 
 @dataclass
 class Pairs:
-    """The rows of one pass whose actions were drawn since its weights last changed."""
+    """The rows of one pass whose actions were sampled since its weights last changed."""
 
     rows: LossRows
     score: Actions
     sources: list[SampleRow]
     scored: Array
-    drawn: Array
+    sampled: Array
     has_states: bool  # and not a language model's tokens
 
     @property
@@ -32,7 +32,11 @@ class Pairs:
 
     @property
     def differs(self) -> Array:
-        return abs(self.scored - self.drawn) > max(self.score.tolerance, self.sample.tolerance)
+        return abs(self.scored - self.sampled) > max(self.score.tolerance, self.sample.tolerance)
+
+    @property
+    def is_first(self) -> bool:
+        return self.rows[0].captured.last_change < 0
 
     @property
     def is_one_network(self) -> bool:
@@ -64,13 +68,13 @@ def pair(term: LossRows, numbers: Numbers) -> Iterator[Pairs]:
         paired = [(row, sources) for row, sources in zip(rows, found) if sources]
         if paired:
             scored = np.array([scores[row.value].log_probs[row.place] for row, _ in paired])
-            # Where a state or a completion repeats, the draw that fits best speaks for the code.
+            # Where a state or a completion repeats, the sample that fits best speaks for the code.
             best = [
                 min(sources, key=lambda s: abs(_log_prob(s) - own))
                 for (_, sources), own in zip(paired, scored)
             ]
-            drawn = np.array([sample.log_probs[index] for sample, index in best])
-            yield Pairs([row for row, _ in paired], score, best, scored, drawn, has_states)
+            sampled = np.array([sample.log_probs[index] for sample, index in best])
+            yield Pairs([row for row, _ in paired], score, best, scored, sampled, has_states)
 
 
 def _by_input(
@@ -103,7 +107,7 @@ def _log_prob(source: SampleRow) -> float:
 def _by_tokens(
     rows: LossRows, samples: list[Actions], scores: dict[Value, Actions]
 ) -> list[list[SampleRow]]:
-    """A model that writes draws a column of tokens at a time, and scores them row by row."""
+    """A model that writes samples a column of tokens at a time, and scores them row by row."""
     if any(sample.batch is not None and not sample.batch.is_index for sample in samples):
         return []
     by_size: dict[int, list[Actions]] = defaultdict(list)
@@ -126,10 +130,15 @@ def _by_tokens(
         [s for text in texts for s in text],
         [(d, i) for d in samples for i in range(len(d.actions))],
     ):
-        drawn = list(map(token, order))
-        if drawn == tokens and len(set(tokens)) > 1:
+        sampled = list(map(token, order))
+        # A finished completion goes on sampling, and its tokens are then replaced by padding.
+        replaced = [own for own, other in zip(tokens, sampled) if own != other]
+        is_padded = len(set(replaced)) <= 1 and len(replaced) < len(tokens) - len(texts) / 2
+        if len(sampled) == len(tokens) and is_padded and len(set(tokens)) > 1:
             return [[order[place]] for place in places]
-        if drawn == [tokens[place] for place in places] and len(set(drawn)) > 1:  # prompts masked
+        if (
+            sampled == [tokens[place] for place in places] and len(set(sampled)) > 1
+        ):  # prompts masked
             return [[source] for source in order]
     stretches: dict[tuple, list[list[SampleRow]]] = defaultdict(list)
     for text in texts:

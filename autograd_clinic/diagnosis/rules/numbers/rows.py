@@ -27,14 +27,24 @@ class Row:
     place: int  # in that value
     batch: NetworkInput | None
     index: int  # in the batch
-    number: float  # the target, or how hard the loss pushes the action's log-probability up
+    number: float  # the target, or how hard the step raises the action's log-probability
     action: Array | None = None  # what the loss credits; None for the value of a state
     prediction: float = 0.0
+    push: float = 0.0  # how hard the step moves the prediction up
     error: Value | None = None  # where a prediction meets its target
     table: Value | None = None  # what a Q-value was picked from
     state: int = NONE
     step: int = NONE  # if it is known which step the row is
     steps: tuple[int, ...] = ()  # those that it may be
+
+    @property
+    def target(self) -> Value | None:
+        """The other side of the regression."""
+        errors = [self.error] if self.error else []
+        for value in walk(errors, lambda v: () if v is self.value else v.gradient_parents):
+            if self.value in value.parents:
+                return next((side for side in value.parents if side is not self.value), None)
+        return None
 
 
 LossRows = list[Row]  # of one line of a loss, over all its passes
@@ -77,7 +87,7 @@ def scored(passes: list[CapturedPass], scores: dict[Value, Actions]) -> list[Los
             each = gradient.reshape(len(score.actions), -1)
             if score.choices and each.shape[1] > 1:  # a product with a one-hot row
                 each = np.take_along_axis(each, score.actions.astype(int), 1)
-            log_prob_grad = -each.mean(1) * score.slope
+            log_prob_grad = captured.direction * each.mean(1) * score.slope
             log_prob_grad *= (score.actions[:, 0] >= 0) | (
                 not score.choices
             )  # a label that is ignored
@@ -124,7 +134,7 @@ def match(term: LossRows, matcher: Matcher) -> None:
         serial = rows[0].captured.serial
         for row in rows:
             row.state = NONE if row.batch is None else int(matcher.states(row.batch)[row.index])
-            row.steps = history.steps_from.get(row.state, ())
+            row.steps = history.steps_from(row.state)
             if row.steps and history.visits[row.state] == 1:
                 row.step = row.steps[0]
             elif row.batch in acted_in:
@@ -162,6 +172,7 @@ def _sides(error: Value) -> tuple[Value, Array] | None:
     attached = [side for side in sides if side.attached]
     if len(attached) == 2:  # an attached target is a sum, and a prediction is none
         attached = [side for side in attached if not _reshaped(side).is_a(Op.ADD)]
+        attached = [side for side in attached if side.op.name != "setitem"]
     if len(attached) != 1 or (predicted := attached[0].numbers) is None:
         return None
     others = [side.numbers for side in sides if side is not attached[0]]
@@ -203,6 +214,7 @@ def _predicted(
             float(targets[place]),
             action,
             numbers[place],
+            captured.direction * float(gradient[place]),
             error,
             table,
         )

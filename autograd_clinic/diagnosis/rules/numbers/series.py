@@ -14,18 +14,18 @@ from .history import NONE, History
 from .matching import Matcher
 from .rows import LossRows, Row, by_pass, by_rollout, numbers_of
 
-SMALLEST_CARRY, MIN_ROWS, MAX_SERIES = 0.3, 6, 24
+SMALLEST_DISCOUNT, MIN_ROWS, MAX_SERIES = 0.3, 6, 24
 
 
 @dataclass
 class Recursion:
-    """number = carry * neighbour's + a * reward + b * next value + c * own value + offset"""
+    """number = discount * neighbour's + a * reward + b * next value + c * own value + offset"""
 
     fit: Fit
     values: dict[int, float]  # of states; empty if the formula has none
 
     @property
-    def carry(self) -> float:
+    def discount(self) -> float:
         return float(self.fit.slopes[0])
 
     def slope(self, column: int) -> float:
@@ -34,6 +34,22 @@ class Recursion:
     def value_of(self, states: Array) -> Array:
         unknown = np.nan if self.values else 0.0
         return np.array([self.values.get(state, unknown) for state in states.tolist()])
+
+    def reward_sign(self, series: "Series") -> int:
+        """1 if more reward makes a larger number, -1 if a smaller one, and 0 if it cannot tell."""
+        history, steps, offset = series.history, series.steps, np.array(self.fit.offset)
+        reward = float(np.median(history.reward[steps]))
+        if self.slope(1):
+            return int(np.sign(self.slope(1)))
+        if series.is_target:  # never standardised, so the offset is the reward
+            return 0 if self.fit.is_zero(offset) else int(np.sign(offset * reward))
+        # With the same reward on each step, a step that is further from the end has more to come.
+        successors = history.successor[steps]
+        gains = (series.numbers - series.at(successors))[
+            history.ended[successors] & (successors != NONE)
+        ]
+        signs = set(np.sign(gains[np.isfinite(gains)] * reward))
+        return int(signs.pop()) if len(signs) == 1 and not self.values else 0
 
 
 @dataclass
@@ -71,7 +87,7 @@ class Series:
             if with_their_values and known and np.isnan(known[0][inside]).mean() > 0.5:
                 known[0] = np.zeros(len(steps))
             fit = exact_fit(self.numbers[inside], *(column[inside] for column in columns + known))
-            if fit and SMALLEST_CARRY < fit.slopes[0] < 1.0001:
+            if fit and SMALLEST_DISCOUNT < fit.slopes[0] < 1.0001:
                 return Recursion(fit, values)
         return None
 
@@ -86,7 +102,7 @@ def series_of(term: LossRows, matcher: Matcher, is_target: bool) -> list[Series]
         for number, rows in enumerate(by_pass(rollout)):
             numbers: Array | None = numbers_of(rows)
             if not is_target:
-                factor, weights = _weights(rows)
+                factor, weights = weights_of(rows)
                 # After a step, the gradient also holds PPO's ratio and its batch's standardising.
                 numbers = numbers if weights is None and number == 0 else weights
                 source = source or factor
@@ -106,9 +122,7 @@ def series_of(term: LossRows, matcher: Matcher, is_target: bool) -> list[Series]
                         known.setdefault(state, value)
                     known.pop(NONE, None)
             if len(states) >= len(firsts) / 2:
-                orders.append(
-                    [matcher.history.steps_from.get(state, (NONE,))[0] for state in states]
-                )
+                orders.append([(*matcher.history.steps_from(state), NONE)[0] for state in states])
         rows, numbers = (
             [row for row, _ in firsts.values()],
             np.array([n for _, n in firsts.values()]),
@@ -138,7 +152,7 @@ def products_with(score: Value, loss: Value) -> Iterator[tuple[Value, Value | No
             yield value, next(iter(factors), None)
 
 
-def _weights(rows: LossRows) -> tuple[Value | None, Array | None]:
+def weights_of(rows: LossRows) -> tuple[Value | None, Array | None]:
     """The tensor that weighs a batch's scores, from before it was standardised."""
     score = rows[0].value
     if any(row.value is not score for row in rows) or len(rows) < 2:

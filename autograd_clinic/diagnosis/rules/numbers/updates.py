@@ -1,33 +1,27 @@
-"""no-update and precision: a step does not change what the network computes."""
+"""Gradient to weights: a step changes the network, and every copy that is in use follows it."""
 
 from collections.abc import Iterator
 
-import numpy as np
-
-from ...facts.graph import Value
-from ...facts.numbers import CapturedPass
-from ...facts.operations import Op
-from ...facts.walks import graph_of, nearest_ancestors
-from ..findings import Advice, Detection, Problem
-from .analysis import Analysis, PassedCheck, written
+from ...facts.graph import NetworkInput, Weight
+from .. import words
+from ..findings import Advice, Problem
+from .analysis import MIN_EVENTS, MIN_ROWS, Analysis, NotChecked, Passed, Results, written
 
 # fmt: off
-ZERO_WEIGHTS = Problem(
-    kind="no-update", level="suspicion", title="EVERY GRADIENT IS ZERO",
-    message="{site} gives every row of the loss a weight of zero. Every gradient was exactly zero, "
-    "in all {count} backward passes of this loss.",
-    advice=Advice("18_grpo_loss_and_kl", "Print these weights. An advantage is zero if the rewards "
-    "that it compares are equal, as in a group of one or with no sampling. If rewards are merely "
-    "rare, start with an easier task."),
+STALE_COPY = Problem(
+    kind="stale-copy", level="suspicion", title="THE COPY NEVER FOLLOWS",
+    message="{site} {does} {weights}, which stayed the same through {count} updates of {trained}.",
 )
-GRADIENT_DIES = Problem(
-    kind="no-update", level="suspicion", title="EVERY GRADIENT IS ZERO",
-    message="{site} passes no gradient back through `{op}`. Every gradient was exactly zero, in "
-    "all {count} backward passes of this loss.",
-    advice=Advice("20_method", "Print this line's inputs. A clamp, a ReLU or a squashing function "
-    "is flat outside its range, and a tensor cancels against itself unless one side is detached."),
+ACTS = "acts with", Advice("19_stale_sampler", "Act with the trained network, or load its weights "
+    "into the copy after each update.")
+GIVES_TARGETS = "takes the next state's value from", Advice("08_target_is_online", "Every so many "
+    "updates, call `target.load_state_dict(online.state_dict())`.")
+STANDS_STILL = Problem(
+    kind="no-update", level="suspicion", title="STEPS CHANGE NOTHING",
+    message="{site} finds gradients, but no weight changes. The learning rate is {rate}.",
+    advice=Advice("20_method", "Check the learning rate, and any scheduler that changes it."),
 )
-AUTOCAST_ROUND_THE_LOOP = Problem(
+OLD_CASTS = Problem(
     kind="precision", level="fault", title="OLD WEIGHTS IN THE CACHE",
     message="{site} keeps autocast on across the step at {step}. Autocast casts each weight once "
     "for the whole block, so later forward passes still use the first numbers of {weights}.",
@@ -36,8 +30,8 @@ AUTOCAST_ROUND_THE_LOOP = Problem(
 )
 ROUNDED_AWAY = Problem(
     kind="precision", level="suspicion", title="UPDATES ROUND AWAY",
-    message="{site} {does} weights in {dtype}, too coarse for steps of this size. With a learning "
-    "rate of {rate}, {share} of the numbers that had a gradient stayed as they were.",
+    message="The weights are in {dtype}, which is too coarse for steps of this size. With a "
+    "learning rate of {rate}, {fraction} of the numbers that had a gradient stayed as they were.",
     advice=Advice("20_method", "Keep the weights in `float32`, and use `torch.autocast` for "
     "speed."),
 )
@@ -49,97 +43,85 @@ CLIPPED_WHILE_SCALED = Problem(
 )
 # fmt: on
 
-
-MOVES = "steps move the weights"
-MIN_PASSES = 5
+CRUSHED = 1e-3  # no threshold that is meant for true gradients leaves less of them than this
 
 
-def zero_gradients(run: Analysis) -> Iterator[Detection]:
-    for captured in {seen.backward.key: seen for seen in reversed(run.passes)}.values():
-        passes, live = run.numbers.nonzero_passes.get(captured.backward.key, (0, 0))
-        if passes >= MIN_PASSES and not live and not _excused_as_no_reward_yet(run):
-            problem, value = _where_it_dies(captured)
-            yield run.found(problem, value.site, captured.backward, op=value.op.name, count=passes)
-
-
-def _excused_as_no_reward_yet(run: Analysis) -> bool:
-    """With a sparse reward, correct code has nothing to learn from until it first succeeds."""
-    return bool(run.numbers.env_steps) and not run.history.reward.any()
-
-
-def _where_it_dies(captured: CapturedPass) -> tuple[Problem, Value]:
-    """The first operation that gets a gradient, and passes none on."""
-    gradients, loss = captured.gradients, captured.backward.loss
-    for value in graph_of(loss):
-        reached = [gradients[p] for p in value.gradient_parents if p in gradients]
-        is_alive = value in gradients and gradients[value].any()
-        if not (is_alive and reached) or any(map(np.any, reached)):
-            continue
-        zeros = [parent for parent in value.parents if _is_zero(parent) and not parent.attached]
-        if value.is_a(Op.MULTIPLY) and zeros:
-            return ZERO_WEIGHTS, [*filter(_is_zero, nearest_ancestors(zeros[0], 8))][-1]
-        return GRADIENT_DIES, value
-    return GRADIENT_DIES, loss
-
-
-def _is_zero(value: Value) -> bool:
-    return value.numbers is not None and not value.numbers.any()
-
-
-def autocast_round_the_loop(run: Analysis) -> Iterator[Detection]:
+def precision(run: Analysis) -> Results:
     for block, step, backward, weights in run.numbers.stale_casts[:1]:
-        yield run.found(AUTOCAST_ROUND_THE_LOOP, block, backward, None, weights, step=step)
-
-
-def rounded_away(run: Analysis) -> Iterator[Detection | PassedCheck]:
-    step_stats = run.numbers.step_stats
-    for optimizer in dict.fromkeys(stats.optimizer for stats in step_stats):
-        own = [
-            stats for stats in step_stats if stats.optimizer is optimizer and stats.gradient_norm
-        ]
-        coarse = [stats for stats in own if stats.coarse and stats.rate]
-        is_warming_up = len(coarse) < 3 or coarse[-1].rate > coarse[-2].rate
-        if not is_warming_up and all(stats.unmoved > stats.coarse / 2 for stats in coarse[-3:]):
-            last, cast = coarse[-1], run.numbers.lowered_at
-            table = {
-                "had a gradient": [m.coarse for m in coarse[-3:]],
-                "moved": [m.coarse - m.unmoved for m in coarse[-3:]],
-            }
-            yield run.found(
-                ROUNDED_AWAY,
-                cast or last.site,
-                None,
-                table,
-                frozenset(optimizer.weights),
-                does="keeps" if cast else "steps",
-                dtype=last.low_precision_type,
-                rate=written(last.rate),
-                share=f"{last.unmoved / last.coarse:.0%}",
-            )
-        elif any(stats.size > 0 for stats in own):
-            yield PassedCheck(MOVES)
-
-
-def clipped_while_scaled(run: Analysis) -> Iterator[Detection]:
+        yield run.found(OLD_CASTS, block, backward, None, weights, step=step)
     clips = run.numbers.early_clips
-    # A threshold that was multiplied by the scale cuts no deeper than any other clipping.
-    crushed = [
-        clip
-        for clip in clips
-        if clip.norm_left < min(clip.norm, 100) / clip.scale**0.5 and clip.scale > 100
-    ]
-    if crushed and len(crushed) > len(clips) / 2:
-        first = crushed[0]
-        table = {
-            "true norm": [clip.norm for clip in crushed],
-            "optimizer got": [clip.norm_left for clip in crushed],
-        }
-        yield run.found(
-            CLIPPED_WHILE_SCALED,
-            first.site,
-            None,
-            table,
-            scale=written(first.scale),
-            norm=written(first.norm),
-            left=written(first.norm_left),
-        )
+    if sum(clip.norm_left < CRUSHED * min(clip.norm, 1) for clip in clips) > len(clips) / 2:
+        details = {"scale": clips[0].scale, "norm": clips[0].norm, "left": clips[0].norm_left}
+        texts = {name: written(number) for name, number in details.items()}
+        yield run.found(CLIPPED_WHILE_SCALED, clips[0].site, None, **texts)
+
+
+def weights_move(run: Analysis) -> Results:
+    for optimizer in run.recording.optimizers:
+        steps = [s for s in run.numbers.step_stats if s.optimizer is optimizer and s.gradient_norm]
+        if not steps:
+            continue
+        last, weights = steps[-1], frozenset(optimizer.weights)
+        is_settled = len(steps) >= MIN_EVENTS and last.rate <= steps[-2].rate  # past any warm-up
+        if is_settled and last.rate and all(s.unmoved > s.coarse / 2 for s in steps[-MIN_EVENTS:]):
+            details = {
+                "dtype": last.low_precision_type,
+                "fraction": f"{last.unmoved / last.coarse:.0%}",
+            }
+            site = run.numbers.lowered_at or last.site
+            yield run.found(
+                ROUNDED_AWAY, site, None, None, weights, rate=written(last.rate), **details
+            )
+        elif any(step.size > 0 for step in steps):
+            yield Passed("each optimizer's steps change its weights")
+        elif is_settled and optimizer.steps > MIN_ROWS:
+            site = optimizer.built_at or last.site
+            yield run.found(STANDS_STILL, site, None, None, weights, rate=written(last.rate))
+
+
+def copies_follow(run: Analysis) -> Results:
+    synced = {s.weight for s in run.recording.syncs if s.sources and s.value.passes_before}
+    for batch, trained, (does, advice) in _copies_in_use(run):
+        copy, original = _whole(batch.weight), _whole(trained)
+        if copy == original or len(copy) != len(original) or not any(w.applied for w in original):
+            continue
+        sums = {other.checksum for other in run.numbers.batches if other.weight is batch.weight}
+        if len(sums) > 1 or any(weight.applied or weight in synced for weight in copy):
+            yield Passed("each copy of the network follows it", is_main=False)
+        elif run.recording.update < MIN_ROWS / 2 or _excused_as_synced_later(run, batch):
+            yield NotChecked("a copy of the network, which has not been synced yet")
+        else:
+            details = {
+                "does": does,
+                "count": run.recording.update,
+                "trained": words.name_weights(original),
+            }
+            yield run.found(STALE_COPY, run.line_of(batch), None, None, copy, advice, **details)
+
+
+def _copies_in_use(run: Analysis) -> Iterator[tuple[NetworkInput, Weight, tuple[str, Advice]]]:
+    for found in run.bellmans:
+        if own := found.term[0].batch:
+            yield found.bootstrap.batch, own.weight, GIVES_TARGETS
+    firsts = {batch.weight: batch for batch in reversed(run.numbers.batches) if batch.attached}
+    acting = {line.batch.weight for line in run.acting}
+    for line in run.acting:
+        is_in_use = run.history.serial[line.steps[-1]] > run.first_pass
+        for trained in firsts.keys() - acting:
+            # Equal weights at the start tell a copy from a fixed opponent or an expert.
+            if is_in_use and firsts[trained].checksum == line.batch.checksum:
+                yield line.batch, trained, ACTS
+    for *_, last in run.pairs:
+        if last.sample.batch and last.score.batch and last.differs.any():
+            yield last.sample.batch, last.score.batch.weight, ACTS
+
+
+def _whole(weight: Weight) -> frozenset[Weight]:
+    return frozenset(weight.network.weights if weight.network else [weight])
+
+
+def _excused_as_synced_later(run: Analysis, batch: NetworkInput) -> bool:
+    """A recording is short, and a sync may come only every thousand steps."""
+    for_others = {s.value.site.place for s in run.recording.syncs if s.value.passes_before}
+    cannot_tell = batch.site.in_library or not batch.site.source
+    return cannot_tell or bool(run.source.repeated_writes() - for_others)

@@ -22,9 +22,8 @@ def _trend(numbers: list[float]) -> str:
 
 
 def _returns(run: Analysis) -> Iterator[tuple[str, str]]:
-    if not run.numbers.env_steps:
+    if not len(history := run.history):
         return
-    history = run.history
     ends = history.episode[history.ended & ~history.after_end]
     totals = np.bincount(history.episode, history.reward)[ends]
     if not history.reward.any():
@@ -43,13 +42,15 @@ def _entropy(run: Analysis) -> Iterator[tuple[str, str]]:
 
 def _first_ratio(run: Analysis) -> Iterator[tuple[str, str]]:
     for passes in run.pairs[:1]:
-        gaps = np.concatenate([pairs.scored - pairs.drawn for pairs in passes])
-        yield "first ratio", f"{span(np.exp(gaps.clip(max=80)))} (1 if the same policy played)"
+        gaps = np.concatenate([pairs.scored - pairs.sampled for pairs in passes])
+        yield "first ratio", f"{span(np.exp(gaps.clip(max=80)))} (1 if the same policy sampled)"
 
 
 def _explained_variance(run: Analysis) -> Iterator[tuple[str, str]]:
     for term in run.predictions[:1]:
-        shares = []
+        if any(found.term[0].error is term[0].error for found in run.bellmans):
+            return  # early one-step targets hardly vary, so the figure would only alarm
+        fractions = []
         count = max(32, len(term) // 4)
         for rows in (
             term[:count],
@@ -57,34 +58,42 @@ def _explained_variance(run: Analysis) -> Iterator[tuple[str, str]]:
         ):
             targets, predicted = numbers_of(rows), np.array([row.prediction for row in rows])
             if len(rows) >= 32 and targets.var() > 0:
-                shares.append(round(1 - (targets - predicted).var() / targets.var(), 2))
-        if shares:
+                fractions.append(round(1 - (targets - predicted).var() / targets.var(), 2))
+        if fractions:
+            warning = ". Far below 0, the critic does harm: check its targets" * bool(
+                fractions[-1] < -1
+            )
             yield (
                 "explained variance",
-                f"{_trend(shares)} (1 is perfect, 0 is no better than a constant)",
+                f"{_trend(fractions)} (1 is perfect, and 0 is no better than a constant){warning}",
             )
 
 
 def _moves(run: Analysis) -> Iterator[tuple[str, str]]:
     step_stats = run.numbers.step_stats
     by_name = {
-        stats.optimizer.name: [m for m in step_stats if m.optimizer.name == stats.optimizer.name]
+        stats.optimizer.name: [
+            m
+            for m in step_stats
+            if m.optimizer.name == stats.optimizer.name and math.isfinite(m.gradient_norm)
+        ]
         for stats in step_stats
     }
     for name, own in list(by_name.items())[:3]:
         if sizes := [stats.size for stats in own if math.isfinite(stats.size)]:
             norm = written(np.median([stats.gradient_norm for stats in own]))
-            size = f"{100 * np.median(sizes):.2g}%"
             yield (
                 f"step of `{name}`",
-                f"{size} of the weights' norm, from a gradient of norm {norm}",
+                f"a weight moves by about {np.median(sizes):.2g}, from a gradient of norm {norm}",
             )
 
 
 def _saturation(run: Analysis) -> Iterator[tuple[str, str]]:
-    if shares := run.numbers.saturation:
-        site, name = worst = max(shares, key=lambda key: shares[key])
+    if fractions := run.numbers.saturation:
+        site, name = worst = max(fractions, key=lambda key: fractions[key])
         yield (
             "saturated outputs",
-            f"{shares[worst]:.0%} of the {name} at {site}" if shares[worst] >= 0.005 else "none",
+            f"{fractions[worst]:.0%} of the {name} at {site}"
+            if fractions[worst] >= 0.005
+            else "none",
         )

@@ -1,0 +1,126 @@
+"""Accounts for the whole run: each of the six links passed, failed, or was not checked, and why."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from .findings import Detection
+from .kinds import LINK_OF_KIND, Rank
+from .numbers import LINKS, Link
+from .numbers.analysis import MIN_ROWS, Analysis, Passed
+
+NO_ENVIRONMENT = (
+    "no environment was seen. If there is one, call `autograd_clinic.note_step(obs, action, "
+    "reward, next_obs, done)` after each of its steps"
+)
+NO_ROWS = (
+    "the network's inputs could not be matched with the environment's observations. If you change "
+    "them first, pass the changed ones to `autograd_clinic.note_step(obs, action, reward, "
+    "next_obs, done)`"
+)
+DATA_LINKS = 5  # all but the last compare the run with its environment
+
+
+@dataclass
+class LinkResult:
+    name: str
+    status: Literal["passed", "failed", "not checked"] = "not checked"
+    reason: str = ""
+    passed: list[str] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+
+
+def check_links(
+    run: Analysis, in_the_graph: list[Detection], crashed: list[str]
+) -> tuple[list[LinkResult], list[Detection]]:
+    results, found = [], list[Detection]()
+    has_graph_fault = any(one.problem.rank < Rank.MINOR for one in in_the_graph)
+    for number, link in enumerate(LINKS):
+        # Wrong data makes every later number wrong, so one fault would be found again and again.
+        blocking = [
+            one
+            for one in found
+            if one.problem.rank < Rank.MINOR and one.problem.kind != "exploration"
+        ]
+        if blocking and number < DATA_LINKS:
+            result, own = (
+                LinkResult(link.name, reason="an earlier link failed. Repair that first"),
+                [],
+            )
+        else:
+            result, own = _check(run, link, crashed)
+        own = [one for one in own if not (has_graph_fault and one.problem.kind == "no-update")]
+        found += own
+        own += [one for one in in_the_graph if LINK_OF_KIND.get(one.problem.kind) == number]
+        if own:
+            result.status, result.reason = (
+                "failed",
+                ", ".join(dict.fromkeys(f.problem.kind for f in own)),
+            )
+        elif result.status == "not checked" and not result.reason:
+            result.reason = (
+                why_not_followed(run, number) if number < DATA_LINKS else ""
+            ) or link.reason
+        results.append(result)
+    return results, found
+
+
+def _check(run: Analysis, link: Link, crashed: list[str]) -> tuple[LinkResult, list[Detection]]:
+    """Run a link's checks, up to the first fault. A minor one does not hide the others."""
+    result, found, has_passed = LinkResult(link.name), [], False
+    for check in link.checks:
+        try:
+            with np.errstate(all="ignore"):
+                for outcome in check(run):
+                    if isinstance(outcome, Detection):
+                        found.append(outcome)
+                        if outcome.problem.rank < Rank.MINOR:
+                            return result, found
+                    elif isinstance(outcome, Passed):
+                        result.passed += {outcome.text} - {*result.passed}
+                        has_passed |= outcome.is_main
+                    elif outcome.is_main:
+                        result.reason = outcome.text
+                    else:
+                        result.unchecked += {outcome.text} - {*result.unchecked}
+        except Exception as error:
+            crashed.append(f"{check.__name__} ({type(error).__name__})")
+    if has_passed and not result.reason:
+        result.status = "passed"
+    return result, found
+
+
+def why_not_followed(run: Analysis, link: int) -> str:
+    """Say why the run's data could not be followed to this link, or return "" if it could."""
+    if not run.passes and link > 1 and not run.numbers.limits_met:
+        return "no backward pass ran to its end. Give the run more steps, past any warm-up"
+    if run.writes_text:
+        return "a language model has no environment" if link < 2 else ""
+    if len(run.history) and run.trains_on_steps:
+        return ""
+    if run.numbers.limits_met:
+        return f"the run has {' and '.join(sorted(run.numbers.limits_met))}. Try a smaller batch"
+    return NO_ROWS if len(run.history) else NO_ENVIRONMENT
+
+
+def why_not_judged(run: Analysis) -> str:
+    """A run that acts must be followed to its batch. One that only makes updates need not be."""
+    recording = run.recording
+    if (
+        recording.ran_to_its_end
+        and not recording.total_passes
+        and (site := run.source.condition_of("backward"))
+    ):
+        return (
+            f"no backward pass ran. The way to `backward()` leads through the condition at {site}. "
+            "Check any flag that switches the training on, and that a warm-up can end."
+        )
+    acts = (
+        len(run.history)
+        or sum(len(b.rows) == 1 and not b.attached for b in run.numbers.batches) > MIN_ROWS
+    )
+    is_cut = run.numbers.limits_met and not (run.pairs or run.critics or run.policies)
+    if run.recording.passes and (is_cut or (acts and not (run.pairs or run.trains_on_steps))):
+        return f"{why_not_followed(run, 2)}."
+    return ""

@@ -1,0 +1,346 @@
+"""Environment to batch: every row is a step that happened, and its parts belong together."""
+
+from collections import Counter
+
+import numpy as np
+
+from ...facts.graph import Array, NetworkInput
+from ...facts.operations import Op
+from ...facts.sites import Site
+from ...facts.walks import ancestors, graph_of, walk
+from ..findings import Advice, Problem
+from .analysis import MIN_EVENTS, MIN_ROWS, SIGMAS, Analysis, Passed, Results, some
+from .bellman import comes_later
+from .fitting import correlation, mostly
+from .history import NONE, History, distinct
+from .observations import ADVANCE, advance_line
+from .rows import LossRows, Row, by_rollout
+from .series import products_with
+from .targets import RESET_AS_NEXT, target_line
+
+# fmt: off
+EMPTY_ROWS = Problem(
+    kind="replay", level="fault", title="ROWS THAT NEVER HAPPENED",
+    message="{count} of the {total} rows that the network at {network} trains on are all zeros. "
+    "The environment never returned such an observation.",
+    advice=Advice("03_dqn_target_attached", "These look like slots of a buffer that were never "
+    "written. Move the buffer's position on after each step, and sample only from the filled "
+    "part."),
+)
+ONLY_FIRSTS = Problem(
+    kind="observation", level="fault", title="OLD OBSERVATION",
+    message="{count} of the {total} rows that the network at {network} trains on hold the first "
+    "observation of an episode.", advice=ADVANCE,
+)
+ONLY_LASTS = Problem(
+    kind="observation", level="fault", title="OBSERVATIONS OVERWRITTEN",
+    message="{count} of the {total} rows that the network at {network} trains on hold the newest "
+    "observation, or the last one of an episode.",
+    advice=Advice("16_observation_destroyed", "Store every step, with a copy of its observation, "
+    "as in `obs.copy()`. `torch.from_numpy` and `torch.as_tensor` make no copy."),
+)
+SAME_STATE = Problem(
+    kind="observation", level="fault", title="NEXT STATE IS THE STATE",
+    message="In {count} of {total} rows, the next state's value at {network} is computed from the "
+    "row's own observation, although the environment moved on.",
+    advice=Advice("16_observation_destroyed", "Give the network `next_obs` there. Store each step "
+    "before `obs = next_obs`, with a copy of both observations."),
+)
+NOT_ITS_OWN = Problem(
+    kind="misaligned", level="suspicion", title="COLUMNS DO NOT MATCH",
+    message="In {count} of {total} rows, {site} uses {what} that does not belong to the row's "
+    "observation.{hint}",
+    advice=Advice("15_shuffled_returns", "Store each observation with the action that was sent to "
+    "the environment, and with what that action led to. Index, shuffle and reshape every column of "
+    "a batch in the same way."),
+)
+GREEDY_CREDITED = Problem(
+    kind="misaligned", level="fault", title="NOT THE ACTION TAKEN",
+    message="{site} trains the {what} output of each state, whichever action was taken. It was "
+    "another action's output in {count} of {total} rows.",
+    advice=Advice("03_dqn_target_attached", "Pick the output of the action that was taken, as in "
+    "`q.gather(1, action[:, None])`."),
+)
+NO_NEW_STEPS = Problem(
+    kind="replay", level="suspicion", title="NEW STEPS NEVER ARRIVE",
+    message="The environment took {count} steps during the training, and none of them ever reached "
+    "the network at {network}. About {due} rows should have held one.",
+    advice=Advice("03_dqn_target_attached", "Check that new steps are stored, and that the batch "
+    "is sampled from the whole buffer."),
+)
+NEVER_CLEARED = Problem(
+    kind="replay", level="suspicion", title="OLD ROLLOUTS STAY",
+    message="{site} holds one number for every step since the run began: {sizes} in the first "
+    "updates. A policy gradient needs only the latest rollout.",
+    advice=Advice("15_shuffled_returns", "Empty every list of the rollout after each update."),
+)
+# fmt: on
+
+ALMOST_ALL = 0.98  # leaves room for rows that were matched to the wrong step
+
+
+def rows_are_steps(run: Analysis) -> Results:
+    """The rows are observations of the environment, from all over its episodes."""
+    history = run.history
+    is_first, is_last = np.zeros((2, len(history.observations)), bool)
+    is_first[history.state[history.is_first]] = True
+    is_last[history.next_state[(history.successor == NONE) & (history.next_state != NONE)]] = True
+    for term in run.terms:
+        rows = [row for row in term if row.batch and not row.batch.is_index]
+        if len(rows) < MIN_ROWS or not (batch := rows[0].batch):
+            continue
+        states, network = np.array([row.state for row in rows]), run.line_of(batch)
+        is_known = states != NONE
+        is_zero = np.array([not row.batch.raw[row.index].any() for row in rows if row.batch])
+        inputs = [row.batch.rows[row.index] for row in rows[:MIN_ROWS] if row.batch]
+        details = {"total": len(rows), "network": network}
+        # Observations from a continuous space are never exactly zero by chance.
+        is_empty = is_zero & ~is_known & (history.visits.max() < len(history) / MIN_ROWS)
+        if is_empty.mean() > 1 - ALMOST_ALL and mostly(is_known[~is_empty]):
+            # If even the oldest rows are recent, they are being overwritten.
+            last = [row for row in rows[len(rows) // 2 :] if row.step != NONE]
+            is_stuck = min((row.step for row in last), default=0) > len(history) / 4
+            store = run.store_line(network)
+            site = run.source.position_line(store) if is_stuck else run.source.sampling_line()
+            yield run.found(EMPTY_ROWS, site or store, rows[0], count=is_empty.sum(), **details)
+        if is_known.sum() < MIN_ROWS:
+            continue
+        is_fair_sample = run.is_continuous and is_known.mean() > 0.5
+        is_newest = np.array([row.state in run.newest_states(row.captured) for row in rows])
+        is_newest &= len(batch.rows) > MIN_EVENTS * len(history.calls[0].table)
+        for problem, flags, site in (
+            (
+                ONLY_FIRSTS,
+                is_first,
+                advance_line(run, run.source.action_line(history.calls[0].site) or network),
+            ),
+            (ONLY_LASTS, is_last, run.store_line(network)),
+        ):
+            is_odd = (flags[states] | (is_newest & (flags is is_last)))[is_known]
+            # In a small world, or with short episodes, most states are of this kind anyway.
+            if is_odd.mean() > ALMOST_ALL and flags[history.state].mean() < 0.5 and is_fair_sample:
+                table = {"network got": inputs}
+                yield run.found(problem, site, rows[0], table, count=is_odd.sum(), **details)
+        yield Passed("the rows of the batch are steps that happened")
+
+
+def next_observations_belong(run: Analysis) -> Results:
+    history = run.history
+    for found in run.bellmans:
+        term, used = found.term, found.bootstrap.states
+        own, steps = np.array([(row.state, row.step) for row in term]).T
+        is_known = (used != NONE) & (own != NONE) & found.goes_on
+        is_odd = is_known & ~found.leads_there
+        real = np.nan_to_num(history.agreed(history.next_state, found.steps), nan=NONE).astype(int)
+        is_cut = is_known & (steps != NONE) & history.truncated[steps]
+        is_restart = is_odd & is_cut & (used == history.state[history.following[steps]])
+        sure = np.flatnonzero(is_odd & (steps != NONE) & (history.visits[own] == 1))[: MIN_ROWS**2]
+        foreign = sum(not comes_later(history, steps[i], used[i]) for i in sure)
+        network, flags = run.line_of(found.bootstrap.batch), is_odd
+        if mostly((own == used)[is_known], MIN_ROWS) and is_odd.sum() > is_known.sum() / 2:
+            problem, site = SAME_STATE, _same_state_line(run, term[0], found.bootstrap.batch)
+        elif mostly(is_restart[is_cut]):
+            problem, site, flags = RESET_AS_NEXT, run.store_line(network), is_restart
+        elif foreign >= max(MIN_ROWS, len(sure) / 2) and is_odd.sum() > is_known.sum() / 2:
+            problem, site = NOT_ITS_OWN, network
+        else:
+            if mostly(found.leads_there[is_known], MIN_ROWS):
+                yield Passed("each row has its own next observation", is_main=False)
+            continue
+        shown = some(flags & (real != NONE), own)
+        columns = {"observation": own, "led to": real, "target used": used}
+        table = {
+            name: list(history.observations[states[shown]]) for name, states in columns.items()
+        }
+        details = {"count": flags.sum(), "total": is_known.sum(), "network": network, "hint": ""}
+        yield run.found(problem, site, term[0], table, what="a next observation", **details)
+
+
+def _same_state_line(run: Analysis, row: Row, bootstrap: NetworkInput) -> Site:
+    """If one tensor goes into both networks, the call is wrong. Otherwise the buffer is."""
+    network = run.line_of(bootstrap)
+    is_one_tensor = row.batch is not None and row.batch.origin == bootstrap.origin
+    step = run.history.calls[0].site
+    store, advance = run.store_line(network), run.source.renaming_after(step)
+    return network if is_one_tensor else advance if advance and advance.line < store.line else store
+
+
+def actions_belong(run: Analysis) -> Results:
+    history = run.history
+    # A row whose next state never followed is imagined, and so is its action.
+    real_steps = {
+        found.term[0]: [
+            steps if leads else () for steps, leads in zip(found.steps, found.leads_there)
+        ]
+        for found in run.bellmans
+        if found.leads_there.mean() > 0.5
+    }
+    for term in (*run.critics, *run.policies):
+        rows, candidates, used = _credited(run, term, real_steps.get(term[0]))
+        if len(rows) < MIN_ROWS / 2:
+            continue
+        steps = np.array([each[0] for each in candidates])
+        is_own = np.array(
+            [_equal(history.action[list(c)], a).any() for c, a in zip(candidates, used)]
+        )
+        is_sure = np.isfinite(history.agreed(history.action_id, candidates))
+        if is_own.mean() > ALMOST_ALL or _is_a_renaming(
+            used[is_sure], history.action[steps[is_sure]]
+        ):
+            yield Passed("each row has the action that was taken", is_main=False)
+            continue
+        if term[0] not in real_steps and (term[0].error or _excused_as_other_actions(run, term)):
+            continue
+        is_exact = np.array([row.step != NONE for row in rows])
+        extreme, hint = (
+            _extreme(term[0]),
+            _shift(history, history.action, steps[is_exact], used[is_exact]),
+        )
+        if extreme:
+            is_wrong = history.choices and (~is_own & is_sure).sum() >= MIN_EVENTS
+        else:
+            is_wrong = hint or _is_unrelated(term, used[is_exact], history.action[steps[is_exact]])
+        if is_wrong:
+            shown = some(~is_own & is_sure)
+            table = {"action taken": list(history.action[steps[shown]]), "used": list(used[shown])}
+            details = {"count": (~is_own).sum(), "total": len(rows), "hint": hint}
+            site, problem = _pick_line(run, term[0]), GREEDY_CREDITED if extreme else NOT_ITS_OWN
+            # If no row begins an episode, it is the observations that have slipped.
+            if hint and term[0].batch and not history.is_first[steps].any():
+                site = run.source.use_after(history.calls[0].site, 0) or run.line_of(term[0].batch)
+            yield run.found(problem, site, term[0], table, what=extreme or "an action", **details)
+
+
+def _credited(
+    run: Analysis, term: LossRows, candidates: list[tuple[int, ...]] | None
+) -> tuple[LossRows, list[tuple[int, ...]], Array]:
+    """Return a term's different rows, the steps that each may be, and the action that it uses."""
+    different = {}
+    for row, steps in zip(term, candidates or [row.steps for row in term]):
+        action = row.action
+        if action is None and row.batch and not run.history.choices:
+            action = run.matcher.beside_the_state(row.batch)[row.index]
+        if steps and action is not None and len(action) == run.history.action.shape[1]:
+            different[steps, action.tobytes()] = row, steps, action
+    rows, steps_of_rows, actions = ([one[i] for one in different.values()] for i in range(3))
+    return rows, steps_of_rows, np.array(actions)
+
+
+def _equal(numbers: Array, others: Array) -> Array:
+    return np.isclose(numbers, others, atol=1e-5).all(1)
+
+
+def _shift(history: History, column: Array, steps: Array, used: Array) -> str:
+    """Say so if the numbers that were used are those of each row's neighbouring step."""
+    for which, others in (("before", history.previous[steps]), ("after", history.following[steps])):
+        inside = (others != NONE) & (history.episode[others] == history.episode[steps])
+        is_theirs = _equal(column[others], used)[inside]
+        is_telling = (~_equal(column[steps], used)).sum() >= MIN_ROWS / 2
+        if is_telling and len(is_theirs) >= MIN_ROWS and is_theirs.mean() > ALMOST_ALL:
+            return f" It belongs to the step {which}."
+    return ""
+
+
+def _is_unrelated(term: LossRows, used: Array, taken: Array) -> bool:
+    """An action that was scaled, clipped or sometimes overridden still resembles the original."""
+    if len(used) < 2 * MIN_ROWS or not mostly(np.array([row.state != NONE for row in term])):
+        return False
+    if (used % 1).any():
+        return abs(correlation(used.ravel(), taken.ravel())) < min(0.3, SIGMAS / np.sqrt(used.size))
+    chance = sum(np.mean(used == one) * np.mean(taken == one) for one in np.unique(used))
+    # A policy is rightly credited with what it proposed, however often that is overridden.
+    slack = (1 - chance) / 2 if term[0].error else 1.5 / np.sqrt(len(used))
+    return not (taken % 1).any() and np.mean(used == taken) < chance + slack
+
+
+def _is_a_renaming(used: Array, taken: Array) -> bool:
+    """Return True if each column of the network always stands for one action."""
+    if len(used) < MIN_ROWS / 2 or (used % 1).any():
+        return False
+    pairs = Counter(zip(distinct(used)[1].tolist(), distinct(taken)[1].tolist()))
+    usual = {column: max(n for (c, _), n in pairs.items() if c == column) for column, _ in pairs}
+    return len(usual) >= len(distinct(taken)[0]) and sum(usual.values()) > ALMOST_ALL * len(used)
+
+
+def _extreme(row: Row) -> str:
+    """Say which output a row trains, if `max` or `min` picks it among the actions."""
+    picks = walk(
+        [row.value], lambda v: v.gradient_parents[:1] if row.table not in (None, v) else ()
+    )
+    names = [v.op.name for v in picks if v.is_a(Op.EXTREME) and len(v.parents) == 1]
+    return "" if not names else "largest" if "max" in names[0] else "smallest"
+
+
+def _pick_line(run: Analysis, row: Row) -> Site:
+    if row.error is None:
+        site = row.value.site  # in a helper that also samples, the caller passes the action
+        return site.caller if site.caller and site.function and _also_samples(run, site) else site
+    picks = (v for v in graph_of(row.value) if row.table in v.parents)
+    return next((v.site for v in picks), row.batch.site if row.batch else row.value.site)
+
+
+def _also_samples(run: Analysis, site: Site) -> bool:
+    return any(sample.site.function == site.function for sample in run.numbers.samples[:1])
+
+
+def _excused_as_other_actions(run: Analysis, term: LossRows) -> bool:
+    """A policy may clone an expert, and a critic can judge an action that was never taken."""
+    score = term[0].value
+    samples = {value for value in ancestors(score)[:24] if value.is_a(Op.RANDOM, Op.NOISE)}
+    products = products_with(score, term[0].captured.backward.loss)
+    factors = [factor for _, factor in products if factor is not None and not factor.attached]
+    return not (run.learns_from_rewards(term) and samples.isdisjoint(ancestors(*factors)))
+
+
+def rewards_belong(run: Analysis) -> Results:
+    """A shaped reward is the code's own choice. Another step's reward is not."""
+    history = run.history
+    for found in run.bellmans:
+        steps = np.array([row.step for row in found.term])
+        rows = np.flatnonzero((steps != NONE) & found.goes_on & found.leads_there)
+        rows = rows[np.unique(steps[rows], return_index=True)[1]]
+        used, steps = found.rewards[rows], steps[rows]
+        is_own = np.isclose(used, history.reward[steps], atol=1e-6)
+        hint = _shift(history, history.reward[:, None], steps, used[:, None])
+        was_given = np.isin(used.astype(np.float32), history.reward.astype(np.float32))
+        if hint or (mostly(was_given & ~is_own, MIN_ROWS) and len(np.unique(used)) > len(used) / 2):
+            table = {
+                "reward given": list(history.reward[steps[~is_own]]),
+                "used": list(used[~is_own]),
+            }
+            site = target_line(run, found.term, found.goes_on)
+            details = {"count": (~is_own).sum(), "total": len(rows), "hint": hint}
+            yield run.found(NOT_ITS_OWN, site, found.term[0], table, what="a reward", **details)
+
+
+def new_steps_arrive(run: Analysis) -> Results:
+    history = run.history
+    for term in run.critics:
+        steps = np.array([row.step for row in term])
+        if not mostly(steps != NONE) or len(by_rollout(term)) < MIN_ROWS or not term[0].batch:
+            continue
+        is_stored = np.isin(history.stream, history.stream[steps])  # and not an evaluation's
+        is_new = is_stored & (history.serial > term[0].captured.serial)
+        so_far = np.searchsorted(history.serial, [row.captured.serial for row in term]) - 1
+        due = (np.cumsum(is_new)[so_far] / np.cumsum(is_stored)[so_far].clip(1)).sum()
+        if is_new[steps[steps != NONE]].any():
+            yield Passed("new steps reach the batch", is_main=False)
+        elif due > SIGMAS**2:
+            network = run.line_of(term[0].batch)
+            site = run.source.sampling_line() or run.store_line(network)
+            details = {"count": is_new.sum(), "due": round(due), "network": network}
+            yield run.found(NO_NEW_STEPS, site, term[0], **details)
+
+
+def old_steps_leave(run: Analysis) -> Results:
+    for term in run.policies:
+        longest = []
+        for rollout in by_rollout(term)[1 : 1 + MIN_EVENTS]:
+            row = rollout[0]
+            count = np.searchsorted(run.history.serial, row.captured.serial)
+            factors = [f for _, f in products_with(row.value, row.captured.backward.loss) if f]
+            data = (v for v in ancestors(*factors) if v.is_a(Op.DATA, Op.REWRAP) and not v.learned)
+            longest += [value for value in data if value.shape[:1] == (count,)][:1]
+        if len({value.shape[0] for value in longest}) == MIN_EVENTS:
+            sizes = ", ".join(str(value.shape[0]) for value in longest)
+            yield run.found(NEVER_CLEARED, longest[0].site, term[0], sizes=sizes)
