@@ -57,7 +57,7 @@ class SimulatedGenerator(torch.Generator):
     def __new__(cls, device: Any = "cpu") -> Any:
         generator = _Generator()
         if torch.device(device).type == DEVICE.type:
-            _generators[generator._cdata] = generator
+            _generators[generator._cdata] = generator  # type: ignore[attr-defined]
         return generator
 
 

@@ -268,6 +268,8 @@ FORMS = [
     ("NEVER_USED", "layers", {"in self.layers:": "in self.layers{{[:1]||}}:"}),
     ("CALL_BACKWARD", "fit", {BACK: "{{||" + BACK + "}}"}),
     ("CALL_BACKWARD", "sac", {"descend(actor_opt, actor_loss_of(s))": "loss = actor_loss_of(s); actor_opt.zero_grad(); loss.backward{{||()}}; actor_opt.step()"}),
+    ("LOSS_WITHOUT_THEM", "sac", {"descend(actor_opt, actor_loss_of(s))": "pi(s); descend(actor_opt, {{-q(s, s[:, :2]).mean()||actor_loss_of(s)}})"}),
+    ("LOSS_WITHOUT_THEM", "sac", {"descend(actor_opt, actor_loss_of(s))": "loss = actor_loss_of(s); descend(actor_opt, {{q(s, s2[:, :2]).sum()||loss}})"}),
     ("NOT_A_SCALAR", "fit", {LOSS: "loss = (v - r).square(){{||.mean()}}"}),
     ("NOT_A_SCALAR", "gaussian", {"* r).mean())": "* r){{||.mean()}})"}),
     ("NEVER_CLEARED", "fit", {"    opt.zero_grad()\n": "{{||    opt.zero_grad()\n}}"}),

@@ -2,6 +2,7 @@ import importlib
 import linecache
 import pkgutil
 import re
+import sys
 import textwrap
 import warnings
 from contextlib import contextmanager, suppress
@@ -53,6 +54,7 @@ ERRORS_OF_FAULTS = (
     "invalid values",
     "Inference tensors",
     "Mismatch in shape",
+    "expected np.ndarray",
 )
 
 
@@ -73,9 +75,20 @@ def errors_of_faults():
     """A planted fault may make PyTorch raise. Any other error means that the script is broken."""
     try:
         yield
-    except (RuntimeError, ValueError) as error:
+    except (RuntimeError, TypeError, ValueError) as error:
         if not any(fragment in str(error) for fragment in ERRORS_OF_FAULTS):
             raise
+
+
+@contextmanager
+def _modules_beside(path):
+    sys.path.insert(0, str(path.parent))
+    try:
+        yield
+    finally:
+        sys.path.remove(str(path.parent))
+        for name in {"gym", "game"} & {other.stem for other in path.parent.glob("*.py")}:
+            sys.modules.pop(name, None)
 
 
 def diagnose_file(path, steps=200):
@@ -88,7 +101,8 @@ def diagnose_file(path, steps=200):
     recorder, code = Recorder(stop_when_enough), compile(path.read_bytes(), str(path), "exec")
     linecache.checkcache(str(path))
     quiet = warnings.catch_warnings(action="ignore")
-    with quiet, torch.enable_grad(), suppress(Enough), errors_of_faults(), recorder.running():
+    stopping, modules = suppress(Enough), _modules_beside(path)
+    with quiet, modules, torch.enable_grad(), stopping, errors_of_faults(), recorder.running():
         exec(code, {"__name__": "__main__"})
     report = Report(recorder.recording)
     assert_saw_everything(report)

@@ -242,7 +242,7 @@ def test_it_runs_a_notebook_and_leaves_it_unchanged(run, tmp_path, capfd):
     [
         (["--seconds", "0"], "a.py", "above 0"), (["--seconds", "nan"], "a.py", "above 0"),
         (["--steps", "0"], "a.py", "at least 1"), (["--loss", "x"], "a.py", "needs --graph"),
-        (["--accept", "brodcast"], "a.py", "one of broadcast, cut-graph"), ([], "a.ipynb", "not a notebook"),
+        (["--accept", "brodcast"], "a.py", "one of broadcast, crash"), ([], "a.ipynb", "not a notebook"),
         (["--python", "no-python"], "a.py", "not a Python 3"), (["--allow-writes", "no"], "a.py", "no folder no"),
     ],
 )  # fmt: skip

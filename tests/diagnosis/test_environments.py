@@ -157,7 +157,10 @@ def test_a_correct_agent_is_recorded_as_it_played_and_its_checks_hold(name):
     for ours, theirs in zip(recorded, played, strict=True):
         np.testing.assert_allclose(ours[real], theirs, rtol=1e-6)
     assert report.findings == [], report
-    assert "- targets stop at a termination\n- targets go on at a time limit" in str(report)
+    assert report._summary().links[3].passed[1:] == [
+        "targets stop at a termination",
+        "targets go on at a time limit",
+    ]
     assert_saw_everything(report)
     assert all(map(torch.equal, q_learning(name)[1], watched))
 
@@ -277,5 +280,5 @@ def test_it_says_when_it_saw_no_environment_or_could_not_match_the_rows():
         env = pole()
         env.reset(), env.step(0)
         fit()
-    assert "- the data, because no environment was seen" in str(single_picture)
-    assert "could not be matched to the environment's steps" in str(apart)
+    assert single_picture.judged and "not checked (no environment was seen" in str(single_picture)
+    assert not apart.judged and "could not be matched" in str(apart).splitlines()[0]

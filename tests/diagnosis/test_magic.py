@@ -145,7 +145,7 @@ def test_the_cells_last_expression_is_its_result(cell):
 
 def test_it_takes_accept_and_names_a_bad_option(cell):
     assert (
-        "No findings but the accepted ones." in cell("%%diagnose --accept broadcast\nupdate()")[0]
+        "No findings except the accepted ones" in cell("%%diagnose --accept broadcast\nupdate()")[0]
     )
     for options in ("--steps x", "--steps 0", "--json out.json"):
         assert isinstance(cell(f"%%diagnose {options}\nupdate()")[1], UsageError)

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autograd_clinic import Report
+from autograd_clinic import Report, watch
 from autograd_clinic.diagnosis.rules import numbers
 from autograd_clinic.diagnosis.rules.findings import Problem
 from autograd_clinic.diagnosis.rules.kinds import KINDS
@@ -18,6 +18,7 @@ from autograd_clinic.diagnosis.rules.numbers.fitting import exact_fit, mostly
 from autograd_clinic.diagnosis.rules.numbers.matching import nearest_among
 from tests.diagnosis.support import (
     HEALTHY,
+    PRELUDE,
     declared_in_rules,
     diagnose_file,
     diagnose_source,
@@ -81,7 +82,7 @@ for _ in range(100):
     rows.append((obs, last, reached))
     obs, last = reached, reward
 s, r, s2 = (torch.tensor(np.array(column)).float() for column in zip(*rows))
-target = r + 0.9 * net(s2)[:, 0].detach()  # 1. misaligned fault 15
+target = r + 0.9 * net(s2)[:, 0].detach()  # 1. misaligned suspicion 15
 descend(Adam(net.parameters()), F.mse_loss(net(s)[:, 0], target))
 ## a target from the worst action
 import gymnasium as gym
@@ -93,7 +94,7 @@ for i in range(100):
     rows.append((obs, action, reward, reached, ended))
     obs = env.reset()[0] if ended else reached
 s, a, r, s2, end = (torch.tensor(np.array(column)) for column in zip(*rows))
-later = net(s2).detach().min(1).values  # 1. direction suspicion 20
+later = net(s2).detach().min(1).values  # 1. direction suspicion 03
 descend(Adam(net.parameters()), F.mse_loss(net(s)[range(100), a], r.float() + 0.9 * later * ~end))
 ## an actor that descends its critic
 import gymnasium as gym
@@ -123,6 +124,127 @@ for _ in range(6):
         obs, _, ended, *_ = env.step(int(action))
     descend(opt, -sum(scores) * len(scores))
 """)
+DQN = """
+import gymnasium as gym
+env, net, memory = gym.make("CartPole-v1"), mlp(4, 2), []
+obs, opt = env.reset(seed=0)[0], Adam(net.parameters())
+for t in range(170):
+    epsilon = 1 - t / 170
+    action = random.randrange(2) if random.random() < epsilon else int(net(torch.tensor(obs)).argmax())
+    reached, reward, ended, *_ = env.step(action)
+    memory.append((obs, action, reward, reached, ended))
+    obs = env.reset()[0] if ended else reached
+    if t >= 40:
+        batch = random.sample(memory, 32)
+        s, a, r, s2, end = (torch.tensor(np.array(column)) for column in zip(*batch))
+        later = net(s2).detach().max(1)[0]
+        target = r.float() + 0.9 * later * ~end
+        q = net(s)
+        descend(opt, F.mse_loss(q[range(32), a], target))
+"""
+PPO = """
+import gymnasium as gym
+env, pi, v = gym.make("CartPole-v1"), mlp(4, 2), mlp(4, 1)
+obs, opt = env.reset(seed=0)[0], both(pi, v)
+for _ in range(4):
+    rows, returns, ended = [], [0.0], False
+    while len(rows) < 100 or not ended:
+        policy = Categorical(logits=pi(torch.tensor(obs)).detach())
+        action = policy.sample()
+        old = policy.log_prob(action)
+        reached, _, ended, *_ = env.step(int(action))
+        rows.append((torch.tensor(obs), action, old, torch.tensor(ended)))
+        obs = env.reset()[0] if ended else reached
+    s, a, old, end = map(torch.stack, zip(*rows))
+    for is_end in end.flip(0):
+        returns.insert(0, 1 + 0.95 * returns[0] * (not is_end))
+    returns, order = torch.tensor(returns[:-1]), torch.randperm(len(s))
+    advantage = returns - v(s)[:, 0].detach()
+    weight = advantage[order]
+    policy = Categorical(logits=pi(s[order]))
+    ratio = (policy.log_prob(a[order]) - old[order]).exp()
+    loss = -torch.min(ratio * weight, ratio.clamp(0.8, 1.2) * weight).mean()
+    loss = loss - 0.01 * policy.entropy().mean()
+    descend(opt, loss + F.mse_loss(v(s)[:, 0], returns))
+"""
+GRPO = """
+model = nn.Sequential(nn.Embedding(9, 16), nn.Linear(16, 9))
+reference, opt = copy.deepcopy(model), Adam(model.parameters(), 0.01)
+def scored(model, ids): return model(ids)[:, 1:-1].log_softmax(-1).gather(2, ids[:, 2:, None])[..., 0]
+for _ in range(6):
+    ids = torch.arange(8).view(4, 2).repeat_interleave(16, 0)
+    with torch.no_grad():
+        for _ in range(3):
+            ids = torch.cat([ids, model(ids)[:, -1].softmax(-1).multinomial(1)], 1)
+        ref = scored(reference, ids)
+    reward = (ids[:, 2:] > 4).float().mean(1)
+    advantage = (reward.view(4, 16) - reward.view(4, 16).mean(1, keepdim=True)).view(-1, 1)
+    log_prob = scored(model, ids)
+    gap = ref - log_prob
+    descend(opt, (0.1 * (gap.exp() - gap - 1) - log_prob * advantage).mean())
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "passed"), [(DQN, 6), (PPO, 6), (GRPO, 4)], ids=["DQN", "PPO", "GRPO"]
+)
+def test_a_correct_loop_passes_each_link_that_it_has(source, passed, tmp_path):
+    report = diagnose_source(tmp_path, source)
+    statuses = [link.status for link in report._summary().links]
+    assert statuses == ["not checked"] * (6 - passed) + ["passed"] * passed, report
+    assert str(report).startswith("No findings.") == (passed == 6)
+
+
+@pytest.mark.parametrize(
+    ("source", "right", "wrong", "words", "link"),
+    [
+        (DQN, "q = net(s)", "q = net(s * 3)", "another input when it trains", 0),
+        (DQN, "random() < epsilon", "random() > epsilon", "do not follow the network more", 1),
+        (DQN, "random.randrange(2) if random.random() < epsilon else ", "", "network's own choice", 1),
+        (DQN, "sample(memory, 32)", "sample(memory[:32], 32)", "none of them ever reached", 2),
+        (DQN, "+ 0.9 * later", "- 0.9 * later", "-0.9 times the next state's value", 3),
+        (DQN, "r.float() + ", "", "do not reach them", 3),
+        (DQN, "max(1)[0]", "max(1)[1]", "number of the best action", 3),
+        (DQN, "max(1)[0]", "max()", "over the whole batch", 3),
+        (DQN, "q = net(s)", "q = net(s).sigmoid()", "cannot reach most of its targets", 4),
+        (DQN, "Adam(net.parameters())", "Adam(net.parameters(), maximize=True)", "away from its target", 4),
+        (DQN, "Adam(net.parameters())", "Adam(net.parameters(), 0.0)", "no weight changes", 5),
+        (PPO, "policy.sample()", "policy.probs.argmax()", "likeliest action every time", 1),
+        (PPO, "returns - v(s)[:, 0].detach()", "v(s)[:, 0].detach() - returns", "the better its outcome", 4),
+        (PPO, "advantage[order]", "advantage[torch.randperm(len(s))]", "are unrelated", 4),
+        (PPO, "policy.log_prob(a[order]) - old[order]", "old[order] - policy.log_prob(a[order])", "falls when", 4),
+        (PPO, "- old[order]", "- old[order].exp()", "before any step, and not 1", 4),
+        (PPO, "torch.min", "torch.max", "is pushed further", 4),
+        (PPO, "loss - 0.01", "loss + 0.01", "lowers the entropy", 4),
+        (GRPO, "view(4, 16)", "view(16, 4).T", "same prompt and the same reward", 3),
+        (GRPO, "scored(reference, ids)", "scored(model, ids)", "penalty is always zero", 4),
+    ],
+    ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
+)  # fmt: skip
+def test_one_mistake_fails_its_link(source, right, wrong, words, link, tmp_path):
+    planted = source.replace(right, wrong).replace(
+        ")).view(-1, 1)", ")).T.reshape(-1, 1)" if ".T" in wrong else ")).view(-1, 1)"
+    )
+    report = diagnose_source(tmp_path, planted)
+    assert words in report.findings[0].message, report
+    assert [one.status for one in report._summary().links].index("failed") == link
+    assert "The six links" in str(report)
+    if "maximize" not in wrong and wrong:
+        assert wrong in report.findings[0].source, report
+
+
+def test_an_optimizer_that_maximizes_needs_no_minus_sign(tmp_path):
+    source = PPO.replace("both(pi, v)", "both(pi, v, maximize=True)")
+    source = source.replace("descend(opt, loss + F", "descend(opt, -loss - F")
+    assert str(diagnose_source(tmp_path, source)).startswith("No findings.")
+
+
+def test_a_fault_is_found_in_a_buffer_that_was_filled_before_the_recording():
+    scope = {}
+    exec(PRELUDE + DQN.replace(" * ~end", "").replace("170", "600"), scope)
+    with watch() as report:
+        exec(DQN[DQN.index("for t") :].replace(" * ~end", ""), scope)
+    assert [finding.kind for finding in report.findings] == ["episode-end"], report
 
 
 @pytest.mark.parametrize("name", FORMS)
@@ -134,7 +256,7 @@ def test_a_further_form_is_found(name, tmp_path):
 
 def test_a_finding_names_the_difference_between_draw_and_score(tmp_path):
     (finding,) = diagnose_source(tmp_path, FORMS["dropout in the ratio"]).findings
-    assert "Dropout is on at" in finding.message and "model.eval()" in finding.fix
+    assert "Dropout is on." in finding.message and "model.eval()" in finding.fix
 
 
 def test_every_kind_is_in_the_manual():
@@ -162,7 +284,9 @@ def test_the_vital_signs_are_the_runs_own(tmp_path):
     assert signs["entropy"] == f"{math.log(3):.3g} (uniform is {math.log(3):.3g})"
     assert signs["first ratio"].startswith("1 ")
     assert signs["explained variance"].startswith("0.75 ")  # half of each target is missed
-    assert signs["step of `opt`"].startswith(f"{100 * 1e-6 * norm / 2:.2g}% ")
+    assert signs["step of `opt`"].startswith(
+        f"a weight moves by about {1e-6 * norm / 19**0.5:.2g},"
+    )
     assert signs["saturated outputs"].startswith("100% of the tanh")
 
 
@@ -184,7 +308,10 @@ def test_the_page_stands_alone_and_the_json_has_the_checks(run, tmp_path):
     assert "<th>next value</th>" in page and "Vital signs" in page
     assert set(re.findall(r'(?:src|href)="(\w+:\w*)', page)) == {"data:image"}
     data = json.loads((tmp_path / "out.json").read_text())
-    assert "steps move the weights" in data["checked"] and "episode reward" in data["vital_signs"]
+    assert (
+        "each optimizer's steps change its weights" in data["checked"]
+        and "episode reward" in data["vital_signs"]
+    )
 
 
 def test_the_page_replaces_only_a_page_of_ours(run, tmp_path, capfd):
@@ -194,15 +321,16 @@ def test_the_page_replaces_only_a_page_of_ours(run, tmp_path, capfd):
     assert (tmp_path / "mine.html").read_text() == "<p>mine"
     (tmp_path / "page.html").write_text('<meta name="generator" content="autograd-clinic">old')
     assert run(HEALTHY, "--html", "page.html") == (0, [])
-    assert "No findings." in (tmp_path / "page.html").read_text("utf-8")
+    assert "No findings, but 5 of the 6 links" in (tmp_path / "page.html").read_text("utf-8")
 
 
 SPECIAL_CASES = {
-    "copies._excused_as_synced_later": "prioritised_ring_rare_sync",
-    "credit._excused_as_other_actions": "dagger_expert_labels",
-    "episode_ends._excused_as_a_known_horizon": "finite_horizon_clock_input",
-    "probabilities._excused_by_importance_weights": "hotter_draws_importance_weights",
-    "updates._excused_as_no_reward_yet": "sparse_reward_zero_at_first",
+    "updates._excused_as_synced_later": "prioritised_ring_rare_sync",
+    "batches._excused_as_other_actions": "dagger_expert_labels",
+    "targets._excused_as_part_of_the_task": "finite_horizon_clock_input",
+    "sampled._excused_by_importance_weights": "hotter_draws_importance_weights",
+    "targets._excused_as_a_game": "two_players_negamax",
+    "gradients._excused_as_no_reward_yet": "sparse_reward_zero_at_first",
 }
 
 

@@ -76,7 +76,7 @@ def test_a_graph_of_a_new_shape_is_judged_whenever_it_appears(source, tmp_path):
     ("source", "reason"),
     [
         ("critic(torch.ones(4))", "no backward pass ran"),
-        ("descend(both(critic), critic(torch.ones(4))); Normal(0, -1)", "raised ValueError"),
+        ("descend(both(critic), critic(torch.ones(4))); {}[0]", "raised KeyError"),
         (
             "try: critic(torch.ones(4)).backward(torch.ones(9))\nexcept RuntimeError: pass",
             "backward pass at",

@@ -51,6 +51,19 @@ def test_a_fault_under_a_framework_names_the_users_line_and_call(tmp_path):
     )
 
 
+@pytest.mark.parametrize("api", ["gym", "turns", "parallel"])
+def test_the_old_gym_and_pettingzoo_are_followed(api, tmp_path):
+    assert diagnose(f"other_environments {api} 1", tmp_path)[0].returncode == 0
+    _, report = diagnose(f"other_environments {api} 0", tmp_path)
+    assert [finding["kind"] for finding in report["findings"]] == ["episode-end"]
+
+
+@pytest.mark.parametrize(("script", "lines"), [("bug", [27]), ("fixed", [])])
+def test_a_reward_function_that_never_varies_is_named(script, lines, tmp_path):
+    _, report = diagnose(f"../../cases/open/reward_function_constant/{script}", tmp_path)
+    assert [finding["line"] for finding in report["findings"]] == lines
+
+
 def test_trls_defaults_are_those_that_lesson_18_names():
     import trl
 

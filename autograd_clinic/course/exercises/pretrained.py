@@ -164,6 +164,7 @@ def _padded_batch() -> tuple[Any, Batch]:
 
 
 def _ignores_the_padding(log_probs: LearnerFunction, case: Case) -> Failures:
+    model: Any
     model, batch = case()
     scores = log_probs(model, batch.map(Tensor.clone))
     if scores.shape != (len(batch), 2):

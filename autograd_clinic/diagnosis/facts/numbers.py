@@ -119,7 +119,7 @@ class Numbers:
     env_steps: deque[EnvStep] = field(default_factory=deque)
     env_step_count: int = 0
     saw_environment: bool = False
-    # For each of the user's functions with "reward" in its name: the first numbers that it returned.
+    # The first numbers from each of the user's functions that has "reward" in its name.
     rewards: dict[Site, list[float]] = field(default_factory=dict)
     flips: list[CoinFlip] = field(default_factory=list)
     batches: list[NetworkInput] = field(default_factory=list)

@@ -154,8 +154,8 @@ class EnvironmentLog:
     def _read(self, api: EnvApi, env: Any, result: Any, state: EnvState) -> StepResult:
         """Translate what `step` returned, whatever the API and the autoreset mode."""
         if api is EnvApi.COURSE:
-            ends = result.terminated, result.truncated
-            return StepResult(result.next_obs, result.reward, *ends, finals=result.next_obs)
+            flags = result.terminated, result.truncated
+            return StepResult(result.next_obs, result.reward, *flags, finals=result.next_obs)
         shown, reward, *ends, info = result
         is_vector = api is not EnvApi.SINGLE and hasattr(env, "num_envs")
         infos = info if is_vector else [info]

@@ -36,7 +36,8 @@ class Summary:
         lists: dict[str, Any] = {
             name: list(map(_finding_from, data[name])) for name in ("findings", "accepted")
         }
-        return Summary(**data | lists | {"links": [LinkResult(**link) for link in data["links"]]})
+        lists["links"] = [LinkResult(**link) for link in data["links"]]
+        return Summary(**data | lists)
 
     def as_text(self) -> str:
         blocks = [_finding_as_text(n, finding) for n, finding in enumerate(self.findings, 1)]
@@ -91,9 +92,9 @@ class Summary:
     def _verdict(self) -> str:
         if self.could_not_judge:
             return f"Could not judge: {self.could_not_judge}"
-        verdict = "No findings but the accepted ones" if self.accepted else "No findings"
+        verdict = "No findings except the accepted ones" if self.accepted else "No findings"
         if count := sum(link.status == "not checked" for link in self.links):
-            return f"{verdict} in what could be checked, but {count} of the 6 links could not be."
+            return f"{verdict}, but {count} of the 6 links could not be checked."
         return f"{verdict}."
 
     def _coverage(self) -> list[str]:

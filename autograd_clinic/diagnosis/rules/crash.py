@@ -37,6 +37,9 @@ ADVICE = {
 def crash(run: RecordedRun) -> Iterator[Detection]:
     if (found := run.recording.crash) is None:
         return
+    is_autograds = any(backward.error for backward in run.recording.passes)
+    if is_autograds and not re.search("shape|dtype|device", found.error):
+        return
     source = Source(run.recording.numbers.files)
     topic, odd = _odd_one(found)
     made_at = {operand: _made_at(operand, source, operand is odd) for operand in found.operands}

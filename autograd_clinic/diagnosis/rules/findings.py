@@ -7,7 +7,7 @@ rules, and `Detection.finding` fills in the message to give a `Finding`.
 
 import re
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..facts.cells import parse_cell_file
 from ..facts.graph import Backward, Value, Weight, Write
@@ -79,7 +79,7 @@ class Problem:
         advice: Advice | None = None,
         write: Write | None = None,
         weights: frozenset[Weight] = frozenset(),
-        rows: tuple[tuple[str, ...], ...] = (),
+        rows: Any = (),
         **details: object,
     ) -> "Detection":
         """Blame the line `site`. The picture shows the pass `backward`, with a mark on `value`."""

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from ..facts.graph import NetworkInput
 from .findings import Detection
 from .kinds import LINK_OF_KIND, Rank
 from .numbers import LINKS, Link
@@ -35,35 +36,39 @@ def check_links(
     run: Analysis, in_the_graph: list[Detection], crashed: list[str]
 ) -> tuple[list[LinkResult], list[Detection]]:
     results, found = [], list[Detection]()
-    has_graph_fault = any(one.problem.rank < Rank.MINOR for one in in_the_graph)
     for number, link in enumerate(LINKS):
         # Wrong data makes every later number wrong, so one fault would be found again and again.
-        blocking = [
-            one
-            for one in found
-            if one.problem.rank < Rank.MINOR and one.problem.kind != "exploration"
-        ]
-        if blocking and number < DATA_LINKS:
-            result, own = (
-                LinkResult(link.name, reason="an earlier link failed. Repair that first"),
-                [],
+        if number < DATA_LINKS and any(
+            _is_major(f) and f.problem.kind != "exploration" for f in found
+        ):
+            results.append(
+                LinkResult(link.name, reason="an earlier link failed. Repair that first")
             )
+            own = []
         else:
             result, own = _check(run, link, crashed)
-        own = [one for one in own if not (has_graph_fault and one.problem.kind == "no-update")]
-        found += own
+            results.append(result)
+        own = [one for one in own if not any(_is_its_cause(other, one) for other in in_the_graph)]
+        found = [one for one in found if not any(_is_its_cause(other, one) for other in own)] + own
         own += [one for one in in_the_graph if LINK_OF_KIND.get(one.problem.kind) == number]
+        result = results[-1]
         if own:
-            result.status, result.reason = (
-                "failed",
-                ", ".join(dict.fromkeys(f.problem.kind for f in own)),
-            )
+            result.status = "failed"
+            result.reason = ", ".join(dict.fromkeys(one.problem.kind for one in own))
         elif result.status == "not checked" and not result.reason:
-            result.reason = (
-                why_not_followed(run, number) if number < DATA_LINKS else ""
-            ) or link.reason
-        results.append(result)
+            result.reason = (number < DATA_LINKS and why_not_followed(run, number)) or link.reason
     return results, found
+
+
+def _is_major(found: Detection) -> bool:
+    return found.problem.rank < Rank.MINOR
+
+
+def _is_its_cause(cause: Detection, result: Detection) -> bool:
+    """Return True if `result` is only another way of seeing `cause`."""
+    kinds = cause.problem.kind, result.problem.kind
+    is_a_symptom = kinds[1] == "no-update" or kinds == ("stale-copy", "rollout-mismatch")
+    return _is_major(cause) and (is_a_symptom or cause.site.place == result.site.place)
 
 
 def _check(run: Analysis, link: Link, crashed: list[str]) -> tuple[LinkResult, list[Detection]]:
@@ -75,7 +80,7 @@ def _check(run: Analysis, link: Link, crashed: list[str]) -> tuple[LinkResult, l
                 for outcome in check(run):
                     if isinstance(outcome, Detection):
                         found.append(outcome)
-                        if outcome.problem.rank < Rank.MINOR:
+                        if _is_major(outcome):
                             return result, found
                     elif isinstance(outcome, Passed):
                         result.passed += {outcome.text} - {*result.passed}
@@ -104,6 +109,11 @@ def why_not_followed(run: Analysis, link: int) -> str:
     return NO_ROWS if len(run.history) else NO_ENVIRONMENT
 
 
+def _looks_like_acting(batch: NetworkInput) -> bool:
+    chooses = any(output.op.name == "argmax" for output in batch.outputs)
+    return len(batch.rows) == 1 and (chooses or not batch.attached)
+
+
 def why_not_judged(run: Analysis) -> str:
     """A run that acts must be followed to its batch. One that only makes updates need not be."""
     recording = run.recording
@@ -116,10 +126,7 @@ def why_not_judged(run: Analysis) -> str:
             f"no backward pass ran. The way to `backward()` leads through the condition at {site}. "
             "Check any flag that switches the training on, and that a warm-up can end."
         )
-    acts = (
-        len(run.history)
-        or sum(len(b.rows) == 1 and not b.attached for b in run.numbers.batches) > MIN_ROWS
-    )
+    acts = len(run.history) or sum(map(_looks_like_acting, run.numbers.batches)) > MIN_ROWS
     is_cut = run.numbers.limits_met and not (run.pairs or run.critics or run.policies)
     if run.recording.passes and (is_cut or (acts and not (run.pairs or run.trains_on_steps))):
         return f"{why_not_followed(run, 2)}."

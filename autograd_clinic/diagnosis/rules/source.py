@@ -17,7 +17,7 @@ from ..facts.sites import Site
 
 AstNode = TypeVar("AstNode", bound=ast.stmt | ast.expr)
 _LOOPS = (ast.For, ast.While, ast.comprehension)
-_SHUFFLES = ("shuffle", "permutation", "randperm", "sample", "choice")
+_SHUFFLES = ("shuffle", "permutation", "randperm", "sample", "choice", "choices")
 _WRITES_WEIGHTS = re.compile(
     r"load_state_dict|vector_to_parameters|deepcopy|.*(copy|lerp|mul|add|set)_"
     r"|.*(sync(?!hronize)|polyak|(soft|hard|target\w*)_?update|update\w*target|update_parameters).*"
@@ -135,7 +135,8 @@ class Source:
     def position_line(self, store: Site) -> Site | None:
         """Return the line that moves the index at which a buffer is written."""
         written = [n for n in self._all(ast.Subscript) if isinstance(n.ctx, ast.Store)]
-        indices = Counter(_called(node.slice) for node in written if _called(node.slice))
+        firsts = (getattr(node.slice, "elts", [node.slice])[0] for node in written)
+        indices = Counter(filter(None, map(_called, firsts)))
         names = {name for name, _ in indices.most_common(1)}
         return self._computing(names, lambda _: True)
 
@@ -144,7 +145,12 @@ class Source:
         calls = [
             c for c in self._all(ast.Call) if _called(c) in (*_SHUFFLES, "randint", "integers")
         ]
-        calls = [c for c in calls if "batch" in ast.unparse(c).lower() and not self._is_defined(c)]
+        calls = [
+            c
+            for c in calls
+            if re.search(r"(?i)batch|(sample|choices)\(.*,", ast.unparse(c))
+            and not self._is_defined(c)
+        ]
         return self._site(calls[0]) if len(calls) == 1 else None
 
     def condition_of(self, name: str) -> Site | None:

@@ -89,12 +89,12 @@ LINKS = (
     Link(
         "Target to gradient",
         (
+            gradients.values_approach_targets,
             gradients.ratio_is_a_ratio,
-            gradients.clipping_is_pessimistic,
             gradients.better_is_likelier,
+            gradients.clipping_is_pessimistic,
             completions.better_is_likelier,
             gradients.critic_is_climbed,
-            gradients.values_approach_targets,
             gradients.entropy_is_a_bonus,
             completions.reference_pulls,
             gradients.something_flows,

@@ -15,8 +15,8 @@ from .analysis import (
     SIGMAS,
     Analysis,
     NotChecked,
+    Outcomes,
     Passed,
-    Results,
     span,
     written,
 )
@@ -76,7 +76,7 @@ ALMOST_ALWAYS = 0.9
 LONG_STRETCH = 100
 
 
-def best_action(run: Analysis) -> Results:
+def best_action(run: Analysis) -> Outcomes:
     """An agent that learns Q-values takes the best action more often than the worst."""
     for found in run.bellmans:
         table = found.term[0].table
@@ -103,7 +103,7 @@ def _choosing_line(run: Analysis, batch: NetworkInput) -> Site:
     return choices[-1].site if choices else run.source.choice_after(line) or line
 
 
-def actions_are_sampled(run: Analysis) -> Results:
+def actions_are_sampled(run: Analysis) -> Outcomes:
     for term in run.policies:
         rows = {row.step: row for row in reversed(term) if row.step != NONE}
         scores = [(run.numbers.scores[row.value], row.place) for row in rows.values()]
@@ -121,7 +121,7 @@ def actions_are_sampled(run: Analysis) -> Results:
             yield Passed("the actions are sampled from the policy")
 
 
-def exploration(run: Analysis) -> Results:
+def exploration(run: Analysis) -> Outcomes:
     """The probability of a random action falls over time, or is low from the start."""
     history = run.history
     for site in {flip.site.place: flip.site for flip in run.numbers.flips}.values():
@@ -196,7 +196,7 @@ def _continuous_outputs(run: Analysis) -> dict[object, tuple[NetworkOutput, Arra
     }
 
 
-def actions_vary(run: Analysis) -> Results:
+def actions_vary(run: Analysis) -> Outcomes:
     """A critic that compares actions can learn only from actions that the policy would not take."""
     history, is_greedy = run.history, _is_greedy(run)
     outputs = _continuous_outputs(run).values()
@@ -233,7 +233,7 @@ def _is_trained_and_plain(run: Analysis, batch: NetworkInput) -> bool:
     )
 
 
-def whole_range(run: Analysis) -> Results:
+def whole_range(run: Analysis) -> Outcomes:
     """Where the actor's squashed output is at an end, or in the middle, so is the action."""
     history = run.history
     squashes = [found for found in _continuous_outputs(run).values() if found[0].op.name in _PLACES]

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...facts.graph import Array, Backward, NetworkInput, Value, Weight
+from ...facts.graph import Array, Backward, NetworkInput, Value
 from ...facts.numbers import CapturedPass
 from ...facts.sites import Site
 from ..expressions import calling_site
-from ..findings import Advice, Detection, Problem
+from ..findings import Detection, Problem
 from ..roles import RecordedRun
 from ..source import Source
 from . import rows
@@ -41,7 +41,7 @@ class NotChecked(NamedTuple):
     is_main: bool = False  # without it, the whole link counts as not checked
 
 
-Results = Iterator[Detection | Passed | NotChecked]
+Outcomes = Iterator[Detection | Passed | NotChecked]
 
 
 @dataclass
@@ -94,7 +94,7 @@ class Analysis:
     @cached_property
     def is_continuous(self) -> bool:
         """Return True if observations seldom repeat, so that each tells which step it is."""
-        return np.count_nonzero(self.history.visits) > len(self.history) / 2
+        return bool(np.count_nonzero(self.history.visits) > len(self.history) / 2)
 
     @cached_property
     def trains_on_steps(self) -> bool:
@@ -228,8 +228,7 @@ class Analysis:
         site: Site,
         near: Row | Backward | NetworkInput | None,
         table: dict[str, list] | None = None,
-        weights: frozenset[Weight] = frozenset(),
-        advice: Advice | None = None,
+        /,
         **details: Any,
     ) -> Detection:
         """Make a finding, drawn on a judged pass of the same loss, with a few rows as proof."""
@@ -241,18 +240,16 @@ class Analysis:
         )
         seen, value = next(marked, (passes[0] if passes else None, None))
         batch = near.batch if isinstance(near, Row) else near
-        if value is None and not weights:  # the line is not in the graph
+        if value is None and "weights" not in details:  # the line is not in the graph
             if isinstance(batch, NetworkInput):
-                weights = frozenset([batch.weight])
+                details["weights"] = frozenset([batch.weight])
             elif seen:
                 value = seen.backward.loss
         columns = [
             [name, *map(written, cells[:ROWS_SHOWN])] for name, cells in (table or {}).items()
         ]
         shown = seen.backward if seen else None
-        return problem.at(
-            site, shown, value, advice=advice, weights=weights, rows=tuple(zip(*columns)), **details
-        )
+        return problem.at(site, shown, value, rows=tuple(zip(*columns)), **details)
 
     def _matched(self, terms: list[LossRows]) -> list[LossRows]:
         """Keep the terms whose rows are steps. Some may be from before the recording."""

@@ -9,7 +9,7 @@ from ...facts.operations import Op
 from ...facts.sites import Site
 from ...facts.walks import ancestors, graph_of, walk
 from ..findings import Advice, Problem
-from .analysis import MIN_EVENTS, MIN_ROWS, SIGMAS, Analysis, Passed, Results, some
+from .analysis import MIN_EVENTS, MIN_ROWS, SIGMAS, Analysis, Outcomes, Passed, some
 from .bellman import comes_later
 from .fitting import correlation, mostly
 from .history import NONE, History, distinct
@@ -79,7 +79,7 @@ NEVER_CLEARED = Problem(
 ALMOST_ALL = 0.98  # leaves room for rows that were matched to the wrong step
 
 
-def rows_are_steps(run: Analysis) -> Results:
+def rows_are_steps(run: Analysis) -> Outcomes:
     """The rows are observations of the environment, from all over its episodes."""
     history = run.history
     is_first, is_last = np.zeros((2, len(history.observations)), bool)
@@ -124,7 +124,7 @@ def rows_are_steps(run: Analysis) -> Results:
         yield Passed("the rows of the batch are steps that happened")
 
 
-def next_observations_belong(run: Analysis) -> Results:
+def next_observations_belong(run: Analysis) -> Outcomes:
     history = run.history
     for found in run.bellmans:
         term, used = found.term, found.bootstrap.states
@@ -165,7 +165,7 @@ def _same_state_line(run: Analysis, row: Row, bootstrap: NetworkInput) -> Site:
     return network if is_one_tensor else advance if advance and advance.line < store.line else store
 
 
-def actions_belong(run: Analysis) -> Results:
+def actions_belong(run: Analysis) -> Outcomes:
     history = run.history
     # A row whose next state never followed is imagined, and so is its action.
     real_steps = {
@@ -215,15 +215,15 @@ def _credited(
     run: Analysis, term: LossRows, candidates: list[tuple[int, ...]] | None
 ) -> tuple[LossRows, list[tuple[int, ...]], Array]:
     """Return a term's different rows, the steps that each may be, and the action that it uses."""
-    different = {}
+    different: dict[object, tuple[Row, tuple[int, ...], Array]] = {}
     for row, steps in zip(term, candidates or [row.steps for row in term]):
         action = row.action
         if action is None and row.batch and not run.history.choices:
             action = run.matcher.beside_the_state(row.batch)[row.index]
         if steps and action is not None and len(action) == run.history.action.shape[1]:
             different[steps, action.tobytes()] = row, steps, action
-    rows, steps_of_rows, actions = ([one[i] for one in different.values()] for i in range(3))
-    return rows, steps_of_rows, np.array(actions)
+    found = list(different.values())
+    return [one[0] for one in found], [one[1] for one in found], np.array([one[2] for one in found])
 
 
 def _equal(numbers: Array, others: Array) -> Array:
@@ -292,7 +292,7 @@ def _excused_as_other_actions(run: Analysis, term: LossRows) -> bool:
     return not (run.learns_from_rewards(term) and samples.isdisjoint(ancestors(*factors)))
 
 
-def rewards_belong(run: Analysis) -> Results:
+def rewards_belong(run: Analysis) -> Outcomes:
     """A shaped reward is the code's own choice. Another step's reward is not."""
     history = run.history
     for found in run.bellmans:
@@ -313,7 +313,7 @@ def rewards_belong(run: Analysis) -> Results:
             yield run.found(NOT_ITS_OWN, site, found.term[0], table, what="a reward", **details)
 
 
-def new_steps_arrive(run: Analysis) -> Results:
+def new_steps_arrive(run: Analysis) -> Outcomes:
     history = run.history
     for term in run.critics:
         steps = np.array([row.step for row in term])
@@ -332,7 +332,7 @@ def new_steps_arrive(run: Analysis) -> Results:
             yield run.found(NO_NEW_STEPS, site, term[0], **details)
 
 
-def old_steps_leave(run: Analysis) -> Results:
+def old_steps_leave(run: Analysis) -> Outcomes:
     for term in run.policies:
         longest = []
         for rollout in by_rollout(term)[1 : 1 + MIN_EVENTS]:

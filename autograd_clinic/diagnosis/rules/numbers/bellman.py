@@ -98,6 +98,9 @@ def explain(term: LossRows, matcher: Matcher) -> Bellman | None:
             # The flags of a row that is out of line, or unknown, cannot sort it.
             ends = history.agreed(history.terminated if only_at_ends else history.ended, steps)
             rows = (ends == 1) if only_at_ends else (ends != 1) & (bootstrap.states != NONE)
+            # The last steps of a rollout have one-step targets, whatever the others have.
+            if np.isfinite(bootstrap.numbers[rows]).sum() < rows.sum() / 2:
+                continue
             given = history.agreed(history.reward, steps)
             for rewards in (given, *tensors):
                 fit = exact_fit(targets[rows], bootstrap.numbers[rows], rewards[rows])
@@ -110,7 +113,10 @@ def explain(term: LossRows, matcher: Matcher) -> Bellman | None:
                     )
                     # With a slope of 1, the bootstrap may be the target, or the state's own value.
                     has_rewards = not fit.is_zero(np.nan_to_num(found.plain[rows])).all()
-                    if 0 < slope < 0.9999 or (has_rewards and leads_there.mean() > 0.5):
+                    is_one = np.isclose(abs(slope), 1, atol=1e-4)
+                    if (is_valid and not is_one) or (
+                        leads_there.mean() > 0.5 and (has_rewards or not is_one)
+                    ):
                         return found
     return None
 

@@ -13,7 +13,7 @@ from ...facts.operations import ADDING, REARRANGING, REDUCING, Op
 from ...facts.walks import ancestors, children_within, graph_of, nearest_ancestors, walk
 from ..expressions import examples
 from ..findings import Advice, Problem
-from .analysis import MIN_EVENTS, Analysis, NotChecked, Passed, Results
+from .analysis import MIN_EVENTS, Analysis, NotChecked, Outcomes, Passed
 from .fitting import correlation, mostly
 from .gradients import WRONG_SIGN, sign_line
 from .history import distinct
@@ -83,7 +83,7 @@ def _flat(value: Value) -> Array:
     return value.numbers.ravel()
 
 
-def better_is_likelier(run: Analysis) -> Results:
+def better_is_likelier(run: Analysis) -> Outcomes:
     for term in run.scored:
         votes = []
         for rows, reward, derived in _rewarded(run, term):
@@ -110,7 +110,7 @@ def better_is_likelier(run: Analysis) -> Results:
             yield run.found(WRONG_SIGN, site, rows[0], effect=effect, count=len(votes))
 
 
-def rewards_vary(run: Analysis) -> Results:
+def rewards_vary(run: Analysis) -> Outcomes:
     for site, rewards in run.numbers.rewards.items() if not len(run.history) else ():
         if len(set(rewards)) > 1:
             yield Passed("the rewards vary", is_main=False)
@@ -118,7 +118,7 @@ def rewards_vary(run: Analysis) -> Results:
             yield run.found(CONSTANT_REWARD, site, None, number=rewards[0], count=len(rewards))
 
 
-def baseline_of_the_prompt(run: Analysis) -> Results:
+def baseline_of_the_prompt(run: Analysis) -> Outcomes:
     if run.writes_text and not any(True for term in run.scored for _ in _rewarded(run, term)):
         yield NotChecked("the rewards, because no tensor in the loss is called `reward`")
     for term in run.scored:
@@ -152,7 +152,7 @@ def baseline_of_the_prompt(run: Analysis) -> Results:
                 yield Passed("each advantage compares completions of one prompt")
 
 
-def reference_pulls(run: Analysis) -> Results:
+def reference_pulls(run: Analysis) -> Outcomes:
     """A frozen model's log-probabilities in the loss must be able to change the gradient."""
     for term in run.scored:
         captured = term[0].captured

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..findings import Advice, Problem
 from ..kinds import Rank
-from .analysis import MIN_EVENTS, MIN_ROWS, SIGMAS, Analysis, Passed, Results
+from .analysis import MIN_EVENTS, MIN_ROWS, SIGMAS, Analysis, Outcomes, Passed
 from .fitting import mostly
 from .history import NONE
 from .observations import RESET_IGNORED
@@ -34,7 +34,7 @@ RESET_STEPS_STORED = Problem(
 # fmt: on
 
 
-def ends_are_reset(run: Analysis) -> Results:
+def ends_are_reset(run: Analysis) -> Outcomes:
     history = run.history
     was_reset = history.episode[history.previous[history.is_first & (history.previous != NONE)]]
     is_last_episode = ~np.isin(history.episode, was_reset)
@@ -56,7 +56,7 @@ def ends_are_reset(run: Analysis) -> Results:
         yield Passed("every episode that ends is reset", is_main=False)
 
 
-def rows_begin_at_steps(run: Analysis) -> Results:
+def rows_begin_at_steps(run: Analysis) -> Outcomes:
     """No action is taken from an episode's last observation, so no row can begin there."""
     history = run.history
     starts = np.flatnonzero(history.is_first & (history.previous != NONE))
@@ -70,7 +70,7 @@ def rows_begin_at_steps(run: Analysis) -> Results:
             yield run.found(RESET_IGNORED, site, term[0], count=count)
 
 
-def last_steps_arrive(run: Analysis) -> Results:
+def last_steps_arrive(run: Analysis) -> Outcomes:
     history = run.history
     for found in run.bellmans:
         if not mostly(found.leads_there[found.goes_on]):
@@ -91,7 +91,7 @@ def last_steps_arrive(run: Analysis) -> Results:
             )
 
 
-def reset_steps_stay_out(run: Analysis) -> Results:
+def reset_steps_stay_out(run: Analysis) -> Outcomes:
     history = run.history
     for term in (*run.critics, *run.policies):
         is_fake = history.agreed(history.only_resets, [row.steps for row in term]) == 1

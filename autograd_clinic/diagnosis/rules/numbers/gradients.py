@@ -10,9 +10,9 @@ from ...facts.numbers import CapturedPass
 from ...facts.operations import LAYERS, REARRANGING, REDUCING, Op
 from ...facts.sites import Site
 from ...facts.walks import children_within, graph_of, nearest_ancestors, walk
-from ..expressions import weights_behind
+from ..expressions import through, weights_behind
 from ..findings import Advice, Detection, Problem
-from .analysis import MIN_EVENTS, MIN_ROWS, Analysis, Passed, Results, span
+from .analysis import MIN_EVENTS, MIN_ROWS, Analysis, Outcomes, Passed, span
 from .fitting import correlation, mostly
 from .history import NONE
 from .rows import LossRows, by_pass, by_rollout, numbers_of
@@ -88,7 +88,7 @@ RANGES = {
 }
 
 
-def better_is_likelier(run: Analysis) -> Results:
+def better_is_likelier(run: Analysis) -> Outcomes:
     verdicts = []
     for term in filter(run.learns_from_rewards, run.policies):
         score, loss = term[0].value, term[0].captured.backward.loss
@@ -120,9 +120,15 @@ def wrong_sign(run: Analysis, rows: LossRows, outcomes: Array, count: int) -> De
     """Blame the advantage's subtraction if that is upside down, and otherwise the loss."""
     factor, _ = weights_of(rows)
     site = sign_line(rows[0].value, rows[0].captured.backward.loss)
-    if factor and factor.numbers is not None and factor.is_a(Op.SUBTRACT):
-        advantages = factor.numbers.ravel()[[row.place for row in rows]]
-        site = factor.site if correlation(advantages, outcomes) < 0 else site
+    places = [row.place for row in rows]
+    if (
+        factor
+        and factor.numbers is not None
+        and correlation(factor.numbers.ravel()[places], outcomes) < 0
+    ):
+        behind = through([factor], *REARRANGING, Op.DETACH, Op.DIVIDE, Op.SUBTRACT)
+        differences = [v for v in behind if v.is_a(Op.SUBTRACT) and all(p.shape for p in v.parents)]
+        site = differences[0].site if differences else site
     table = {"outcome": list(outcomes), "log-prob gradient": list(numbers_of(rows))}
     effect = "makes an action less likely the better its outcome was"
     return run.found(WRONG_SIGN, site, rows[0], table, effect=effect, count=count)
@@ -218,7 +224,7 @@ def sign_line(start: Value, loss: Value) -> Site:
     return last.site
 
 
-def critic_is_climbed(run: Analysis) -> Results:
+def critic_is_climbed(run: Analysis) -> Outcomes:
     """An actor that learns through a critic, as in DDPG and SAC, must raise its value."""
     signs: dict[Weight | None, int] = {
         term[0].value.layer: sign for term, sign in run.oriented_critics
@@ -242,7 +248,7 @@ def critic_is_climbed(run: Analysis) -> Results:
         yield run.found(WRONG_SIGN, site, captured.backward, effect=effect, count=len(votes))
 
 
-def values_approach_targets(run: Analysis) -> Results:
+def values_approach_targets(run: Analysis) -> Outcomes:
     for term in run.critics:
         agreement = np.array([(row.number - row.prediction) * row.push for row in term])
         last = walk(
@@ -264,7 +270,7 @@ def values_approach_targets(run: Analysis) -> Results:
             yield run.found(WRONG_SIGN, site, term[0], effect=effect, count=len(by_pass(term)))
 
 
-def entropy_is_a_bonus(run: Analysis) -> Results:
+def entropy_is_a_bonus(run: Analysis) -> Outcomes:
     for captured in run.passes[:MIN_EVENTS]:
         entropies = [v for v in captured.gradients if v.via == "Distribution.entropy"]
         for value in sorted(entropies, key=lambda value: value.serial)[-1:]:
@@ -278,13 +284,17 @@ def entropy_is_a_bonus(run: Analysis) -> Results:
 
 def _clipped(run: Analysis) -> Iterator[tuple[CapturedPass, Value, Value]]:
     """Yield each `min` or `max` of a term and its clipped twin, with the ratio that is clipped."""
-    for captured in dict.fromkeys(term[0].captured for term in run.scored):
+    for captured in reversed({seen.backward.key: seen for seen in reversed(run.passes)}.values()):
         for value in graph_of(*captured.backward.losses):
             if not (value.is_a(Op.EXTREME) and len(value.gradient_parents) == 2):
                 continue
             for one, other in permutations(nearest_ancestors(side, 4) for side in value.parents):
                 ratios = [v.parents[0] for v in one if v.is_a(Op.CLAMP) and v not in other]
-                if ratios and ratios[0] in other and _scores_behind(run, ratios[0]):
+                if (
+                    ratios
+                    and ratios[0] in other
+                    and (ratios[0].is_a(Op.EXP) or _scores_behind(run, ratios[0]))
+                ):
                     yield captured, value, ratios[0]
 
 
@@ -292,7 +302,7 @@ def _scores_behind(run: Analysis, ratio: Value) -> list[Value]:
     return [v for v in nearest_ancestors(ratio, MIN_ROWS) if v in run.numbers.scores]
 
 
-def ratio_is_a_ratio(run: Analysis) -> Results:
+def ratio_is_a_ratio(run: Analysis) -> Outcomes:
     """Its old side is a constant, it starts at 1, and it grows with the action's probability."""
     # An old side that is kept for later epochs is a stale graph, which has its own rule.
     has_failed = any(seen.backward.error for seen in run.training_passes)
@@ -304,14 +314,17 @@ def ratio_is_a_ratio(run: Analysis) -> Results:
                     RATIO_OF_ITSELF, found.quotient.site, seen.backward, weights=weights
                 )
     for captured, _, ratio in _clipped(run):
-        score, *others = _scores_behind(run, ratio)
-        by_ratio, by_score = captured.gradients.get(ratio), captured.gradients.get(score)
-        if others or by_ratio is None or by_score is None or ratio.numbers is None:
+        by_ratio = captured.gradients.get(ratio)
+        if by_ratio is None or ratio.numbers is None:
             continue
-        ratios, counts = ratio.numbers.ravel()[by_ratio.ravel() != 0], run.numbers.scores[score]
-        by_log_prob = by_score.reshape(len(counts.actions), -1).mean(1) * counts.slope
-        is_reversed = by_ratio.size == len(by_log_prob) and by_log_prob @ by_ratio.ravel() < 0
-        is_one = np.isclose(ratios, 1, atol=max(0.02, counts.tolerance))
+        ratios, is_reversed, tolerance = ratio.numbers.ravel()[by_ratio.ravel() != 0], False, 0.02
+        if len(scores := _scores_behind(run, ratio)) == 1 and scores[0] in captured.gradients:
+            score = run.numbers.scores[scores[0]]
+            by_score = captured.gradients[score.value].reshape(len(score.actions), -1).mean(1)
+            is_reversed = by_ratio.size == len(by_score) and by_score @ by_ratio.ravel() < 0
+            is_reversed ^= bool(np.all(np.array(score.slope) < 0))  # as a cross-entropy's is
+            tolerance = max(tolerance, score.tolerance)
+        is_one = np.isclose(ratios, 1, atol=tolerance)
         # Another policy's data, or a running normalisation, moves every ratio, and rightly so.
         is_same_policy = any(p[0].is_first and not p[0].differs.any() for p in run.pairs)
         must_be_one = captured.last_change < 0 and (
@@ -327,7 +340,7 @@ def ratio_is_a_ratio(run: Analysis) -> Results:
             yield run.found(NOT_A_RATIO, site, captured.backward, what=what)
 
 
-def clipping_is_pessimistic(run: Analysis) -> Results:
+def clipping_is_pessimistic(run: Analysis) -> Outcomes:
     for captured, extreme, _ in _clipped(run):
         if (gradient := captured.gradients.get(extreme)) is not None and gradient.any():
             is_raised, is_min = captured.direction * gradient.sum() > 0, "min" in extreme.op.name
@@ -338,7 +351,7 @@ def clipping_is_pessimistic(run: Analysis) -> Results:
                 yield run.found(OPTIMISTIC, site, captured.backward)
 
 
-def something_flows(run: Analysis) -> Results:
+def something_flows(run: Analysis) -> Outcomes:
     for captured in {seen.backward.key: seen for seen in reversed(run.passes)}.values():
         passes, live = run.numbers.nonzero_passes.get(captured.backward.key, (0, 0))
         if passes < 2 * MIN_EVENTS or live or _excused_as_no_reward_yet(run):

@@ -7,7 +7,7 @@ import numpy as np
 from ...facts.graph import Array, NetworkInput
 from ...facts.sites import Site
 from ..findings import Advice, Problem
-from .analysis import MIN_EVENTS, MIN_ROWS, Acting, Analysis, Passed, Results, some
+from .analysis import MIN_EVENTS, MIN_ROWS, Acting, Analysis, Outcomes, Passed, some
 from .fitting import mostly
 from .history import NONE, distinct
 
@@ -46,7 +46,7 @@ TWO_SCALINGS = Problem(
 COLLAPSED = 0.25
 
 
-def information_is_kept(run: Analysis) -> Results:
+def information_is_kept(run: Analysis) -> Outcomes:
     shown = run.history.observations[np.isfinite(run.history.observations).all(1)]
     if len(shown) < MIN_ROWS or not mostly((shown % 1 != 0).any(1) | (shown.max(1) > 1)):
         return
@@ -73,7 +73,7 @@ def information_is_kept(run: Analysis) -> Results:
             yield run.found(INFORMATION_LOST, site, batch, table, shown=len(shown), **details)
 
 
-def input_is_the_latest(run: Analysis) -> Results:
+def input_is_the_latest(run: Analysis) -> Outcomes:
     history = run.history
     last = history.next_state[history.previous]
     has_moved = (history.state != history.state[history.episode]) & ~history.only_resets
@@ -124,7 +124,7 @@ def _never_changes(run: Analysis, line: Acting) -> bool:
     return len(repeats) >= MIN_ROWS and repeats.all() and is_fine
 
 
-def one_scaling(run: Analysis) -> Results:
+def one_scaling(run: Analysis) -> Outcomes:
     """Statistics that are still being learned move both sides, so one side must be unscaled."""
     for line in (line for line in run.acting if line.decides):
         acted = dict(zip(line.states.tolist(), line.rows))

@@ -11,7 +11,7 @@ from ...facts.operations import Op
 from ...facts.sites import Site
 from ...facts.walks import ancestors
 from ..findings import Advice, Problem
-from .analysis import MIN_EVENTS, Analysis, Passed, Results, written
+from .analysis import MIN_EVENTS, Analysis, Outcomes, Passed, written
 from .fitting import mostly
 from .history import NONE
 from .series import Recursion, Series, products_with
@@ -52,7 +52,7 @@ VALUES_ADDED = Problem(
 MAX_ROLLOUTS = 12  # fitting is slow, and every rollout runs the same code
 
 
-def later_rewards_of_the_episode(run: Analysis) -> Results:
+def later_rewards_of_the_episode(run: Analysis) -> Outcomes:
     for rollouts in (rollouts[:MAX_ROLLOUTS] for rollouts in run.series):
         first, recursion = next(((s, found) for s, found in rollouts if found), rollouts[0])
         if recursion and recursion.slope(2) * recursion.slope(3) > 0:
@@ -97,7 +97,7 @@ def _in_reverse(series: Series) -> Recursion | None:
     return recursion if recursion and recursion.slope(1) > 0 else None
 
 
-def _follows_other_rows(run: Analysis, series: Series) -> Results:
+def _follows_other_rows(run: Analysis, series: Series) -> Outcomes:
     history, steps = run.history, series.steps
     for order in (steps.tolist(), *series.orders, sorted(steps.tolist())):
         after = dict(pairwise(order))
@@ -140,7 +140,7 @@ def _line(run: Analysis, series: Series) -> Site:
     return (row.error or next(products, row.value)).site
 
 
-def ends_stop_returns(run: Analysis) -> Results:
+def ends_stop_returns(run: Analysis) -> Outcomes:
     history = run.history
     for rollouts in run.series:
         fitted = [(series, recursion) for series, recursion in rollouts if recursion]

@@ -9,7 +9,7 @@ from ...facts.sites import Site
 from ...facts.walks import ancestors, nearest_ancestors, walk
 from ..expressions import calling_site
 from ..findings import Advice, Problem
-from .analysis import MIN_EVENTS, Analysis, NotChecked, Passed, Results, written
+from .analysis import MIN_EVENTS, Analysis, NotChecked, Outcomes, Passed, written
 from .pairing import Pairs
 from .series import products_with
 
@@ -51,7 +51,7 @@ CAUSES = {
 FRACTION_OF_ACTIONS, FRACTION_OF_TOKENS = 0.02, 0.1
 
 
-def same_probability(run: Analysis) -> Results:
+def same_probability(run: Analysis) -> Outcomes:
     if run.scored and not run.pairs:
         yield NotChecked(
             "no sampling by PyTorch was found for the scored actions. Check that your first ratio "

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from ...facts.graph import Array
+from ...facts.graph import Array, NetworkOutput, Value
 from ...facts.operations import Op
 from ...facts.sites import Site
 from ..expressions import source
 from ..findings import Advice, Problem
 from ..kinds import Rank
-from .analysis import MIN_ROWS, SIGMAS, Analysis, NotChecked, Passed, Results, some, span, written
+from .analysis import MIN_ROWS, SIGMAS, Analysis, NotChecked, Outcomes, Passed, some, span, written
 from .bellman import arithmetic_behind
 from .fitting import correlation, exact_fit, mostly
 from .history import NONE
@@ -87,7 +87,7 @@ def target_line(run: Analysis, term: LossRows, flags: Array) -> Site:
     return run.source.discounting_line() or (row.error or row.value).site
 
 
-def next_value_of_the_row(run: Analysis) -> Results:
+def next_value_of_the_row(run: Analysis) -> Outcomes:
     """A target is made of its own row's next value: not the whole batch's, and not an index."""
     for term in run.critics:
         for value in arithmetic_behind(term[-1]):
@@ -104,7 +104,7 @@ def next_value_of_the_row(run: Analysis) -> Results:
                 yield run.found(WHOLE_BATCH, value.site, term[0], op=value.op.name, count=count)
 
 
-def one_step_formula(run: Analysis) -> Results:
+def one_step_formula(run: Analysis) -> Outcomes:
     history = run.history
     for found in (found for found in run.bellmans if not found.only_at_ends):
         site, discount = target_line(run, found.term, found.goes_on), written(found.discount)
@@ -131,7 +131,7 @@ def _excused_as_a_game(run: Analysis) -> bool:
     return run.history.calls[0].space is None or len(set(run.history.stream)) == 2
 
 
-def ends_stop_targets(run: Analysis) -> Results:
+def ends_stop_targets(run: Analysis) -> Outcomes:
     history = run.history
     for term in run.critics:
         found = next((found for found in run.bellmans if found.term is term), None)
@@ -147,7 +147,7 @@ def ends_stop_targets(run: Analysis) -> Results:
             fit = exact_fit(targets, rewards)
             plain = fit.of(rewards) if fit else targets[0] if np.ptp(rewards) == 0 else rewards
             stops = found.stops if found else has_next & np.isclose(targets, plain, atol=1e-5)
-            if mostly(stops[over == 0], MIN_ROWS / 2) and (found or stops[over == 0].all()):
+            if mostly(stops[over == 0], MIN_ROWS // 2) and (found or stops[over == 0].all()):
                 site = target_line(run, term, found.goes_on if found else stops)
                 more = " It adds that value only where the episode has ended." * bool(found)
                 table = {"reward": list(rewards[over == 0]), "target": list(targets[over == 0])}
@@ -176,7 +176,7 @@ def judge_ends(
     is_limit: Array,
     goes_on: Array,
     stops: Array,
-) -> Results:
+) -> Outcomes:
     """A target stops at a termination, and goes on at a time limit. Each array has a row's flag."""
     step = run.history.calls[0].site
     if mostly(goes_on[is_end], 2):
@@ -208,7 +208,7 @@ def _excused_as_part_of_the_task(run: Analysis, term: LossRows) -> bool:
     return any(np.isclose(abs(correlation(column, elapsed)), 1, atol=1e-4) for column in inputs.T)
 
 
-def best_next_action(run: Analysis) -> Results:
+def best_next_action(run: Analysis) -> Outcomes:
     for found in run.bellmans:
         table = found.term[0].table
         if table and found.orientation and found.takes == -found.orientation:
@@ -217,7 +217,10 @@ def best_next_action(run: Analysis) -> Results:
             on_worst = run.history.action[steps, 0] == (found.orientation * values).argmin(1)
             if on_worst.sum() - len(steps) / 2 > SIGMAS * np.sqrt(len(steps)) / 2:
                 continue
-            behind = [*arithmetic_behind(found.term[0]), *found.bootstrap.batch.outputs]
+            behind: list[Value | NetworkOutput] = [
+                *arithmetic_behind(found.term[0]),
+                *found.bootstrap.batch.outputs,
+            ]
             lines = [one.site for one in behind if one.op.family is Op.EXTREME]
             site = lines[0] if lines else target_line(run, found.term, found.goes_on)
             yield run.found(WORST_IN_TARGET, site, found.term[0], count=found.goes_on.sum())

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ...facts.graph import NetworkInput, Weight
 from .. import words
 from ..findings import Advice, Problem
-from .analysis import MIN_EVENTS, MIN_ROWS, Analysis, NotChecked, Passed, Results, written
+from .analysis import MIN_EVENTS, MIN_ROWS, Analysis, NotChecked, Outcomes, Passed, written
 
 # fmt: off
 STALE_COPY = Problem(
@@ -46,9 +46,9 @@ CLIPPED_WHILE_SCALED = Problem(
 CRUSHED = 1e-3  # no threshold that is meant for true gradients leaves less of them than this
 
 
-def precision(run: Analysis) -> Results:
+def precision(run: Analysis) -> Outcomes:
     for block, step, backward, weights in run.numbers.stale_casts[:1]:
-        yield run.found(OLD_CASTS, block, backward, None, weights, step=step)
+        yield run.found(OLD_CASTS, block, backward, weights=weights, step=step)
     clips = run.numbers.early_clips
     if sum(clip.norm_left < CRUSHED * min(clip.norm, 1) for clip in clips) > len(clips) / 2:
         details = {"scale": clips[0].scale, "norm": clips[0].norm, "left": clips[0].norm_left}
@@ -56,7 +56,7 @@ def precision(run: Analysis) -> Results:
         yield run.found(CLIPPED_WHILE_SCALED, clips[0].site, None, **texts)
 
 
-def weights_move(run: Analysis) -> Results:
+def weights_move(run: Analysis) -> Outcomes:
     for optimizer in run.recording.optimizers:
         steps = [s for s in run.numbers.step_stats if s.optimizer is optimizer and s.gradient_norm]
         if not steps:
@@ -70,16 +70,16 @@ def weights_move(run: Analysis) -> Results:
             }
             site = run.numbers.lowered_at or last.site
             yield run.found(
-                ROUNDED_AWAY, site, None, None, weights, rate=written(last.rate), **details
+                ROUNDED_AWAY, site, None, weights=weights, rate=written(last.rate), **details
             )
         elif any(step.size > 0 for step in steps):
             yield Passed("each optimizer's steps change its weights")
         elif is_settled and optimizer.steps > MIN_ROWS:
             site = optimizer.built_at or last.site
-            yield run.found(STANDS_STILL, site, None, None, weights, rate=written(last.rate))
+            yield run.found(STANDS_STILL, site, None, weights=weights, rate=written(last.rate))
 
 
-def copies_follow(run: Analysis) -> Results:
+def copies_follow(run: Analysis) -> Outcomes:
     synced = {s.weight for s in run.recording.syncs if s.sources and s.value.passes_before}
     for batch, trained, (does, advice) in _copies_in_use(run):
         copy, original = _whole(batch.weight), _whole(trained)
@@ -96,7 +96,9 @@ def copies_follow(run: Analysis) -> Results:
                 "count": run.recording.update,
                 "trained": words.name_weights(original),
             }
-            yield run.found(STALE_COPY, run.line_of(batch), None, None, copy, advice, **details)
+            yield run.found(
+                STALE_COPY, run.line_of(batch), None, weights=copy, advice=advice, **details
+            )
 
 
 def _copies_in_use(run: Analysis) -> Iterator[tuple[NetworkInput, Weight, tuple[str, Advice]]]:
