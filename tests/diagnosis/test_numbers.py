@@ -329,7 +329,7 @@ SPECIAL_CASES = {
     "batches._excused_as_other_actions": "dagger_expert_labels",
     "targets._excused_as_part_of_the_task": "finite_horizon_clock_input",
     "sampled._excused_by_importance_weights": "hotter_draws_importance_weights",
-    "targets._excused_as_a_game": "two_players_negamax",
+    "targets._excused_as_a_game": "negamax_nim",
     "gradients._excused_as_no_reward_yet": "sparse_reward_zero_at_first",
 }
 

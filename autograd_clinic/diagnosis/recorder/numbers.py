@@ -48,11 +48,13 @@ class NumberLog:
         self._environments = EnvironmentLog(tracker)
         self._own = OwnEnvironments(self._environments, self._stepped)
         self.batches.env_returned_at = lambda: self._environments.returned_at
-        self._is_watching = is_watching
+        self._is_watching, self._env_hooks = is_watching, ExitStack()
+        self._hides_operations = False
         self._in_environment = self._in_distribution = False
 
     def connect(self, undo: ExitStack) -> None:
-        undo.enter_context(env_hooks.hooked(self._on_environment))
+        self._env_hooks.enter_context(env_hooks.hooked(self._on_environment))
+        undo.enter_context(self._env_hooks)
         _running.append(self)
         undo.callback(_running.remove, self)
         self._own.start()
@@ -93,6 +95,8 @@ class NumberLog:
         has_waited = not has_found and self.tracker.recording.pass_count >= PASSES_TO_SEARCH
         if has_waited or self.window.is_closed:
             self._own.stop()
+        if self.window.is_closed and not self._hides_operations:
+            self._env_hooks.close()
 
     def note_step(self, obs: Any, action: Any, result: StepResult) -> None:
         log, state = self._environments, self._environments.state_of(self)
@@ -168,7 +172,7 @@ class NumberLog:
 
     def _step_unseen(self, step: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
         """Step one of the course's tasks without recording its many operations, for speed."""
-        tracker = self.tracker
+        tracker, self._hides_operations = self.tracker, True
         with torch_internals.unwatched():
             result = step(*args, **kwargs)
             site = tracker.locator.here()

@@ -180,9 +180,9 @@ def actions_belong(run: Analysis) -> Outcomes:
         if len(rows) < MIN_ROWS / 2:
             continue
         steps = np.array([each[0] for each in candidates])
-        is_own = np.array(
-            [_equal(history.action[list(c)], a).any() for c, a in zip(candidates, used)]
-        )
+        is_own = _equal(history.action[steps], used)
+        for place in (place for place, each in enumerate(candidates) if len(each) > 1):
+            is_own[place] = _equal(history.action[list(candidates[place])], used[place]).any()
         is_sure = np.isfinite(history.agreed(history.action_id, candidates))
         if is_own.mean() > ALMOST_ALL or _is_a_renaming(
             used[is_sure], history.action[steps[is_sure]]

@@ -17,6 +17,7 @@ from .rows import LossRows, Row, by_pass, grouped, numbers_of
 
 MAX_INPUTS_IN_LINE, MAX_CANDIDATES, MAX_N_STEPS = 12, 80, 64
 SMALLEST_DISCOUNT = 0.05  # a smaller slope can come from a state's likeness to its neighbour
+MIN_BOOTSTRAPS = 0.3  # of the rows; those that end an episode may have none
 SAME_REWARD = 0.9  # the correlation that is left after clipping or mild shaping
 
 
@@ -46,6 +47,10 @@ class Bellman:
     @property
     def discount(self) -> float:
         return float(self.fit.slopes[0])
+
+    @property
+    def is_usual(self) -> bool:
+        return 0 < self.discount < 1.0001 and not self.only_at_ends
 
     @cached_property
     def plain(self) -> Array:
@@ -88,37 +93,45 @@ class Bellman:
 
 
 def explain(term: LossRows, matcher: Matcher) -> Bellman | None:
-    history, targets = matcher.history, numbers_of(term)
-    candidates = [(b, *_narrowed(term, b, history)) for b in _bootstraps(term, matcher)]
+    history, targets, by_action = (
+        matcher.history,
+        numbers_of(term),
+        _by_action(term, matcher.history),
+    )
+    candidates = [(b, *_narrowed(term, by_action, b, history)) for b in _bootstraps(term, matcher)]
     # Neighbouring states can have almost the same value, so the right explanation comes first.
     candidates.sort(key=lambda c: (np.mean(c[2]) < 0.5, c[0].reading.serial, not c[0].is_in_line))
-    tensors = list(_data_in_targets(term))
-    for is_discount, only_at_ends in [(True, False), (True, True), (False, False)]:
-        for bootstrap, steps, leads_there in candidates[:MAX_CANDIDATES]:
-            # The flags of a row that is out of line, or unknown, cannot sort it.
-            ends = history.agreed(history.terminated if only_at_ends else history.ended, steps)
-            rows = (ends == 1) if only_at_ends else (ends != 1) & (bootstrap.states != NONE)
-            # The last steps of a rollout have one-step targets, whatever the others have.
-            if np.isfinite(bootstrap.numbers[rows]).sum() < rows.sum() / 2:
-                continue
-            given = history.agreed(history.reward, steps)
+    tensors, fitting = list(_data_in_targets(term)), []
+    for bootstrap, steps, leads_there in candidates[:MAX_CANDIDATES]:
+        columns = history.reward, history.terminated, history.ended
+        given, terminated, ended = (history.agreed(column, steps) for column in columns)
+        # The flags of a row that is out of line, or unknown, cannot sort it.
+        for at_ends, rows in enumerate(
+            [(ended != 1) & (bootstrap.states != NONE), terminated == 1]
+        ):
             for rewards in (given, *tensors):
-                fit = exact_fit(targets[rows], bootstrap.numbers[rows], rewards[rows])
-                slope = fit.slopes[0] if fit else 0
-                is_valid = SMALLEST_DISCOUNT < slope < 1.0001
-                # A wrong sign or a division leaves the size of a usual discount.
-                if fit and (is_valid if is_discount else abs(slope) > 0.5 and not is_valid):
+                if fit := exact_fit(targets[rows], bootstrap.numbers[rows], rewards[rows]):
                     found = Bellman(
-                        term, bootstrap, rewards, fit, steps, leads_there, only_at_ends, given
+                        term, bootstrap, rewards, fit, steps, leads_there, bool(at_ends), given
                     )
-                    # With a slope of 1, the bootstrap may be the target, or the state's own value.
-                    has_rewards = not fit.is_zero(np.nan_to_num(found.plain[rows])).all()
-                    is_one = np.isclose(abs(slope), 1, atol=1e-4)
-                    if (is_valid and not is_one) or (
-                        leads_there.mean() > 0.5 and (has_rewards or not is_one)
-                    ):
-                        return found
-    return None
+                    fitting += [found] * _is_a_bootstrap(found, rows)
+        if any(found.is_usual for found in fitting):
+            break
+    return min(
+        fitting, key=lambda found: (not found.is_usual, not found.only_at_ends), default=None
+    )
+
+
+def _is_a_bootstrap(found: Bellman, rows: Array) -> bool:
+    """Return False for a fit that a state's likeness to its neighbour, or to itself, explains."""
+    is_one = np.isclose(abs(found.discount), 1, atol=1e-4)  # as the target's own slope is
+    if SMALLEST_DISCOUNT < found.discount < 1 and not is_one:
+        return True
+    has_rewards = not found.fit.is_zero(np.nan_to_num(found.plain[rows])).all()
+    # A wrong sign or a division leaves the size of a usual discount.
+    return bool(
+        abs(found.discount) > 0.5 and found.leads_there.mean() > 0.5 and (has_rewards or not is_one)
+    )
 
 
 def arithmetic_behind(row: Row) -> list[Value]:
@@ -217,7 +230,8 @@ def _bootstraps(term: LossRows, matcher: Matcher) -> list[Bootstrap]:
                 known.get(state, np.nan) for state in next_states[here].tolist()
             ]
             found[key].states[here] = next_states[here]
-    return [b for b in found.values() if np.isfinite(b.numbers).any()]
+    # The last steps of a rollout have one-step targets, whatever the other steps have.
+    return [b for b in found.values() if np.isfinite(b.numbers).mean() > MIN_BOOTSTRAPS]
 
 
 def _by_action(term: LossRows, history: History) -> list[tuple[int, ...]]:
@@ -234,9 +248,9 @@ def _by_action(term: LossRows, history: History) -> list[tuple[int, ...]]:
 
 
 def _narrowed(
-    term: LossRows, bootstrap: Bootstrap, history: History
+    term: LossRows, by_action: list[tuple[int, ...]], bootstrap: Bootstrap, history: History
 ) -> tuple[list[tuple[int, ...]], Array]:
-    steps, leads_there = _by_action(term, history), np.zeros(len(term), bool)
+    steps, leads_there = list(by_action), np.zeros(len(term), bool)
     next_states = history.next_state.tolist()
     for position, (row, state) in enumerate(zip(term, bootstrap.states.tolist())):
         for candidates in (steps[position], row.steps):

@@ -60,11 +60,11 @@ class History:
 
     def agreed(self, column: Array, candidates: Sequence[tuple[int, ...]]) -> Array:
         """For each row, what all the steps that it may stand for say. NaN if they differ."""
-        said = {steps: {column[step] for step in steps} for steps in set(candidates)}
-        one = {
-            steps: values.pop() if len(values) == 1 else np.nan for steps, values in said.items()
-        }
-        return np.array([one[steps] for steps in candidates], float)
+        said = np.append(column, np.nan)[[steps[0] if steps else NONE for steps in candidates]]
+        several = {steps for steps in candidates if len(steps) > 1}
+        if unclear := {steps for steps in several if np.ptp(column[list(steps)].astype(float))}:
+            said[[steps in unclear for steps in candidates]] = np.nan
+        return said
 
     def _link(self) -> None:
         """`following` goes on across the ends of episodes, and `successor` does not."""

@@ -115,8 +115,7 @@ def one_step_formula(run: Analysis) -> Outcomes:
         )
         has_ends = (history.agreed(history.ended, found.steps) == 1).any()
         is_rewarded = np.nan_to_num(given) != 0
-        if not 0 < found.discount <= 1.0001:
-            # In a game of two players, the next state's value is the opponent's.
+        if not found.is_usual:
             if found.discount > 0 or not _excused_as_a_game(run):
                 yield run.found(WRONG_DISCOUNT, site, found.term[0], discount=discount)
         elif has_ends and is_rewarded.sum() >= MIN_ROWS and not has_reward[is_rewarded].any():
@@ -128,7 +127,8 @@ def one_step_formula(run: Analysis) -> Outcomes:
 
 
 def _excused_as_a_game(run: Analysis) -> bool:
-    return run.history.calls[0].space is None or len(set(run.history.stream)) == 2
+    """A game of two players has its rewards at the end, and its next value is the opponent's."""
+    return not run.history.reward[~run.history.ended].any()
 
 
 def ends_stop_targets(run: Analysis) -> Outcomes:
