@@ -84,7 +84,10 @@ def _odd_one(found: Crash) -> tuple[str, Operand | None]:
 
 def _made_at(operand: Operand, source: Source, is_odd: bool) -> Site | None:
     if (value := operand.value) is None:
-        return source.assignment_before(operand.held_at, operand.variable)
+        is_a_pair = re.fullmatch(r"tuple of 2 \(.*; dict\)", operand.description)
+        return (is_a_pair and source.whole_reset()) or source.assignment_before(
+            operand.held_at, operand.variable
+        )
 
     def alike(later: Value) -> list[Value]:
         return [p for p in later.parents if p.dtype == later.dtype and p.weight is None][:1]

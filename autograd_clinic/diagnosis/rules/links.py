@@ -44,7 +44,7 @@ def check_links(
             results.append(
                 LinkResult(link.name, reason="an earlier link failed. Repair that first")
             )
-            own = []
+            own: list[Detection] = []
         else:
             result, own = _check(run, link, crashed)
             results.append(result)
@@ -126,7 +126,8 @@ def why_not_judged(run: Analysis) -> str:
             f"no backward pass ran. The way to `backward()` leads through the condition at {site}. "
             "Check any flag that switches the training on, and that a warm-up can end."
         )
-    acts = len(run.history) or sum(map(_looks_like_acting, run.numbers.batches)) > MIN_ROWS
+    choices = len(run.numbers.flips) + sum(map(_looks_like_acting, run.numbers.batches))
+    acts = len(run.history) or choices > MIN_ROWS
     is_cut = run.numbers.limits_met and not (run.pairs or run.critics or run.policies)
     if run.recording.passes and (is_cut or (acts and not (run.pairs or run.trains_on_steps))):
         return f"{why_not_followed(run, 2)}."

@@ -10,6 +10,7 @@ from .expressions import operands, through
 from .findings import Advice, Detection, Problem
 from .kinds import Rank
 from .roles import Pass, RecordedRun
+from .source import Source
 
 # fmt: off
 SOFTMAX_OVER_BATCH = Problem(
@@ -46,7 +47,11 @@ def over_the_batch(run: RecordedRun) -> Iterator[Detection]:
                 continue
             if not (_excused_as_one_score_each(value) or _excused_as_attention(pass_, value)):
                 yield SOFTMAX_OVER_BATCH.at(
-                    value.site, pass_.backward, value, dim=dim, shape=words.shape(value)
+                    Source(run.recording.numbers.files).layer_line(value),
+                    pass_.backward,
+                    value,
+                    dim=dim,
+                    shape=words.shape(value),
                 )
 
 

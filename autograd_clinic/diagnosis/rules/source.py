@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
+from ..facts.graph import NetworkOutput, Value
 from ..facts.sites import Site
 
 AstNode = TypeVar("AstNode", bound=ast.stmt | ast.expr)
@@ -100,6 +101,22 @@ class Source:
                 if test.lineno > step.line and _names(test.test) & _names(assignment.targets[0]):
                     return self._site(test)
         return None
+
+    def layer_line(self, result: Value | NetworkOutput) -> Site:
+        """Return the line of an operation, or the line that built a layer such as `nn.Softmax`."""
+        built = [call for call in self._all(ast.Call) if _called(call).lower() == result.op.name]
+        is_a_layer = len(built) == 1 and _called(built[0])[0].isupper()
+        return self._site(built[0]) if is_a_layer else result.site
+
+    def whole_reset(self) -> Site | None:
+        """Return the line that gives one name to all of `reset`'s result, if there is just one."""
+        lines = [
+            n
+            for n in self._all(ast.Assign)
+            if isinstance(n.value, ast.Call) and _called(n.value) == "reset"
+        ]
+        lines = [line for line in lines if not isinstance(line.targets[0], ast.Tuple)]
+        return self._site(lines[0]) if len(lines) == 1 else None
 
     def action_line(self, step: Site) -> Site | None:
         """Return the line that chooses the action for `env.step`."""

@@ -218,9 +218,7 @@ def actions_vary(run: Analysis) -> Outcomes:
         elif len(steps) >= LONG_STRETCH and not any(
             0 < flip.threshold < 1 for flip in run.numbers.flips
         ):
-            site = run.source.action_line(history.calls[0].site) or _choosing_line(
-                run, lines[0].batch
-            )
+            site = run.source.action_line(run.step_line) or _choosing_line(run, lines[0].batch)
             site = run.numbers.flips[0].site if run.numbers.flips else site
             yield run.found(NO_EXPLORATION, site, lines[0].batch, count=len(steps))
 
@@ -258,7 +256,9 @@ def whole_range(run: Analysis) -> Outcomes:
             if (
                 abs(correlation(place.ravel(), sent.ravel())) > REACHED or is_one_sided
             ):  # it is what is sent
-                yield run.found(NARROW_RANGE, output.site, None, op=output.op.name, **sizes)
+                yield run.found(
+                    NARROW_RANGE, run.source.layer_line(output), None, op=output.op.name, **sizes
+                )
         elif len(at_an_end) >= MIN_ROWS:
             yield Passed("the actions reach the limits of the action space")
         else:

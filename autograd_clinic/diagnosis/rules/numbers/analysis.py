@@ -179,8 +179,14 @@ class Analysis:
         is_shared = len(callers) > 1 or site.function.endswith("forward")
         return site.caller if is_shared and site.caller and not site.in_library else site
 
+    @cached_property
+    def step_line(self) -> Site:
+        """The line that steps the environment for the training, and not for an evaluation."""
+        recent = (call for call in self.history.calls[::-1] if call.serial < self.first_pass)
+        return next(recent, self.history.calls[0]).site
+
     def store_line(self, otherwise: Site) -> Site:
-        return self.source.store_after(self.history.calls[0].site) or otherwise
+        return self.source.store_after(self.step_line) or otherwise
 
     def _newest_states(self, captured: CapturedPass) -> set[int]:
         history = self.history

@@ -112,7 +112,7 @@ def rows_are_steps(run: Analysis) -> Outcomes:
             (
                 ONLY_FIRSTS,
                 is_first,
-                advance_line(run, run.source.action_line(history.calls[0].site) or network),
+                advance_line(run, run.source.action_line(run.step_line) or network),
             ),
             (ONLY_LASTS, is_last, run.store_line(network)),
         ):
@@ -160,7 +160,7 @@ def _same_state_line(run: Analysis, row: Row, bootstrap: NetworkInput) -> Site:
     """If one tensor goes into both networks, the call is wrong. Otherwise the buffer is."""
     network = run.line_of(bootstrap)
     is_one_tensor = row.batch is not None and row.batch.origin == bootstrap.origin
-    step = run.history.calls[0].site
+    step = run.step_line
     store, advance = run.store_line(network), run.source.renaming_after(step)
     return network if is_one_tensor else advance if advance and advance.line < store.line else store
 
@@ -207,7 +207,7 @@ def actions_belong(run: Analysis) -> Outcomes:
             site, problem = _pick_line(run, term[0]), GREEDY_CREDITED if extreme else NOT_ITS_OWN
             # If no row begins an episode, it is the observations that have slipped.
             if hint and term[0].batch and not history.is_first[steps].any():
-                site = run.source.use_after(history.calls[0].site, 0) or run.line_of(term[0].batch)
+                site = run.source.use_after(run.step_line, 0) or run.line_of(term[0].batch)
             yield run.found(problem, site, term[0], table, what=extreme or "an action", **details)
 
 

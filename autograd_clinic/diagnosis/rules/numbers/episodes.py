@@ -85,7 +85,7 @@ def last_steps_arrive(run: Analysis) -> Outcomes:
         reached = found.bootstrap.states[found.goes_on & found.leads_there]
         due = np.bincount(reached, minlength=len(ends)) * ends / history.visits.clip(1)
         if due.sum() >= SIGMAS**2 and is_end[due[history.state] > 0].sum() >= MIN_EVENTS:
-            site = run.store_line(history.calls[0].site)
+            site = run.store_line(run.step_line)
             yield run.found(
                 ENDS_NOT_STORED, site, found.term[0], due=round(due.sum()), count=is_end.sum()
             )
@@ -96,6 +96,6 @@ def reset_steps_stay_out(run: Analysis) -> Outcomes:
     for term in (*run.critics, *run.policies):
         is_fake = history.agreed(history.only_resets, [row.steps for row in term]) == 1
         if len({term[place].steps for place in np.flatnonzero(is_fake)}) >= 2:
-            site = run.store_line(history.calls[0].site)
+            site = run.store_line(run.step_line)
             yield run.found(RESET_STEPS_STORED, site, term[0], count=is_fake.sum())
             return

@@ -16,7 +16,7 @@ from .analysis import MIN_EVENTS, MIN_ROWS, Analysis, Outcomes, Passed, span
 from .fitting import correlation, mostly
 from .history import NONE
 from .rows import LossRows, by_pass, by_rollout, numbers_of
-from .series import weights_of
+from .series import products_with, weights_of
 
 # fmt: off
 WRONG_SIGN = Problem(
@@ -57,6 +57,11 @@ OPTIMISTIC = Problem(
     "So a ratio that is too far out is pushed further, and a ratio that should come back is not.",
     advice=Advice("09_ppo_freed_graph", "Use `-torch.min(ratio * advantage, clipped * advantage)`, "
     "with `min` and with the minus sign."),
+)
+RANGE_WITHOUT_ONE = Problem(
+    kind="ppo-ratio", level="fault", title="A RATIO OF 1 IS CLIPPED",
+    message="{site} clips a ratio of 1, although the policy has not moved.",
+    advice=Advice("09_ppo_freed_graph", "Use `ratio.clamp(1 - clip, 1 + clip)`."),
 )
 RATIO_OF_ITSELF = Problem(
     kind="missing-stop-gradient", level="fault", title="GRADIENTS CANCEL",
@@ -118,14 +123,16 @@ def better_is_likelier(run: Analysis) -> Outcomes:
 
 def wrong_sign(run: Analysis, rows: LossRows, outcomes: Array, count: int) -> Detection:
     """Blame the advantage's subtraction if that is upside down, and otherwise the loss."""
-    factor, _ = weights_of(rows)
-    site = sign_line(rows[0].value, rows[0].captured.backward.loss)
-    places = [row.place for row in rows]
-    if (
-        factor
-        and factor.numbers is not None
-        and correlation(factor.numbers.ravel()[places], outcomes) < 0
-    ):
+    score, loss = rows[0].value, rows[0].captured.backward.loss
+    site, places = sign_line(score, loss), [row.place for row in rows]
+    factor = weights_of(rows)[0]
+    if factor is None:  # each step has a score of its own, and they were joined
+        factor, places = (
+            next((f for _, f in products_with(score, loss) if f), None),
+            [*range(len(rows))],
+        )
+    weights = np.zeros(0) if factor is None or factor.numbers is None else factor.numbers.ravel()
+    if factor and len(weights) > max(places) and correlation(weights[places], outcomes) < 0:
         behind = through([factor], *REARRANGING, Op.DETACH, Op.DIVIDE, Op.SUBTRACT)
         differences = [v for v in behind if v.is_a(Op.SUBTRACT) and all(p.shape for p in v.parents)]
         site = differences[0].site if differences else site
@@ -174,6 +181,8 @@ def _against_the_rewards(run: Analysis, term: LossRows) -> Iterator[Vote]:
         return
     for rollout in by_rollout(term):
         first = by_pass(rollout)[0]
+        if len(first) == 1:  # one update for each step
+            first = list({row.step: row for row in rollout}.values())
         has_ended = history.episode[history.ended & (history.serial < first[0].captured.serial)]
         rows = [row for row in first if row.step != NONE]
         rows = [
@@ -217,7 +226,11 @@ def sign_line(start: Value, loss: Value) -> Site:
             break
         if value.is_a(Op.MULTIPLY, Op.EXTREME):
             last = value
-        elif value.is_a(*REDUCING) and value.shape == () and (last is not start or not start.via):
+        elif (
+            value.is_a(*REDUCING)
+            and value.shape == ()
+            and (last is not start or not start.via.startswith("Distribution"))
+        ):
             return last.site if last is not start else value.site
         elif not value.is_a(*REARRANGING) and value.shape == () and last is not start:
             break
@@ -240,6 +253,7 @@ def critic_is_climbed(run: Analysis) -> Outcomes:
                 votes.append((signs[value.layer] * push, captured, value))
     agreement = np.array([vote for vote, _, _ in votes])
     if mostly(agreement > ALIKE, 2):
+        yield from _entropy_rises(run, votes[0][1], "Distribution.log_prob", -1)  # as in SAC
         yield Passed("the actor moves towards actions that the critic rates higher")
     elif mostly(agreement < -ALIKE, 2):
         _, captured, value = votes[0]
@@ -249,7 +263,7 @@ def critic_is_climbed(run: Analysis) -> Outcomes:
 
 
 def values_approach_targets(run: Analysis) -> Outcomes:
-    for term in run.critics:
+    for term in run.predictions:
         agreement = np.array([(row.number - row.prediction) * row.push for row in term])
         last = walk(
             [term[0].value],
@@ -259,12 +273,16 @@ def values_approach_targets(run: Analysis) -> Outcomes:
         targets = numbers_of(term)
         if ((targets < low - 0.01) | (targets > high + 0.01)).sum() > max(MIN_ROWS, len(term) / 2):
             yield run.found(
-                OUT_OF_REACH, last.site, term[0], op=last.op.name, targets=span(targets)
+                OUT_OF_REACH,
+                run.source.layer_line(last),
+                term[0],
+                op=last.op.name,
+                targets=span(targets),
             )
         elif mostly(agreement > 0, MIN_ROWS):
-            is_alone = not run.scored and term[0].table is not None
+            is_alone = not run.scored and term[0].table is not None and bool(run.critics)
             yield Passed("each value moves towards its target", is_main=is_alone)
-        elif mostly(agreement < 0, MIN_ROWS):
+        elif mostly(agreement < 0, MIN_ROWS) and term[0].state != NONE:
             site = sign_line(term[0].error or term[0].value, term[0].captured.backward.loss)
             effect = "moves every value away from its target"
             yield run.found(WRONG_SIGN, site, term[0], effect=effect, count=len(by_pass(term)))
@@ -272,14 +290,16 @@ def values_approach_targets(run: Analysis) -> Outcomes:
 
 def entropy_is_a_bonus(run: Analysis) -> Outcomes:
     for captured in run.passes[:MIN_EVENTS]:
-        entropies = [v for v in captured.gradients if v.via == "Distribution.entropy"]
-        for value in sorted(entropies, key=lambda value: value.serial)[-1:]:
-            if (captured.direction * captured.gradients[value] < 0).all():
-                effect = "lowers the entropy, so that the policy stops exploring"
-                site = sign_line(value, captured.backward.loss)
-                yield run.found(
-                    WRONG_SIGN, site, captured.backward, effect=effect, count=len(run.passes)
-                )
+        yield from _entropy_rises(run, captured, "Distribution.entropy", 1)
+
+
+def _entropy_rises(run: Analysis, captured: CapturedPass, via: str, sign: int) -> Outcomes:
+    """`via` is the method that gave the entropy or, if `sign` is -1, minus the entropy."""
+    results = sorted((v for v in captured.gradients if v.via == via), key=lambda v: v.serial)
+    if results and (sign * captured.direction * captured.gradients[results[-1]] < 0).all():
+        effect = "lowers the entropy, so that the policy stops exploring"
+        site = sign_line(results[-1], captured.backward.loss)
+        yield run.found(WRONG_SIGN, site, captured.backward, effect=effect, count=len(run.passes))
 
 
 def _clipped(run: Analysis) -> Iterator[tuple[CapturedPass, Value, Value]]:
@@ -341,7 +361,16 @@ def ratio_is_a_ratio(run: Analysis) -> Outcomes:
 
 
 def clipping_is_pessimistic(run: Analysis) -> Outcomes:
-    for captured, extreme, _ in _clipped(run):
+    for captured, extreme, ratio in _clipped(run):
+        clamp = next(
+            v
+            for v in nearest_ancestors(extreme, MIN_ROWS)
+            if v.is_a(Op.CLAMP) and ratio in v.parents
+        )
+        if ratio.numbers is not None and clamp.numbers is not None:
+            moved = abs(clamp.numbers - 1)[abs(ratio.numbers - 1) < 1e-3]
+            if mostly(moved > 1e-3, MIN_EVENTS):
+                yield run.found(RANGE_WITHOUT_ONE, clamp.site, captured.backward)
         if (gradient := captured.gradients.get(extreme)) is not None and gradient.any():
             is_raised, is_min = captured.direction * gradient.sum() > 0, "min" in extreme.op.name
             if is_raised == is_min:

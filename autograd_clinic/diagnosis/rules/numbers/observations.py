@@ -111,7 +111,7 @@ def input_is_the_latest(run: Analysis) -> Outcomes:
 
 def advance_line(run: Analysis, otherwise: Site) -> Site:
     """Return the line that should keep the new observation, if there is one."""
-    return run.source.renaming_after(run.history.calls[0].site) or otherwise
+    return run.source.renaming_after(run.step_line) or otherwise
 
 
 def _never_changes(run: Analysis, line: Acting) -> bool:

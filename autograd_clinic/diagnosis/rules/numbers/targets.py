@@ -178,7 +178,7 @@ def judge_ends(
     stops: Array,
 ) -> Outcomes:
     """A target stops at a termination, and goes on at a time limit. Each array has a row's flag."""
-    step = run.history.calls[0].site
+    step = run.step_line
     if mostly(goes_on[is_end], 2):
         problem, flags = NO_MASK, is_end
         site = step if run.source.has_flags_swapped(step) else site
