@@ -8,6 +8,8 @@ from typing import NamedTuple
 from .graph import Array, Backward, NetworkInput, Optimizer, Value, Weight
 from .sites import Site
 
+ENOUGH_REWARDS = 512  # a reward that one completion in a hundred earns is missed once in 170 runs
+
 
 class Column(IntEnum):
     """The first columns of `EnvStep.table`. The observation, the next one and the action follow."""

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ..facts import torch_internals
 from ..facts.graph import Value
+from ..facts.numbers import ENOUGH_REWARDS
 from ..facts.operations import named
 from . import coins, env_hooks, patches
 from .arrays import flat_rows
@@ -91,9 +92,9 @@ class NumberLog:
             self.attempt(self._note, value, result, inputs, (*args, *kwargs.values()))
 
     def before_pass(self) -> None:
-        has_found = self._own.step or self.numbers.rewards
-        has_waited = not has_found and self.tracker.recording.pass_count >= PASSES_TO_SEARCH
-        if has_waited or self.window.is_closed:
+        has_waited = not self._own.step and self.tracker.recording.pass_count >= PASSES_TO_SEARCH
+        needs_rewards = any(len(some) < ENOUGH_REWARDS for some in self.numbers.rewards.values())
+        if (has_waited or self.window.is_closed) and not needs_rewards:
             self._own.stop()
         if self.window.is_closed and not self._hides_operations:
             self._env_hooks.close()

@@ -20,13 +20,13 @@ import numpy as np
 from torch import Tensor, nn
 
 from ..facts import torch_internals
+from ..facts.numbers import ENOUGH_REWARDS
 from . import patches
 from .arrays import flat_rows
 from .environments import EnvironmentLog, StepResult
 from .names import variables_of
 
 _RESETS = re.compile("reset|restart|new_|init|start", re.IGNORECASE)
-MAX_REWARDS = 4096
 _ROWS = (np.ndarray, Tensor, list, tuple)
 
 
@@ -81,7 +81,7 @@ class OwnEnvironments:
                 result.detach().cpu().ravel() if isinstance(result, Tensor) else np.ravel(result)
             )
             rewards = self.log.numbers.rewards.setdefault(site, [])
-            rewards += map(float, numbers[: MAX_REWARDS - len(rewards)])
+            rewards += map(float, numbers[: ENOUGH_REWARDS - len(rewards)])
         elif self.step is None:
             if "." in code.co_qualname and isinstance(result, (tuple, list, dict)):
                 env, action, *_ = _arguments(frame)

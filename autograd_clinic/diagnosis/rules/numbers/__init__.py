@@ -42,7 +42,8 @@ LINKS = (
             observations.input_is_the_latest,
             observations.one_scaling,
         ),
-        "the network chose too few of the actions. Give the run more steps",
+        "too few of the network's inputs could be paired with a step. Give the run more steps, or "
+        "step several environments as one vector environment",
     ),
     Link(
         "Policy to environment",

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...facts.graph import Array, Value
+from ...facts.numbers import ENOUGH_REWARDS
 from ...facts.operations import ADDING, REARRANGING, REDUCING, Op
 from ...facts.walks import ancestors, children_within, graph_of, nearest_ancestors, walk
 from ..expressions import examples
@@ -50,8 +51,6 @@ REFERENCE_LEARNS = Problem(
     "the training, or under `disable_adapter()`."),
 )
 # fmt: on
-
-ENOUGH_COMPLETIONS = 512  # a reward that one in a hundred earns is missed once in 170 runs
 
 
 def _rewarded(run: Analysis, term: LossRows) -> Iterator[tuple[LossRows, Value, list[Value]]]:
@@ -114,7 +113,7 @@ def rewards_vary(run: Analysis) -> Outcomes:
     for site, rewards in run.numbers.rewards.items() if not len(run.history) else ():
         if len(set(rewards)) > 1:
             yield Passed("the rewards vary", is_main=False)
-        elif len(rewards) >= ENOUGH_COMPLETIONS:
+        elif len(rewards) >= ENOUGH_REWARDS:
             yield run.found(CONSTANT_REWARD, site, None, number=rewards[0], count=len(rewards))
 
 
