@@ -23,7 +23,8 @@ def test_every_lesson_shows_its_pictures_and_formulas(page, site):
             "all => all.map(i => i.naturalWidth && i.alt)"
         )
         assert len(images) >= 5 and all(images)
-        assert page.locator('article math[display="block"]').count()
+        has_a_formula = "$$" in lesson.read_text("utf-8")
+        assert bool(page.locator('article math[display="block"]').count()) == has_a_formula
         assert not re.search(r"\$|widget", page.locator("article").inner_text(), re.I)
         # A browser shows a command that was not converted, and may lose an accent over a letter.
         assert "\\" not in "".join(page.locator("article math").all_text_contents())

@@ -385,8 +385,8 @@ descend(opt, -(d.log_prob(a) * r).mean())
 net = nn.Sequential(actor, nn.Softmax(dim=1)); opt = both(net); s, a, r, s2 = data()
 descend(opt, (F.cross_entropy(net(s), a, reduction="none") * r).mean())  # 1. softmax suspicion 01
 ## softmax: over a batch of one
-net = nn.Sequential(actor, nn.Softmax(dim=0)); opt = both(net)
-p = net(torch.randn(1, 4))  # 1. softmax suspicion 01
+net = nn.Sequential(actor, nn.Softmax(dim=0)); opt = both(net)  # 1. softmax suspicion 01
+p = net(torch.randn(1, 4))
 d = Categorical(p)
 descend(opt, -d.log_prob(d.sample()).sum())
 ## target-network: Polyak through data

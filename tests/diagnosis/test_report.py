@@ -76,7 +76,10 @@ def test_a_graph_of_a_new_shape_is_judged_whenever_it_appears(source, tmp_path):
     ("source", "reason"),
     [
         ("critic(torch.ones(4))", "no backward pass ran"),
-        ("descend(both(critic), critic(torch.ones(4))); {}[0]", "raised KeyError"),
+        (
+            "descend(both(critic), critic(torch.ones(4)))\nraise ValueError('invalid values')",
+            "raised ValueError",
+        ),
         (
             "try: critic(torch.ones(4)).backward(torch.ones(9))\nexcept RuntimeError: pass",
             "backward pass at",

@@ -68,7 +68,11 @@ def information_is_kept(run: Analysis) -> Outcomes:
         are_whole = np.allclose(inputs * 255, np.round(inputs * 255), atol=1e-3)  # or whole / 255
         is_known = (run.matcher.as_it_is(inputs) != NONE)[ids].mean() > COLLAPSED
         if are_whole and not is_known and len(inputs) < COLLAPSED * min(len(ids), len(shown)):
-            table = {"observation": list(shown), "network got": list(inputs[ids])}
+            table = {"network got": list(inputs)}
+            for line in (line for line in run.acting if line.batch.site is batch.site):
+                places = some(np.ones(len(line.rows)), distinct(line.rows)[1])
+                given = run.history.observations[run.history.state[line.steps[places]]]
+                table = {"observation": list(given), "network got": list(line.rows[places])}
             site, details = batch.cast_at or run.line_of(batch), {"left": len(inputs)}
             yield run.found(INFORMATION_LOST, site, batch, table, shown=len(shown), **details)
 

@@ -50,8 +50,8 @@ NO_MASK = Problem(
     message="{site} adds a next state's value where there is no next state. {count} rows ended an "
     "episode; their reward was {rewards}, and their targets were {targets}.",
     advice=Advice("14_terminal_mask", "Multiply the next state's value by `1 - terminated`. If "
-    "that mask is there already, it gets the wrong flag: check what is stored, and that the line "
-    "at {step} unpacks `terminated` before `truncated`."),
+    "that mask is there already, it gets the wrong flag. Check what is stored, and that you unpack "
+    "`terminated` before `truncated` from `env.step`."),
 )
 INVERTED_MASK = Problem(
     kind="episode-end", level="fault", title="MASK THE WRONG WAY ROUND",
@@ -195,7 +195,7 @@ def judge_ends(
     shown = some(flags, columns["target"])
     table = {name: list(column[shown]) for name, column in columns.items()}
     details = {name + "s": span(columns[name][flags]) for name in ("reward", "target")}
-    yield run.found(problem, site, term[0], table, count=flags.sum(), step=step, **details)
+    yield run.found(problem, site, term[0], table, count=flags.sum(), **details)
 
 
 def _excused_as_part_of_the_task(run: Analysis, term: LossRows) -> bool:
