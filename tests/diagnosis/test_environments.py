@@ -211,7 +211,7 @@ with autograd_clinic.watch() as report:
     import gymnasium
     env = gymnasium.make("CartPole-v1")
     env.reset(), env.step(0)
-assert report._recording.numbers.env_step_count == 1
+assert len(report._recording.numbers.env_steps) == 1
 """
     subprocess.run([sys.executable, "-c", source], check=True)
 
@@ -264,7 +264,7 @@ def test_copying_stays_within_its_budget(monkeypatch):
         for _ in range(600):
             env.step(actor(env.obs).argmax(1))
     numbers = report._recording.numbers
-    assert numbers.env_step_count == 600
+    assert numbers.env_steps[-1].serial > numbers.batches[-1].serial  # steps are still followed
     assert 0 < sum(step.table.nbytes for step in numbers.env_steps) <= 50_000
     assert 0 < sum(batch.rows.nbytes for batch in numbers.batches) <= 100_000
 

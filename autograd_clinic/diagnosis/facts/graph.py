@@ -36,7 +36,7 @@ Array = np.ndarray
 @dataclass(eq=False, repr=False, slots=True)
 class Optimizer:
     name: str
-    built_at: Site | None  # None if that was before the recording, and its line was not found
+    built_at: Site | None  # None if that was before the recording
     weights: list["Weight"] = field(default_factory=list)
     stepped_at: Site | None = None
     steps: int = 0
@@ -170,6 +170,16 @@ class Value:
         return self.dtype.is_floating_point
 
     @property
+    def outer_site(self) -> Site:
+        """Its line or, for a network's output, the line that called the network."""
+        return (self.output_of or self).site
+
+    @property
+    def calling_site(self) -> Site:
+        """Its line or, inside networks, the line that called the outermost one."""
+        return (self.call.outermost if self.call else self).site
+
+    @property
     def is_nan(self) -> bool:
         return self.bounds is not None and self.bounds[0] != self.bounds[0]
 
@@ -204,8 +214,7 @@ class Sync:
     same_memory: frozenset[Weight]
     sources: frozenset[Weight]  # the weights in other memory that it read
     with_itself: bool  # it copied or blended this memory, and nothing else, into this memory
-    aliased_at: Site | None = None  # the assignment that gave this memory a second name
-    names: tuple[str, ...] = ()  # of the one module that holds this memory, if it has several
+    holders: list[list[str]]  # if so, all the names of each module that holds this memory
 
 
 @dataclass(eq=False, repr=False, slots=True)

@@ -98,6 +98,7 @@ class StepStats:
     optimizer: Optimizer
     site: Site
     size: float  # the root mean square of the changes
+    weight_size: float  # and that of the weights before them
     rate: float
     gradient_norm: float
     # Of the low-precision numbers that had a gradient: their type, count, and how many stayed.
@@ -119,7 +120,6 @@ class Numbers:
     """All the numbers that were copied in one run. The rules in `rules/numbers` read them."""
 
     env_steps: deque[EnvStep] = field(default_factory=deque)
-    env_step_count: int = 0
     saw_environment: bool = False
     # The first numbers from each of the user's functions that has "reward" in its name.
     rewards: dict[Site, list[float]] = field(default_factory=dict)
@@ -133,10 +133,8 @@ class Numbers:
     # For each loss: how many passes it had, and how many gave any gradient but zero.
     nonzero_passes: dict[object, tuple[int, int]] = field(default_factory=dict)
     early_clips: list[ClipBeforeUnscale] = field(default_factory=list)
-    stale_casts: list[tuple[Site, Site, Backward, frozenset[Weight]]] = field(
-        default_factory=list
-    )  # the autocast block, the step inside it, and the pass that read the old weights
+    # An autocast block with a step inside it, a later pass, and the weights whose old cast it read.
+    stale_cast: tuple[Site, Backward, set[Weight]] | None = None
     lowered_at: Site | None = None  # where weights were given a low precision
-    files: dict[str, Site] = field(default_factory=dict)  # the user's own, with any line of each
     limits_met: set[str] = field(default_factory=set)  # what was too large to copy
     unread: set[str] = field(default_factory=set)  # errors in copying; the tests allow none

@@ -1,6 +1,7 @@
 """`Recording`: everything that the recorder hands to the rules and the drawing."""
 
 from collections import Counter
+from collections.abc import Sized
 from dataclasses import dataclass, field
 
 from .graph import Backward, Optimizer, Sync, Value, Weight, Write
@@ -34,6 +35,9 @@ class Operand:
 
     name: str
     description: str  # its type, and its shape, dtype and device if it has them
+    dtype: str  # of a tensor
+    device: str
+    item_types: list[str]  # of a list or a tuple
     value: Value | None
     place: int | None  # among the tensors that the failing PyTorch function got
     held_at: Site  # the outermost running line whose function holds it
@@ -86,6 +90,8 @@ class Recording:
     is_over: bool = False
     ran_to_its_end: bool = False  # with no exception, limit or interrupt
     numbers: Numbers = field(default_factory=Numbers)
+    files: dict[str, None] = field(default_factory=dict)  # the user's own, in which something ran
+    earlier_cells: dict[str, None] = field(default_factory=dict)
     _seen: Counter[object] = field(default_factory=Counter)
 
     @property
@@ -99,17 +105,18 @@ class Recording:
     @property
     def evidence(self) -> tuple[int, ...]:
         """A value that changes whenever the rules have something new to read."""
-        lists: tuple[list, ...] = (
-            self.passes,
-            self.steps,
-            self.syncs,
-            self.failures,
-            self.non_finite_writes,
-        )
+        lists: list[Sized] = [self.passes, self.steps, self.syncs, self.failures, self.left_out]
         captured = len(self.numbers.passes).bit_length()
         has_played = self.ran_to_its_end and bool(self.optimizers)
         threads = min(self.passes_in_threads, 1)
-        return *map(len, lists), len(self.left_out), threads, captured, has_played, bool(self.error)
+        return (
+            *map(len, lists),
+            len(self.non_finite_writes),
+            threads,
+            captured,
+            has_played,
+            bool(self.error),
+        )
 
     def should_keep(self, key: object) -> bool:
         """Count an event. Return True for the first six with this key, the 16th and the 64th."""

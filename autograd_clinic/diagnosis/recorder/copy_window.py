@@ -23,7 +23,8 @@ class CopyWindow:
         self._bytes += size + items * BYTES_PER_ITEM
         # A long warm-up must leave room for the updates.
         if self._bytes > MAX_BYTES or self._bytes - self._bytes_at_pass > MAX_BYTES // 2:
-            self.is_copying, self.is_closed = False, self._bytes > MAX_BYTES
+            self.is_copying = False
+            self.is_closed |= self._bytes > MAX_BYTES
             if self.rollout < ENOUGH_ROLLOUTS:
                 self._limits_met.add(f"more than {MAX_BYTES // 2**21} MB of numbers for one update")
 
@@ -48,11 +49,8 @@ class CopyWindow:
         self.rows, self._rows_here = self.rows + rows, self._rows_here + rows
         has_the_rows = self.rows >= ENOUGH_ROWS and self.rollout > ENOUGH_ROLLOUTS
         if has_the_rows or self._passes >= ENOUGH_PASSES:
-            self._close()
+            self.is_copying, self.is_closed = False, True
         elif self._passes_here >= PASSES_PER_ROLLOUT or (
             self._rows_here >= ROWS_PER_ROLLOUT and self._passes_here >= 3  # an actor and critics
         ):
             self.is_copying, self._waits_for_acting = False, True
-
-    def _close(self) -> None:
-        self.is_copying, self.is_closed = False, True

@@ -11,17 +11,19 @@ from torch import Tensor, nn
 
 from ..facts.recording import Crash, Operand
 from .names import variables_of
-from .tracker import Tracker
+from .tracker import Tracker, tensors_in
 
 ORDINARY_ERRORS = (TypeError, ValueError, IndexError, RuntimeError, AttributeError)
 
 
-def describe_crash(tracker: Tracker, error: BaseException, passed: list[Tensor]) -> Crash | None:
-    """`passed` holds the tensors that the failing PyTorch function got, if one failed."""
-    own, entry = [], error.__traceback__
+def describe_crash(tracker: Tracker, error: BaseException) -> Crash | None:
+    own, passed, entry = [], [], error.__traceback__
     while entry is not None:
         if tracker.locator.is_own(entry.tb_frame.f_code):
             own.append(entry)
+        elif entry.tb_frame.f_code.co_qualname == "Recorder.__torch_function__":
+            call = entry.tb_frame.f_locals  # of the PyTorch function that failed
+            passed = tensors_in((*call["args"], *call["kwargs"].values()))
         entry = entry.tb_next
     if not own or not isinstance(error, ORDINARY_ERRORS):
         return None
@@ -49,7 +51,11 @@ def describe_crash(tracker: Tracker, error: BaseException, passed: list[Tensor])
         if value:
             tracker.keep(value)
         place = next((place for place, tensor in enumerate(passed) if tensor is thing), None)
-        operands.append(Operand(name, _described(thing), value, place, site, variable))
+        dtype, device = _dtype(thing), str(thing.device) if isinstance(thing, Tensor) else ""
+        items = [type(item).__name__ for item in thing[:64]] if type(thing) in (tuple, list) else []
+        operands.append(
+            Operand(name, _described(thing), dtype, device, items, value, place, site, variable)
+        )
     site = tracker.locator.site(*sites[-1].place, sites[-1].function, [None, *sites][-2])
     return Crash(site, f"{type(error).__name__}: {error}".splitlines()[0], operands)
 
@@ -78,11 +84,13 @@ def _value_of(node: ast.expr, frame: FrameType) -> Any:
     return (frame.f_globals | dict(variables_of(frame))).get(getattr(node, "id", ""))
 
 
+def _dtype(thing: Any) -> str:
+    return str(getattr(thing, "dtype", "")).removeprefix("torch.")
+
+
 def _described(thing: Any, is_inside: bool = False) -> str:
     if isinstance(thing, Tensor):
-        return (
-            f"tensor {list(thing.shape)}, {str(thing.dtype).removeprefix('torch.')}, {thing.device}"
-        )
+        return f"tensor {list(thing.shape)}, {_dtype(thing)}, {thing.device}"
     if isinstance(thing, np.ndarray):
         return f"array {list(thing.shape)}, {thing.dtype}"
     if isinstance(thing, (tuple, list)) and not is_inside:

@@ -161,9 +161,7 @@ class EnvironmentLog:
         infos = info if is_vector else [info]
         has_one_flag = len(ends) == 1
         if has_one_flag:
-            is_cut = np.array(
-                [bool(cut) for cut in _entries(infos, "TimeLimit.truncated")] or False
-            )
+            is_cut = np.array([*map(bool, _entries(infos, "TimeLimit.truncated"))] or False)
             ends = [np.array(ends[0], bool) & ~is_cut, np.array(ends[0], bool) & is_cut]
         if is_vector:
             resets_now, resets_later = (_autoreset(api, env) == mode for mode in ("SAME", "NEXT"))
@@ -182,10 +180,13 @@ class EnvironmentLog:
         self.tracker.serial += 1  # or calls with no tensor between them would have no order
         self.returned_at = self.tracker.serial
 
+    def forget_steps(self) -> None:
+        self.numbers.env_steps.clear()
+        self._bytes = 0
+
     def _keep(self, step: EnvStep) -> None:
         steps = self.numbers.env_steps
         steps.append(step)
-        self.numbers.env_step_count += 1
         self._bytes += step.table.nbytes + BYTES_PER_STEP
         while self._bytes > MAX_BYTES:
             self._bytes -= steps.popleft().table.nbytes + BYTES_PER_STEP

@@ -1,11 +1,13 @@
 """Connects the logs to PyTorch for the length of a recording, and disconnects them after it."""
 
+import linecache
 import multiprocessing
 import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from traceback import walk_tb
 from typing import Any
 
 import torch
@@ -18,6 +20,7 @@ from torch.optim.optimizer import (
 from torch.overrides import TorchFunctionMode
 
 from ..facts import torch_internals
+from ..facts.cells import is_cell
 from ..facts.operations import Op, named
 from ..facts.recording import Failure, Recording
 from . import patches
@@ -60,14 +63,11 @@ class Recorder(TorchFunctionMode):
         self._stepping: set[int] = set()
         self._busy = False  # inside a backward pass or a fast-path module
         self._in_step = False
-        self._last_failure: tuple[int, list[Tensor]] = (
-            0,
-            [],
-        )  # an error's id, and the call's tensors
 
     @contextmanager
     def running(self) -> Iterator[None]:
         processes = _other_processes()
+        self.recording.earlier_cells = dict.fromkeys(filter(is_cell, list(linecache.cache)))
         try:
             with ExitStack() as undo:
                 self._connect(undo)
@@ -80,7 +80,6 @@ class Recorder(TorchFunctionMode):
             self._guarded(self._steps.notice_step_by_hand)
             self._guarded(self._steps.find_idle_optimizers)
             self._tracker.clear()
-            self._last_failure = 0, []
             self._caller_frames.clear()
             self.recording.started_processes = processes != _other_processes()
             self.recording.is_over = True
@@ -149,7 +148,6 @@ class Recorder(TorchFunctionMode):
                 end(error)
             elif effect is not None and isinstance(error, Exception):
                 self._guarded(self._forward.record_failure, args, kwargs)
-            self._last_failure = id(error), tensors_in((*args, *kwargs.values()))
             raise
         if end is not None:
             end(None)
@@ -166,11 +164,11 @@ class Recorder(TorchFunctionMode):
         return result
 
     def _note_write_to_gradients(self, function: Function, args: tuple) -> None:
-        if _writes_zeros(function, args):
-            self._passes.zeroed(tensors_in(args[:1]))
-        elif function.op.family in (Op.MULTIPLY, Op.CLAMP) and self._passes.holds_a_gradient(
-            tensors_in(args[:1])
-        ):
+        family, targets = function.op.family, tensors_in(args[:1])
+        by_zero = bool(args) and isinstance(args[-1], (int, float)) and args[-1] == 0
+        if function.op is named("zero") or (by_zero and family in (Op.CONSTANT, Op.MULTIPLY)):
+            self._passes.zeroed(targets)
+        elif family in (Op.MULTIPLY, Op.CLAMP) and self._passes.holds_a_gradient(targets):
             self._numbers.step_stats.gradients_written()
 
     def _begin_pass(
@@ -293,34 +291,19 @@ class Recorder(TorchFunctionMode):
     def _note_crash(self, error: BaseException) -> None:
         """Record a crash, and the NaN behind it if a distribution's own check raised the error."""
         self.recording.error = f"{type(error).__name__}: {error}"
-        failed, passed = self._last_failure
         with suppress(SyntaxError):  # the source is gone, or is a cell with magics
-            self.recording.crash = describe_crash(
-                self._tracker, error, passed * (failed == id(error))
-            )
-        nan, traceback = self._tracker.last_nan, error.__traceback__
-        while nan is not None and traceback is not None:
-            frame = traceback.tb_frame
+            self.recording.crash = describe_crash(self._tracker, error)
+        for frame, line in walk_tb(error.__traceback__) if (nan := self._tracker.last_nan) else ():
             in_a_distribution = "distributions" in frame.f_globals.get("__name__", "").split(".")
-            if (
-                in_a_distribution
-                or (frame.f_code.co_filename, traceback.tb_lineno) == nan.site.place
-            ):
+            if nan and (in_a_distribution or (frame.f_code.co_filename, line) == nan.site.place):
                 self._tracker.keep(nan)
                 self.recording.failures.append(Failure(nan.site, nan_input=nan))
                 return
-            traceback = traceback.tb_next
 
 
 def _other_processes() -> object:
     """Return a value that changes when this process starts a worker, or a worker ends."""
     return os.times().children_user, {child.pid for child in multiprocessing.active_children()}
-
-
-def _writes_zeros(function: Function, args: tuple) -> bool:
-    by_zero = isinstance(args[-1], (int, float)) and args[-1] == 0 if args else False
-    family = function.op.family
-    return function.op is named("zero") or (by_zero and family in (Op.CONSTANT, Op.MULTIPLY))
 
 
 def _has_closure(args: tuple, kwargs: dict[str, Any]) -> bool:

@@ -64,7 +64,7 @@ class _Code:
 class Locator:
     """Turns the call stack into a `Site`. It runs at every operation, so it caches everything."""
 
-    def __init__(self, own_files: dict[str, Site]) -> None:
+    def __init__(self, own_files: dict[str, None]) -> None:
         self._own_files = own_files
         self._codes: dict[int, _Code] = {}  # by id, because hashing a code object is slow
         self._sites: dict[tuple[str, int, Site | None], Site] = {}
@@ -115,7 +115,7 @@ class Locator:
             cell = cell_name(file)
             self._sites[key] = Site(file, line, names[2], caller, is_installed(file), cell)
             if not is_installed(file):
-                self._own_files.setdefault(file, self._sites[key])
+                self._own_files[file] = None
         return self._sites[key]
 
     def _caller(self, frame: FrameType) -> Site | None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.amp import GradScaler
 
 from ..facts import torch_internals
 from ..facts.graph import Value
@@ -20,7 +21,7 @@ from .network_inputs import NetworkInputLog
 from .own_environments import OwnEnvironments
 from .probabilities import BERNOULLI, CONTINUOUS, MULTINOMIAL, ProbabilityLog
 from .step_stats import StepStatsLog
-from .tracker import Tracker
+from .tracker import Tracker, tensors_in
 
 _DATA = named("data_in")
 # An agent that has learned this often, and has not acted, has no environment that we could find.
@@ -50,7 +51,7 @@ class NumberLog:
         self._own = OwnEnvironments(self._environments, self._stepped)
         self.batches.env_returned_at = lambda: self._environments.returned_at
         self._is_watching, self._env_hooks = is_watching, ExitStack()
-        self._hides_operations = False
+        self._skips_course_tasks = False  # for which the hooks must stay
         self._in_environment = self._in_distribution = False
 
     def connect(self, undo: ExitStack) -> None:
@@ -70,14 +71,14 @@ class NumberLog:
             undo.enter_context(patches.wrapped(cls, "sample", self._on_sample, is_open))
             undo.enter_context(patches.wrapped(cls, "rsample", self._on_sample, is_open))
             undo.enter_context(patches.wrapped(cls, "log_prob", self._on_score, is_open))
-        wrappers: list[tuple[Any, str, Callable[..., Any]]] = [
-            (torch.autocast, "__enter__", self._on_enter_autocast),
-            (torch.autocast, "__exit__", self._on_leave_autocast),
-            (torch.amp.GradScaler, "unscale_", self._on_unscale),
-            (torch.amp.GradScaler, "step", self._on_unscale),  # a fused optimizer unscales itself
-        ]
-        for owner, name, around in wrappers:
-            undo.enter_context(patches.wrapped(owner, name, around, self._is_watching))
+        on_autocast = self.step_stats.on_autocast
+        undo.enter_context(
+            patches.wrapped(torch.autocast, "__enter__", on_autocast, self._is_watching)
+        )
+        for name in ("unscale_", "step"):  # a fused optimizer unscales by itself
+            undo.enter_context(
+                patches.wrapped(GradScaler, name, self._on_unscale, self._is_watching)
+            )
 
     def note(
         self, value: Value, result: Tensor, inputs: list[Tensor], arguments: tuple[tuple, dict]
@@ -96,16 +97,17 @@ class NumberLog:
         needs_rewards = any(len(some) < ENOUGH_REWARDS for some in self.numbers.rewards.values())
         if (has_waited or self.window.is_closed) and not needs_rewards:
             self._own.stop()
-        if self.window.is_closed and not self._hides_operations:
+        # Hooks must come off in order, so nested recordings keep theirs.
+        if self.window.is_closed and not self._skips_course_tasks and len(_running) == 1:
             self._env_hooks.close()
 
     def note_step(self, obs: Any, action: Any, result: StepResult) -> None:
         log, state = self._environments, self._environments.state_of(self)
         self._own.stop()
-        if state.obs is None or state.is_over:
-            log.begin_episode(state, None)
         if not self.window.is_closed:
-            state.obs = flat_rows(obs, 1)
+            row = flat_rows(obs, 1)
+            if state.obs is None or state.is_over or (row != state.obs).any():
+                log.begin_episode(state, row)
             log.add_step(state, flat_rows(action, 1), result, self.tracker.serial)
             self._stepped()
 
@@ -147,7 +149,7 @@ class NumberLog:
         if name == "step":
             if self._own.step:  # that was something else, or only a wrapper
                 self._own.step = None
-                self.numbers.env_steps.clear()
+                log.forget_steps()
             self._own.stop()
             action = self.attempt(log.before_step, api, env, given) if is_recorded else None
         options = dict(kwargs["options"]) if type(kwargs.get("options")) is dict else None
@@ -173,19 +175,12 @@ class NumberLog:
 
     def _step_unseen(self, step: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
         """Step one of the course's tasks without recording its many operations, for speed."""
-        tracker, self._hides_operations = self.tracker, True
+        tracker, self._skips_course_tasks = self.tracker, True
         with torch_internals.unwatched():
             result = step(*args, **kwargs)
             site = tracker.locator.here()
-            for tensor in (
-                *getattr(result, "__dict__", {}).values(),
-                getattr(args[0], "obs", None),
-            ):
-                if (
-                    isinstance(tensor, Tensor)
-                    and _is_data(tensor)
-                    and tracker.known(tensor) is None
-                ):
+            for tensor in tensors_in([*vars(result).values(), getattr(args[0], "obs", None)]):
+                if _is_data(tensor) and tracker.known(tensor) is None:
                     value = tracker.bind(tensor, tracker.make(tensor, _DATA, site, "", (), False))
                     value.fingerprint = value.serial
                     if value.is_float:
@@ -209,14 +204,6 @@ class NumberLog:
             action = [*args, *kwargs.values()][0]
             self.attempt(self._probabilities.continuous, policy, action, score)
         return score
-
-    def _on_enter_autocast(self, enter: Any, context: Any) -> Any:
-        self.step_stats.enter_autocast()
-        return enter(context)
-
-    def _on_leave_autocast(self, leave: Any, *args: Any) -> Any:
-        self.step_stats.leave_autocast()
-        return leave(*args)
 
     def _on_unscale(
         self, unscale: Any, scaler: Any, optimizer: Any, *args: Any, **kwargs: Any

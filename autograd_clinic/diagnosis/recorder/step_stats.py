@@ -25,8 +25,8 @@ class StepStatsLog:
         self.tracker, self.numbers = tracker, tracker.recording.numbers
         self._before: list[tuple[Tensor, Tensor]] = []
         self._gradient_norm = 0.0
-        self._autocasts: list[Site] = []
-        self._step_in_autocast: tuple[Site, Site] | None = None
+        self._step_in_autocast: Site | None = None
+        self._outermost_autocast: Site | None = None
         self._norm_after_pass: float | None = None
         self._written_at: Site | None = None
 
@@ -41,15 +41,16 @@ class StepStatsLog:
             self._before = [(tensor, _sample(tensor).clone()) for tensor in some]
 
     def stepped(self, optimizer: torch.optim.Optimizer, facts: Optimizer, site: Site) -> None:
-        if self._autocasts or any(map(torch.is_autocast_enabled, AUTOCAST_DEVICES)):
-            self._step_in_autocast = self._autocasts[0] if self._autocasts else site, site
+        if any(map(torch.is_autocast_enabled, AUTOCAST_DEVICES)):
+            self._step_in_autocast = self._outermost_autocast or site
         pairs, self._before = self._before, []
         if not pairs:
             return
         changes = [_sample(tensor).float() - old.float() for tensor, old in pairs]
-        size = _norm(changes) / math.sqrt(sum(map(len, changes)))
+        root = math.sqrt(sum(map(len, changes)))
+        sizes = _norm(changes) / root, _norm(old for _, old in pairs) / root
         rate = max(float(group.get("lr") or 0) for group in optimizer.param_groups)
-        stats = StepStats(facts, site, size, rate, self._gradient_norm)
+        stats = StepStats(facts, site, *sizes, rate, self._gradient_norm)
         # Another optimizer may carry what rounding loses over to the next step.
         if type(optimizer).__module__.startswith("torch.optim"):
             for (tensor, _), change in zip(pairs, changes):
@@ -60,17 +61,14 @@ class StepStatsLog:
                     stats.unmoved += int((is_pushed & (change == 0)).sum())
         self.numbers.step_stats.append(stats)
 
-    def enter_autocast(self) -> None:
-        self._autocasts.append(self.tracker.locator.locate_switch())
-
-    def leave_autocast(self) -> None:
-        del self._autocasts[-1:]
-        if not self._autocasts:
-            self._step_in_autocast = None
+    def on_autocast(self, enter: Any, context: Any) -> Any:
+        if not any(map(torch.is_autocast_enabled, AUTOCAST_DEVICES)):
+            self._outermost_autocast = self.tracker.locator.locate_switch()
+        return enter(context)
 
     def find_stale_casts(self, backward: Backward, nodes: list[Node]) -> None:
         """Find weights whose cached autocast copy is older than their last optimizer step."""
-        if self._step_in_autocast is None or len(self.numbers.stale_casts) >= MAX_EVENTS:
+        if self._step_in_autocast is None or self.numbers.stale_cast:
             return
         stale = set()
         for node in nodes:
@@ -82,16 +80,14 @@ class StepStatsLog:
                 if is_older and write and write.weight and write.optimizer:
                     stale.add(write.weight)
         if stale:
-            self.numbers.stale_casts.append((*self._step_in_autocast, backward, frozenset(stale)))
+            self.numbers.stale_cast = self._step_in_autocast, backward, stale
 
     def after_pass(self, backward: Backward) -> None:
         self._norm_after_pass, self._written_at = backward.gradient_norm, None
         if backward.gradient_norm is not None:
             passes, live = self.numbers.nonzero_passes.get(backward.key, (0, 0))
-            self.numbers.nonzero_passes[backward.key] = (
-                passes + 1,
-                live + (backward.gradient_norm != 0),
-            )
+            live += backward.gradient_norm != 0
+            self.numbers.nonzero_passes[backward.key] = passes + 1, live
 
     def gradients_written(self) -> None:
         self._written_at = self._written_at or self.tracker.locator.here()
@@ -101,9 +97,8 @@ class StepStatsLog:
         if site and scaled and scaler.is_enabled() and len(self.numbers.early_clips) < MAX_EVENTS:
             scale, left = scaler.get_scale(), _norm(t.grad for t in _with_gradients(optimizer))
             if math.isfinite(scaled) and math.isfinite(left):
-                self.numbers.early_clips.append(
-                    ClipBeforeUnscale(site, scale, scaled / scale, left / scale)
-                )
+                clip = ClipBeforeUnscale(site, scale, scaled / scale, left / scale)
+                self.numbers.early_clips.append(clip)
 
 
 def _with_gradients(optimizer: torch.optim.Optimizer) -> list[Tensor]:
@@ -116,9 +111,4 @@ def _sample(tensor: Tensor) -> Tensor:
 
 
 def _norm(tensors: Iterable[Tensor | None]) -> float:
-    norms = [
-        t.detach().norm(dtype=torch.promote_types(t.dtype, torch.float32))
-        for t in tensors
-        if t is not None
-    ]
-    return math.hypot(*(norm.item() for norm in norms))
+    return math.hypot(*(t.detach().float().norm().item() for t in tensors if t is not None))

@@ -13,7 +13,6 @@ from ..facts.sites import UNKNOWN, Site
 from ..facts.walks import graph_of
 from .backward import BackwardLog, all_finite
 from .networks import NetworkLog
-from .origins import optimizer_line
 from .pass_sampler import MAX_PASSES
 from .tracker import Tracker, parameters_of, single_number
 
@@ -61,8 +60,6 @@ class StepLog:
             facts.name = self.networks.name_tensors().get(id(optimizer), facts.name)
             facts.stepped_at = site
             facts.maximizes = all(group.get("maximize") for group in optimizer.param_groups)
-            kind = type(optimizer).__name__
-            facts.built_at = facts.built_at or optimizer_line(tracker.locator, facts.name, kind)
         facts.steps += 1
         numbers = self.passes.numbers
         numbers.attempt(numbers.step_stats.stepped, optimizer, facts, site)
@@ -124,10 +121,11 @@ class StepLog:
         if all_held and self.tracker.recording.step_count:
             return
         for thing in gc.get_objects():
-            is_built = issubclass(type(thing), torch.optim.Optimizer) and "param_groups" in vars(
+            if not issubclass(type(thing), torch.optim.Optimizer) or "param_groups" not in vars(
                 thing
-            )
-            if is_built and any(id(tensor) in live for tensor in parameters_of(thing)):
+            ):
+                continue
+            if any(id(tensor) in live for tensor in parameters_of(thing)):
                 facts = self._record_of(thing, None)
                 if not facts.steps:
                     facts.name = self.networks.name_tensors().get(id(thing), facts.name)

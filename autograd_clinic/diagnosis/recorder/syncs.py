@@ -6,9 +6,7 @@ from torch import Tensor
 
 from ..facts.graph import Network, Sync, Value, Weight, Write
 from ..facts.operations import Op, named
-from ..facts.sites import Site
 from .names import names_of_holders
-from .origins import alias_line
 from .tracker import TensorRef, Tracker, has_numbers
 
 MAX_EXPRESSION_LENGTH = 32
@@ -19,7 +17,7 @@ class SyncLog:
         self.tracker = tracker
         self._index: dict[int, dict[Weight, TensorRef]] = defaultdict(dict)
         self._indexed_at: object = None
-        self._aliases: dict[Network | None, tuple[Site | None, tuple[str, ...]]] = {}
+        self._holders: dict[Network | None, list[list[str]]] = {}
 
     def written(self, target: Tensor, source: Tensor, write: Write) -> None:
         """Record a write to a weight, as a `Sync` if it read other weights or itself."""
@@ -51,13 +49,12 @@ class SyncLog:
         with_itself = is_its_own_source or blends_with_itself
         if with_itself or others:
             tracker.keep(value)
-            sync = Sync(value, weight, frozenset(same), others, with_itself)
-            if with_itself and weight.network not in self._aliases:
-                holders = names_of_holders({id(tensor) for tensor in same.values()})
-                line = alias_line(tracker.locator, [name for names in holders for name in names])
-                self._aliases[weight.network] = line, _several_names(holders)
-            sync.aliased_at, sync.names = self._aliases.get(weight.network, (None, ()))
-            recording.syncs.append(sync)
+            if with_itself and weight.network not in self._holders:
+                self._holders[weight.network] = names_of_holders(set(map(id, same.values())))
+            holders = self._holders.get(weight.network, [])
+            recording.syncs.append(
+                Sync(value, weight, frozenset(same), others, with_itself, holders)
+            )
 
     def _sharing(self, target: Tensor, weight: Weight) -> dict[Weight, Tensor]:
         """Return the weights that share the target's memory. The index is reused for speed."""
@@ -75,15 +72,6 @@ class SyncLog:
         return {
             w: t for w, t in tensors.items() if t is not None and t.data_ptr() == target.data_ptr()
         }
-
-
-def _several_names(holders: list[list[str]]) -> tuple[str, ...]:
-    """Return the names of the first module with several. `a.net` and `b.net` count once."""
-    for names in holders:
-        by_ending = {name.rpartition(".")[2]: name for name in reversed(names)}
-        if len(by_ending) > 1:
-            return tuple(sorted(by_ending.values(), key=names.index))
-    return ()
 
 
 def _sources(value: Value) -> tuple[list[Weight], bool]:

@@ -89,7 +89,7 @@ def remember(table: OrderedDict, key: object, item: object) -> None:
 class Tracker:
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
-        self.locator = Locator(recording.numbers.files)
+        self.locator = Locator(recording.files)
         self.call: Call | None = None
         # Numbers that left PyTorch, so that a tensor made from them can be traced back.
         self.escaped_numbers: OrderedDict[float, Value] = OrderedDict()

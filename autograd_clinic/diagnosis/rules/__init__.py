@@ -25,8 +25,8 @@ from . import (
     sampling,
     softmax,
     stale_graph,
-    stalled,
     stop_gradient,
+    swapped,
     target_network,
 )
 from .findings import Detection, root_causes
@@ -37,6 +37,7 @@ from .numbers.vitals import vital_signs
 from .roles import RecordedRun
 
 RULES = (
+    swapped.swapped_arguments,
     stale_graph.reused_graph,
     overwritten.overwritten,
     cut_graph.inference_tensor,
@@ -45,6 +46,7 @@ RULES = (
     softmax.over_the_batch,
     softmax.applied_twice,
     broadcast.crossed_shapes,
+    broadcast.crossed_index,
     broadcast.joint_log_probability,
     broadcast.unsummed_log_probability,
     stop_gradient.attached_target,
@@ -66,10 +68,8 @@ RULES = (
     grad_buffer.left_over,
     not_optimized.stale_copy,
     not_optimized.loss_runs_the_copy,
-    not_optimized.outside_every_optimizer,
+    not_optimized.held_by_the_wrong_optimizer,
     not_optimized.never_stepped,
-    not_optimized.never_used,
-    stalled.learning_stopped,
     stale_graph.growing_graph,
     ppo_ratio.always_one,
 )

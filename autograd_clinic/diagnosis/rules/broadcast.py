@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from itertools import permutations
 
 from ..facts.graph import Value
 from ..facts.operations import ADDING, Op
 from ..facts.walks import walk
-from . import words
-from .expressions import through
+from .expressions import operands, through
 from .findings import Advice, Detection, Problem
 from .kinds import Rank
 from .roles import LOG_PROB, Pass, RecordedRun, is_log_probability
@@ -21,6 +21,13 @@ CROSSED_BATCH = Problem(
     "on the column."),
     rank=Rank.WRONG_FORMULA, style="shapes",
 )
+CROSSED_INDEX = Problem(
+    kind="broadcast", level="suspicion", title="A TABLE OF {value.shape}",
+    message="{site} picks every sample's action from every row. That gives shape {value.shape}, "
+    "and not one number for each sample.",
+    advice=Advice("06_broadcast_in_loss", "Index the rows too, as in `q[range(len(q)), action]`."),
+    rank=Rank.WRONG_FORMULA,
+)
 JOINT_LOG_PROBABILITY = Problem(
     kind="broadcast", level="suspicion", title="ONE NUMBER AGAINST {size}",
     message="{site} sets one log-probability, of the whole batch, against {size} old ones. Every "
@@ -31,9 +38,9 @@ JOINT_LOG_PROBABILITY = Problem(
     rank=Rank.WRONG_FORMULA, style="shapes",
 )
 UNSUMMED_LOG_PROBABILITY = Problem(
-    kind="broadcast", level="suspicion", title="BROADCAST TO {shape}",
-    message="{site} combines a column with a log-probability of shape {shape}, one for each "
-    "dimension of the action. Each prediction is then pulled towards {size} targets.",
+    kind="broadcast", level="suspicion", title="BROADCAST TO {value.shape}",
+    message="{site} combines a column with a log-probability of shape {value.shape}, one for each "
+    "dimension of the action. Each prediction is then pulled towards {value.shape[1]} targets.",
     advice=Advice("06_broadcast_in_loss", "Sum the log-probability over the action: `.sum(-1, "
     "keepdim=True)`."),
     rank=Rank.WRONG_FORMULA, style="shapes",
@@ -43,6 +50,7 @@ UNSUMMED_LOG_PROBABILITY = Problem(
 
 _ELEMENTWISE = (*ADDING, Op.MULTIPLY, Op.DIVIDE, Op.EXTREME, Op.MASK, Op.REGRESSION)
 _SCALING = (Op.MULTIPLY, Op.NEGATE, Op.DIVIDE)
+_CARRYING = (*ADDING, *_SCALING, Op.DETACH)
 
 
 def crossed_shapes(run: RecordedRun) -> Iterator[Detection]:
@@ -60,11 +68,21 @@ def crossed_shapes(run: RecordedRun) -> Iterator[Detection]:
             ):
                 continue
             size = column.shape[0]
-            shapes = f"shape {words.shape(column)} with shape {words.shape(row)}"
+            shapes = f"shape {list(column.shape)} with shape {list(row.shape)}"
             if value.broadcast_with:
                 shapes = f"a column of {size} with a batch of {size}"
-            yield CROSSED_BATCH.at(value.site, pass_.backward, value, shapes=shapes, size=size)
+            yield CROSSED_BATCH.at(value, pass_.backward, shapes=shapes, size=size)
             spoiled.update(walk([value], pass_.children.__getitem__))
+
+
+def crossed_index(run: RecordedRun) -> Iterator[Detection]:
+    """Find `q[:, action]`, which gives each row the actions of all the rows."""
+    for pass_, value in run.examples(Op.SLICE):
+        table = value.parents[0].shape if value.attached and value.parents else ()
+        is_square = len(table) == 2 and table[0] > table[1] > 1 and value.shape == table[:1] * 2
+        # Taking the diagonal afterwards is right, if wasteful.
+        if is_square and all(use.shape in (value.shape, ()) for use in pass_.children[value]):
+            yield CROSSED_INDEX.at(value, pass_.backward)
 
 
 def joint_log_probability(run: RecordedRun) -> Iterator[Detection]:
@@ -73,68 +91,48 @@ def joint_log_probability(run: RecordedRun) -> Iterator[Detection]:
         for ratio in pass_.ratios:
             size = math.prod(ratio.old.shape)
             if math.prod(ratio.new.shape) == 1 < size and is_log_probability(ratio.new):
-                yield JOINT_LOG_PROBABILITY.at(
-                    ratio.quotient.site, pass_.backward, ratio.quotient, size=size
-                )
+                yield JOINT_LOG_PROBABILITY.at(ratio.quotient, pass_.backward, size=size)
 
 
 def unsummed_log_probability(run: RecordedRun) -> Iterator[Detection]:
     """Find a target with a column for each action dimension, and not just one."""
     for pass_ in run.training_passes:
-        for found in pass_.regressions:
-            if not all(value.shape[1:] == (1,) for value in found.predictions):
-                continue
-            targets = [term.value for term in found.targets if term.value]
-            for value in through(targets, *ADDING, *_SCALING, Op.DETACH):
-                has_a_column = any(parent.shape[1:] == (1,) for parent in value.parents)
-                if (
-                    value.is_a(*ADDING)
-                    and has_a_column
-                    and any(map(_is_per_dimension, value.parents))
-                ):
-                    yield UNSUMMED_LOG_PROBABILITY.at(
-                        value.site,
-                        pass_.backward,
-                        value,
-                        shape=words.shape(value),
-                        size=value.shape[1],
-                    )
+        for found in (one for one in pass_.regressions if all(map(_is_a_column, one.predictions))):
+            for value in through(filter(None, (t.value for t in found.targets)), *_CARRYING):
+                has_a_column = value.is_a(*ADDING) and any(map(_is_a_column, value.parents))
+                if has_a_column and any(map(_is_per_dimension, value.parents)):
+                    yield UNSUMMED_LOG_PROBABILITY.at(value, pass_.backward)
                     break
+
+
+def _is_a_column(value: Value) -> bool:
+    return value.shape[1:] == (1,)
 
 
 def _is_per_dimension(value: Value) -> bool:
     """Return True for a `log_prob` that was not summed over the action's dimensions."""
     if len(value.shape) != 2 or value.shape[1] == 1:
         return False
-    carrying = (*ADDING, *_SCALING, Op.DETACH)
-    parts = walk([value], lambda v: v.parents if v.is_a(*carrying) and v.via != LOG_PROB else ())
-    has_more = any(part.shape[1:] == (1,) or part.output_of for part in parts)
+    parts = walk([value], lambda v: v.parents if v.is_a(*_CARRYING) and v.via != LOG_PROB else ())
+    has_more = any(_is_a_column(part) or part.output_of for part in parts)
     return any(part.via == LOG_PROB for part in parts) and not has_more
 
 
 def _crossed_pair(value: Value) -> tuple[Value, Value] | None:
     """Return the operands of shapes [B, 1] and [B] that this operation broadcast, if any."""
-    if value.broadcast_with and value.parents:
-        operands = (value.parents[0], value.broadcast_with)
-    elif value.is_a(*_ELEMENTWISE):
-        operands = value.parents  # type: ignore[assignment]
-    else:
-        return None
-    for column in operands:
-        for row in operands:
-            extra = len(column.shape) - len(row.shape)
-            if extra < 1 or not row.shape or not column.shape[0] == row.shape[0] > 1:
-                continue
-            if all(size == 1 for size in column.shape[1 : extra + 1]):
-                return column, row
+    sides = value.parents if value.is_a(*_ELEMENTWISE) else ()
+    sides = (*value.parents[:1], value.broadcast_with) if value.broadcast_with else sides
+    for column, row in permutations(sides, 2):
+        extra = len(column.shape) - len(row.shape)
+        is_as_long = extra > 0 and row.shape and column.shape[0] == row.shape[0] > 1
+        if is_as_long and set(column.shape[1 : extra + 1]) == {1}:
+            return column, row
     return None
 
 
 def _excused_as_a_grid(row: Value) -> bool:
     """True if the row holds atoms or quantiles, which happen to be as many as the samples."""
-    return any(
-        value.is_a(Op.GRID) for value in (row, *row.parents[: 1 if row.op.indexed else None])
-    )
+    return any(value.is_a(Op.GRID) for value in (row, *operands(row)))
 
 
 def _excused_as_a_quantile_loss(pass_: Pass, table: Value) -> bool:
@@ -150,11 +148,8 @@ def _excused_as_only_averaged(pass_: Pass, table: Value) -> bool:
         by_a_number = use.is_a(*_SCALING) and sum(bool(p.shape) for p in use.parents) == 1
         return use.is_a(*ADDING) or by_a_number or (use.is_a(Op.MEAN) and not use.shape)
 
-    return (
-        table.is_a(*ADDING)
-        and all(map(is_linear, uses := _uses_of(pass_, table)))
-        and not uses[-1].shape
-    )
+    uses = _uses_of(pass_, table)
+    return table.is_a(*ADDING) and all(map(is_linear, uses)) and not uses[-1].shape
 
 
 def _excused_as_a_table_made_on_purpose(pass_: Pass, table: Value, column: Value) -> bool:

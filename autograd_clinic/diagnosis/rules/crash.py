@@ -7,7 +7,7 @@ from ..facts.graph import Value
 from ..facts.recording import Crash, Operand
 from ..facts.sites import Site
 from ..facts.walks import walk
-from .expressions import calling_site
+from . import lines
 from .findings import Advice, Detection, Problem
 from .kinds import Rank
 from .roles import RecordedRun
@@ -32,27 +32,21 @@ ADVICE = {
         "correct the first line that makes a wrong one."),
 }
 # fmt: on
+_ABOUT_A_DTYPE = "(?i)dtype|scalar type|must be (long|tensors of)|implemented for|cast"
 
 
 def crash(run: RecordedRun) -> Iterator[Detection]:
-    if (found := run.recording.crash) is None:
+    found, is_autograds = run.recording.crash, any(one.error for one in run.recording.passes)
+    if found is None or (is_autograds and not re.search("shape|dtype|device", found.error)):
         return
-    is_autograds = any(backward.error for backward in run.recording.passes)
-    if is_autograds and not re.search("shape|dtype|device", found.error):
-        return
-    source = Source(run.recording.numbers.files)
     topic, odd = _odd_one(found)
-    made_at = {operand: _made_at(operand, source, operand is odd) for operand in found.operands}
+    made_at = {operand: _made_at(operand, run.source, operand is odd) for operand in found.operands}
     site = (odd and made_at[odd]) or found.site
-    sentence = (
-        f"The odd one is {odd.name}, which {site} made." if odd and site != found.site else ""
-    )
+    words = f"The odd one is {odd.name}, which {site} made." if odd and site != found.site else ""
     rows = [(o.name.strip("`"), o.description, str(made_at[o] or "")) for o in found.operands[:6]]
+    details = {"failing": found.site, "error": found.error.rstrip(". "), "odd": words}
     table = (("value", "is", "made at"), *rows) if rows else ()
-    error = found.error.rstrip(". ")
-    yield CRASH.at(
-        site, advice=ADVICE[topic], rows=table, failing=found.site, error=error, odd=sentence
-    )
+    yield CRASH.at(site, advice=ADVICE[topic], rows=table, **details)
 
 
 def _odd_one(found: Crash) -> tuple[str, Operand | None]:
@@ -61,33 +55,21 @@ def _odd_one(found: Crash) -> tuple[str, Operand | None]:
     if "unpack" in found.error:
         return "unpack", None
     if "device" in found.error:
-        return "device", next((o for o in passed if o.description.endswith("cpu")), None)
-    if passed and re.search(
-        "(?i)dtype|scalar type|must be (long|tensors of)|implemented for|cast", found.error
-    ):
-        needs_whole = re.search("(?i)ind(ex|ices)", found.error)
-        wrong = [
-            o
-            for o in passed
-            if (o.place or not needs_whole)
-            and ("int64" if needs_whole else "float32") not in o.description
-        ]
-        return "dtype", next(iter(wrong), None)
+        return "device", next((o for o in passed if o.device == "cpu"), None)
+    if passed and re.search(_ABOUT_A_DTYPE, found.error):
+        if re.search("(?i)ind(ex|ices)", found.error):
+            return "dtype", next((o for o in passed if o.place and o.dtype != "int64"), None)
+        return "dtype", next((o for o in passed if o.dtype != "float32"), None)
     # A sequence whose items are of several kinds cannot become a tensor.
-    mixed = [
-        o
-        for o in found.operands
-        if re.match(r"(tuple|list) .*(dict|NoneType|tuple)", o.description)
-    ]
+    mixed = [o for o in found.operands if {"dict", "NoneType", "tuple"}.intersection(o.item_types)]
     return ("type", mixed[0]) if mixed else ("shape", None)
 
 
 def _made_at(operand: Operand, source: Source, is_odd: bool) -> Site | None:
+    assigned = lines.assignment(source, operand.held_at, operand.variable)
     if (value := operand.value) is None:
-        is_a_pair = re.fullmatch(r"tuple of 2 \(.*; dict\)", operand.description)
-        return (is_a_pair and source.whole_reset()) or source.assignment_before(
-            operand.held_at, operand.variable
-        )
+        is_a_pair = operand.item_types[1:] == ["dict"]
+        return (is_a_pair and source.only(r"^[\w.]+ = .*\.reset\([^()]*\)$")) or assigned
 
     def alike(later: Value) -> list[Value]:
         return [p for p in later.parents if p.dtype == later.dtype and p.weight is None][:1]
@@ -95,5 +77,5 @@ def _made_at(operand: Operand, source: Source, is_odd: bool) -> Site | None:
     # A wrong dtype is handed on, so it was made by the first value that had it.
     first = walk([value], alike)[-1] if is_odd else value
     if first.op.name == "data_in":  # such as `from_numpy`, which we do not see
-        return source.assignment_before(operand.held_at, operand.variable) or first.site
-    return None if first.weight else calling_site(first)
+        return assigned or first.site
+    return None if first.weight else first.calling_site

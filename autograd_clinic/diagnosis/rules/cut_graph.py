@@ -8,45 +8,26 @@ from typing import Any
 
 from ..facts.graph import Backward, Value, Weight
 from ..facts.operations import ADDING, CUTTING, REDUCING, Op
-from ..facts.sites import Site
 from ..facts.walks import ancestors, graph_of, walk, weights_in
-from . import words
-from .expressions import (
-    calling_site,
-    examples,
-    is_learnable,
-    operands,
-    outer_site,
-    through,
-    weights_behind,
-)
+from .expressions import examples, is_learnable, operands, through, weights_behind
 from .findings import Advice, Detection, Problem
 from .kinds import NO_GRADIENT_KINDS, Rank
 from .roles import Pass, RecordedRun, is_network_output, is_sample
-from .sampling import USE_RSAMPLE, advice_for_a_cut_sample
+from .sampling import advice_for_a_cut_sample
 
 # fmt: off
-REMOVE_DETACH = Advice(
-    "02_td_data",
-    "Remove {spelled} here. Detach only what should act as a constant, such as a target.",
-)
-KEEP_THE_TENSOR = Advice(
-    "02_td_data", "Keep it as a tensor, and join a list of tensors with `torch.stack`."
-)
-DO_NOT_REWRAP = Advice(
-    "02_td_data", "Use the tensor itself, or `torch.stack` for a list of tensors."
-)
-SWITCH_GRADIENTS_ON = Advice(
-    "01_a2c_no_grad",
-    "Run the forward pass that the loss needs outside `no_grad` and `inference_mode`.",
-)
-CHECKPOINT_WITHOUT_REENTRY = Advice(
-    "17_checkpoint_cuts_lora", "Pass `use_reentrant=False` to the checkpoint."
-)
-USE_A_DIFFERENTIABLE_LOSS = Advice(
-    "01_a2c_no_grad",
-    "Build the loss from a differentiable quantity, such as a log-probability or a Q-value.",
-)
+REMOVE_DETACH = Advice("02_td_data", "Remove {spelled} here. Detach only what should act "
+    "as a constant, such as a target.")
+KEEP_THE_TENSOR = Advice("02_td_data", "Keep it as a tensor, and join a list of tensors with "
+    "`torch.stack`.")
+DO_NOT_REWRAP = Advice("02_td_data", "Use the tensor itself, or `torch.stack` for a list of "
+    "tensors.")
+SWITCH_GRADIENTS_ON = Advice("01_a2c_no_grad", "Run the forward pass that the loss needs outside "
+    "`no_grad` and `inference_mode`.")
+CHECKPOINT_WITHOUT_REENTRY = Advice("17_checkpoint_cuts_lora", "Pass `use_reentrant=False` to the "
+    "checkpoint.")
+USE_A_DIFFERENTIABLE_LOSS = Advice("01_a2c_no_grad", "Build the loss from a differentiable "
+    "quantity, such as a log-probability or a Q-value.")
 LOSS_CUT_OFF = Problem(
     kind="cut-graph", level="fault", title="CUT",
     message="{site} {what}, so the loss has no path back to {weights}.",
@@ -75,6 +56,13 @@ ACTION_CUT_OFF = Problem(
     "learn from the other terms, so no error is raised.",
     rank=Rank.MISSING_GRADIENT, style="cut",
 )
+STORED_ACTIONS = Problem(
+    kind="cut-graph", level="suspicion", title="NOT THE ACTOR'S ACTION",
+    message="{site} runs a critic for the loss that trains {weights}, but on actions that have no "
+    "path back to them. They still learn from the other terms, so no error is raised.",
+    advice=Advice("11_sample_or_rsample", "Give the critic the actions that the actor has just "
+    "sampled, and not those from the replay buffer."), rank=Rank.MISSING_GRADIENT,
+)
 ALL_FROZEN = Problem(
     kind="cut-graph", level="fault", title="FROZEN",
     message="{site} {does} {weights} with `requires_grad` off, so the loss has no graph.",
@@ -84,15 +72,16 @@ ALL_FROZEN = Problem(
 )
 FLAT_OPERATION = Problem(
     kind="cut-graph", level="fault", title="CUT",
-    message="{site} uses `{op}`, whose gradient is zero everywhere, so {weights} get only zeros.",
-    advice=Advice("01_a2c_no_grad", "Leave `{op}` out of the way to the loss, and use it only when "
-    "acting."),
+    message="{site} uses `{value.op.name}`, whose gradient is zero everywhere, so {weights} get "
+    "only zeros.",
+    advice=Advice("01_a2c_no_grad", "Leave `{value.op.name}` out of the way to the loss, and use "
+    "it only when acting."),
     rank=Rank.MISSING_GRADIENT, style="cut",
 )
 INFERENCE_TENSOR = Problem(
     kind="cut-graph", level="fault", title="INFERENCE TENSOR",
-    message="{site} makes {tensor} in inference mode, and {use} then needs it for training, which "
-    "autograd refuses.",
+    message="{site} makes {value:a tensor} in inference mode, and {use} then needs it for "
+    "training, which autograd refuses.",
     advice=Advice("01_a2c_no_grad", "Use `torch.no_grad()` for anything that is trained on later, "
     "or clone the tensor."),
     rank=Rank.STOPS_BACKWARD,
@@ -111,10 +100,9 @@ def weights_cut_off(run: RecordedRun) -> Iterator[Detection]:
         without_gradient = _expected_weights(run, backward, trains_nothing)
         while without_gradient and (cut := _best_cut(pass_, without_gradient)):
             ran_with = cut.call.outermost.network.weights if cut.call else ()
-            behind = without_gradient.intersection(ran_with) or without_gradient & weights_in(
-                ancestors(cut)
-            )
-            yield _detect_cut(problem, pass_, cut, frozenset(behind))
+            behind = without_gradient.intersection(ran_with)
+            behind = behind or without_gradient & weights_in(ancestors(cut))
+            yield _detect_cut(problem, pass_, cut, weights=behind)
             without_gradient -= behind
             if trains_nothing and not any(weight.optimizers for weight in without_gradient):
                 break  # with no optimizer to say what should learn, the rest may be targets
@@ -125,9 +113,9 @@ def detached_prediction(run: RecordedRun) -> Iterator[Detection]:
     for pass_ in run.training_passes:
         for found in pass_.regressions:
             if found.bootstraps and not any(value.attached for value in found.predictions):
-                weights = frozenset(weights_in(ancestors(*found.predictions)))
+                weights = weights_in(ancestors(*found.predictions))
                 if cut := _find_cut(pass_, found.predictions[0], weights):
-                    yield _detect_cut(PREDICTION_CUT_OFF, pass_, cut, weights)
+                    yield _detect_cut(PREDICTION_CUT_OFF, pass_, cut, weights=weights)
 
 
 def constant_term(run: RecordedRun) -> Iterator[Detection]:
@@ -144,70 +132,53 @@ def constant_term(run: RecordedRun) -> Iterator[Detection]:
             if score is None and _excused_as_half_of_a_difference(term, behind_live):
                 continue
             if cut := _find_cut(pass_, score or term, trained):
-                yield _detect_cut(TERM_CUT_OFF, pass_, cut, frozenset(), term=term.site)
+                yield _detect_cut(TERM_CUT_OFF, pass_, cut, term=term.site)
 
 
 def action_cut_off(run: RecordedRun) -> Iterator[Detection]:
-    """Find an actor's loss term that reaches the critic, but is cut before the actor."""
+    """Find an actor's loss term that reaches the critic, but does not go on to the actor."""
     applied: dict[object, set[Weight]] = {}
     for pass_ in run.training_passes:
         applied.setdefault(pass_.backward.key, set()).update(pass_.backward.applied)
     for pass_ in run.training_passes:
-        learners = applied[pass_.backward.key]
-        for term in examples(t for t in pass_.terms if t.attached and learners and not t.weight):
-            judges = weights_behind(term)
-            if (
-                judges & learners
-                or not is_network_output(term)
-                or _excused_as_waiting_for_a_step(judges)
-            ):
+        backward, learners = pass_.backward, applied[pass_.backward.key]
+        terms = examples(t for t in pass_.terms if t.attached and learners and not t.weight)
+        judges = {term: weights_behind(term) for term in terms if is_network_output(term)}
+        for term, weights in judges.items():
+            if weights & learners or _excused_as_waiting_for_a_step(weights):
                 continue
             cut = _find_cut(pass_, term, learners)
-            if cut and not is_sample(cut) and cut.passes_before > pass_.backward.previous_index:
-                weights = frozenset(learners & weights_in(ancestors(cut)))
-                yield _detect_cut(ACTION_CUT_OFF, pass_, cut, weights, term=outer_site(term))
+            if cut is None or (cut.is_a(Op.ESCAPE) and _is_for_one_step(cut, backward)):
+                if not any(others & learners for others in judges.values()) and pass_.samples:
+                    call = next(value for value in graph_of(term) if value.call).calling_site
+                    yield STORED_ACTIONS.at(call, backward, term, weights=learners)
+            elif not is_sample(cut) and cut.passes_before > backward.previous_index:
+                behind = learners & weights_in(ancestors(cut))
+                yield _detect_cut(ACTION_CUT_OFF, pass_, cut, weights=behind, term=term.outer_site)
 
 
 def all_frozen(run: RecordedRun) -> Iterator[Detection]:
     for pass_ in run.training_passes:
         backward = pass_.backward
-        if backward.loss.attached or backward.error is None:
+        behind = walk([backward.loss], operands) if backward.error else []
+        leaf = next((value for value in behind if value.weight and value.weight.is_parameter), None)
+        if not leaf or leaf.attached or backward.loss.attached:
             continue
-        behind = walk([backward.loss], operands)
-        leaves = [value for value in behind if value.weight and value.weight.is_parameter]
-        if (
-            leaves
-            and not leaves[0].attached
-            and not _find_cut(pass_, backward.loss, weights_in(behind))
-        ):
-            user = next(value for value in behind if leaves[0] in value.parents)
-            weights = user.call.outermost.network.weights if user.call else weights_in(leaves[:1])
+        if not _find_cut(pass_, backward.loss, weights_in(behind)):
+            user = next(value for value in behind if leaf in value.parents)
+            weights = user.call.outermost.network.weights if user.call else weights_in([leaf])
             frozen_at = next((weight.frozen_at for weight in weights if weight.frozen_at), None)
-            yield ALL_FROZEN.at(
-                frozen_at or calling_site(user),
-                backward,
-                weights=frozenset(weights),
-                does="leaves" if frozen_at else "runs",
-            )
+            site, does = (frozen_at, "leaves") if frozen_at else (user.calling_site, "runs")
+            yield ALL_FROZEN.at(site, backward, weights=weights, does=does)
 
 
 def flat_operation(run: RecordedRun) -> Iterator[Detection]:
     """Find weights that reach a loss only through `round`, `sign` or the like."""
-    flat = [
-        (s, v)
-        for s in run.training_passes
-        for v in s.examples
-        if v.is_a(Op.ZERO_GRADIENT) and v in s.in_graph
-    ]
-    losses = [pass_.backward.loss for pass_ in run.training_passes] if flat else []
-    steered = weights_in(
-        walk(losses, lambda v: () if v.is_a(Op.ZERO_GRADIENT) else v.gradient_parents)
-    )
-    for pass_, value in flat:
-        if blocked := weights_behind(value) - steered:
-            yield FLAT_OPERATION.at(
-                value.site, pass_.backward, value, weights=blocked, op=value.op.name
-            )
+    for pass_, value in run.examples(Op.ZERO_GRADIENT):
+        losses = (other.backward.loss for other in run.training_passes)
+        steered = walk(losses, lambda v: () if v.is_a(Op.ZERO_GRADIENT) else v.gradient_parents)
+        if value in pass_.in_graph and (blocked := weights_behind(value) - weights_in(steered)):
+            yield FLAT_OPERATION.at(value, pass_.backward, weights=blocked)
 
 
 def inference_tensor(run: RecordedRun) -> Iterator[Detection]:
@@ -215,10 +186,7 @@ def inference_tensor(run: RecordedRun) -> Iterator[Detection]:
         for value in failure.inference_inputs[:1]:
             made = next((v for v in ancestors(value) if v.grad_disabled_at), value)
             yield INFERENCE_TENSOR.at(
-                made.grad_disabled_at or made.site,
-                value=value,
-                tensor=words.name_value(value, "a tensor"),
-                use=failure.site,
+                made.grad_disabled_at or made.site, None, value, use=failure.site
             )
 
 
@@ -273,10 +241,13 @@ def _best_cut(pass_: Pass, without_gradient: set[Weight]) -> Value | None:
 
 def _excused_as_acting(cut: Value, backward: Backward) -> bool:
     """True if the cut is where an action leaves PyTorch on its way to the environment."""
-    batch = cut.parents[0].batch if cut.parents else None
-    rows = max((len(v.batch.rows) for v in graph_of(backward.loss) if v.batch), default=0)
-    is_for_one_step = batch is not None and len(batch.rows) == 1 < rows  # and the loss is for many
-    return cut.grad_disabled_at is not None or is_sample(cut) or is_for_one_step
+    return cut.grad_disabled_at is not None or is_sample(cut) or _is_for_one_step(cut, backward)
+
+
+def _is_for_one_step(cut: Value, backward: Backward) -> bool:
+    """True if the value is for one observation, and the loss is for many."""
+    rows = (value.shape[0] for value in graph_of(backward.loss) if value.output_of and value.shape)
+    return (len(cut.shape) < 2 or cut.shape[0] == 1) and max(rows, default=0) > max((1, *cut.shape))
 
 
 def _excused_as_half_of_a_difference(term: Value, behind_live: set[Value]) -> bool:
@@ -334,42 +305,32 @@ def _excused_as_a_constant(pass_: Pass, parent: Value, child: Value) -> bool:
     return pass_.is_meant_as_constant(parent, child)
 
 
-def _explain(cut: Value) -> tuple[Site, str, Advice]:
-    """Return the line to blame for a cut, what that line does, and the advice."""
+def _detect_cut(problem: Problem, pass_: Pass, cut: Value, **details: Any) -> Detection:
+    """Choose the line to blame for a cut, the words for what it does, and the advice."""
+    site, spelled = cut.site, "`.data`" if cut.op.name == "data" else "`.detach()`"
     if is_sample(cut) and cut.is_float:
-        return cut.site, "draws a sample that has no graph", USE_RSAMPLE
-    if cut.is_a(Op.DETACH):
-        return cut.site, f"drops the graph with {_spelled(cut)}", REMOVE_DETACH
-    if cut.is_a(Op.ESCAPE):
-        what = "turns a tensor into plain numbers, which have no graph"
-        return cut.site, what, KEEP_THE_TENSOR
-    if cut.is_a(Op.REWRAP, Op.LEAF):
-        what = "copies the numbers into a new tensor with no graph"
-        return cut.site, what, DO_NOT_REWRAP
-    if not cut.is_float:
-        what = f"uses `{cut.op.name}`, which has no gradient"
-        return cut.site, what, USE_A_DIFFERENTIABLE_LOSS
-    if cut.checkpoint is not None:
+        problem = replace(problem, kind="sampling")
+        what, advice = "makes a sample that has no graph", advice_for_a_cut_sample(pass_, cut)
+    elif cut.is_a(Op.DETACH):
+        # Without the cut, a `.numpy()` after it would only raise.
+        escapes = any(use.is_a(Op.ESCAPE) for use in pass_.children.get(cut, ()))
+        what, advice = (
+            f"drops the graph with {spelled}",
+            KEEP_THE_TENSOR if escapes else REMOVE_DETACH,
+        )
+    elif cut.is_a(Op.ESCAPE):
+        what, advice = "turns a tensor into plain numbers, which have no graph", KEEP_THE_TENSOR
+    elif cut.is_a(Op.REWRAP, Op.LEAF):
+        what, advice = "copies the numbers into a new tensor with no graph", DO_NOT_REWRAP
+    elif not cut.is_float:
+        what, advice = f"uses `{cut.op.name}`, which has no gradient", USE_A_DIFFERENTIABLE_LOSS
+    elif cut.checkpoint:
         what = "runs a reentrant checkpoint, which builds no graph if no input requires a gradient"
-        return cut.checkpoint, what, CHECKPOINT_WITHOUT_REENTRY
-    if cut.grad_disabled_at is None:
-        return cut.site, "runs while gradients are switched off", SWITCH_GRADIENTS_ON
-    ran_at = calling_site(cut)
-    what = f"switches gradients off for the forward pass at {ran_at}"
-    return cut.grad_disabled_at, what, SWITCH_GRADIENTS_ON
-
-
-def _spelled(cut: Value) -> str:
-    return "`.data`" if cut.op.name == "data" else "`.detach()`"
-
-
-def _detect_cut(
-    problem: Problem, pass_: Pass, cut: Value, weights: frozenset[Weight], **details: Any
-) -> Detection:
-    site, what, fix = _explain(cut)
-    if is_sample(cut) and cut.is_float:
-        problem, fix = replace(problem, kind="sampling"), advice_for_a_cut_sample(pass_, cut)
-    if cut.is_a(Op.DETACH) and any(use.is_a(Op.ESCAPE) for use in pass_.children.get(cut, ())):
-        fix = KEEP_THE_TENSOR  # without the cut, `.numpy()` would only raise
-    details |= {"what": what, "spelled": _spelled(cut)}
-    return problem.at(site, pass_.backward, cut, advice=fix, weights=weights, **details)
+        site, advice = cut.checkpoint, CHECKPOINT_WITHOUT_REENTRY
+    elif cut.grad_disabled_at:
+        what = f"switches gradients off for the forward pass at {cut.calling_site.own}"
+        site, advice = cut.grad_disabled_at, SWITCH_GRADIENTS_ON
+    else:
+        what, advice = "runs while gradients are switched off", SWITCH_GRADIENTS_ON
+    details |= {"advice": advice, "what": what, "spelled": spelled}
+    return problem.at(site, pass_.backward, cut, **details)

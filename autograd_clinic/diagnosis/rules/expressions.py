@@ -1,12 +1,11 @@
 """Reads recorded arithmetic: what a value was computed from, and what a sum adds up."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Set
 from dataclasses import dataclass, replace
 
 from ..facts.graph import Value, Weight
 from ..facts.operations import ADDING, REARRANGING, REDUCING, Op
-from ..facts.sites import Site
 from ..facts.walks import graph_of, walk, weights_in
 
 EXAMPLES_PER_PATTERN = 4
@@ -38,7 +37,7 @@ def weights_behind(*values: Value) -> frozenset[Weight]:
     return frozenset(filter(is_learnable, weights_in(graph_of(*values))))
 
 
-def reached_through(graph: list[Value], weights: frozenset[Weight]) -> frozenset[Weight]:
+def reached_through(graph: list[Value], weights: Set[Weight]) -> frozenset[Weight]:
     """Return the other weights whose gradient goes through the layers of `weights`."""
     layers = [value for value in graph if any(p.weight in weights for p in value.parents)]
     return weights_behind(*layers) - weights
@@ -61,16 +60,6 @@ def source(value: Value) -> Value:
     while value.is_a(*REARRANGING) and value.parents:
         value = value.parents[-1 if value.is_a(Op.JOIN) else 0]
     return value
-
-
-def outer_site(value: Value) -> Site:
-    """Return the value's line or, for a network's output, the line that called the network."""
-    return value.output_of.site if value.output_of else value.site
-
-
-def calling_site(value: Value) -> Site:
-    """Return the value's line or, inside networks, the line that called the outermost one."""
-    return value.call.outermost.site if value.call else value.site
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from ..facts.cells import parse_cell_file
-from ..facts.graph import Backward, Value, Weight, Write
+from ..facts.graph import Backward, Value, Weight
 from ..facts.marks import Mark, MarkStyle
 from ..facts.sites import Site
-from . import words
 from .kinds import Kind, Level, Rank
+from .words import Wording
 
 
 class Advice(NamedTuple):
@@ -63,7 +63,7 @@ class Problem:
     kind: Kind
     level: Level
     title: str  # of the red note in the marked graph
-    message: str  # `{site}` and `{weights}` are filled in, and the rule gives the other fields
+    message: str  # its `{fields}` are the arguments of `at`
     advice: Advice | None = None  # None if the rule chooses it from the recording
     rank: Rank = Rank.WRONG_NUMBERS
     style: MarkStyle = "plain"
@@ -71,22 +71,23 @@ class Problem:
 
     def at(
         self,
-        site: Site,
+        site: Site | Value,
         backward: Backward | None = None,
-        /,
         value: Value | None = None,
-        *,
-        advice: Advice | None = None,
-        write: Write | None = None,
-        weights: frozenset[Weight] = frozenset(),
-        rows: Any = (),
-        **details: object,
+        /,
+        **details: Any,
     ) -> "Detection":
-        """Blame the line `site`. The picture shows the pass `backward`, with a mark on `value`."""
-        advice = advice or self.advice
-        assert advice is not None
-        mark = Mark(self.title.format(**details), backward, value, self.style, write, rows=rows)
-        return Detection(self, advice, site, details, (mark,), weights)
+        """Blame a line or a value's line. The picture shows `backward`, with a mark on the value.
+
+        `details` fill the fields of the words. Those named `advice`, `weights`, `write`, `names`
+        and `rows` are also kept under these names.
+        """
+        site, value = (site.site, site) if isinstance(site, Value) else (site, value)
+        details = {"site": site, "backward": backward, "value": value, **details}
+        drawn = {name: details[name] for name in ("write", "names", "rows") if name in details}
+        mark = Mark(Wording().format(self.title, **details), backward, value, self.style, **drawn)
+        weights = frozenset(details.get("weights", ()))
+        return Detection(self, self.advice or details["advice"], site, details, (mark,), weights)
 
 
 @dataclass(frozen=True)
@@ -111,10 +112,6 @@ class Detection:
         marks = self.marks + other.marks if is_news else self.marks
         return replace(self, weights=self.weights | other.weights, marks=marks)
 
-    def with_names(self, names: tuple[str, ...]) -> "Detection":
-        """Give the marks the several names of one network, for the drawing."""
-        return replace(self, marks=tuple(replace(mark, names=names) for mark in self.marks))
-
     def explains(self, other: "Detection") -> bool:
         """Return True if `other` is a consequence of this one, and about the same weights."""
         cause, result = self.problem, other.problem
@@ -123,12 +120,11 @@ class Detection:
 
     def finding(self) -> Finding:
         problem, site = self.problem, self.site
-        details = {"site": site, "weights": words.name_weights(self.weights), **self.details}
-        details = {k: v.own if isinstance(v, Site) else v for k, v in details.items()}
-        message = problem.message.format(**details).strip()
-        own, others = site, [("Called from ", site.caller)]
-        if site.in_library and site.caller:
-            own, others = site.caller, [("In the library: ", site)]
+        details = self.details | {"weights": self.weights}
+        message = Wording().format(problem.message, **details).strip()
+        own = site.own
+        outer = ("Called from ", site.caller) if own is site else ("In the library: ", site)
+        quoted = [("", own), outer]
         file, cell = parse_cell_file(own.file)
         return Finding(
             kind=problem.kind,
@@ -136,14 +132,10 @@ class Detection:
             file=file,
             line=own.line,
             message=message[0].upper() + message[1:] if message.startswith("cell") else message,
-            fix=self.advice.text.format(**details),
+            fix=Wording().format(self.advice.text, **details),
             lesson=self.advice.lesson,
             consequences=tuple(other.finding() for other in self.consequences),
-            quotes=tuple(
-                Quote(prefix, s.in_full, s.source, str(s))
-                for prefix, s in [("", own), *others]
-                if s
-            ),
+            quotes=tuple(Quote(prefix, s.in_full, s.source, str(s)) for prefix, s in quoted if s),
             cell=cell,
             rows=self.marks[0].rows,
         )

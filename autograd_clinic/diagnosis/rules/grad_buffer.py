@@ -6,42 +6,34 @@ from dataclasses import replace
 from ..facts.graph import Backward, Weight
 from ..facts.recording import Step
 from ..facts.walks import graph_of
-from . import words
 from .expressions import reached_through
 from .findings import Advice, Detection, Problem
 from .kinds import Rank
 from .roles import RecordedRun
 
 # fmt: off
-CLEAR_FIRST = Advice(
-    "00_start_here",
-    "Move this line above the update's first `backward()`, outside any loop that adds up.",
-)
-CLEAR_BEFORE_THEIR_OWN = Advice(
-    "05_ppo_shared_encoder",
-    "Call `{optimizer}.zero_grad()` just before their own backward pass, at {own}.",
-)
-LIMIT_THE_BACKWARD = Advice(
-    "05_ppo_shared_encoder", "Pass `inputs=` to this `backward()`, with a list of {upstream} alone."
-)
+CLEAR_BEFORE_THEIR_OWN = Advice("05_ppo_shared_encoder", "Call `{step.optimizer}.zero_grad()` just "
+    "before their own backward pass, at {own}.")
+LIMIT_THE_BACKWARD = Advice("05_ppo_shared_encoder", "Pass `inputs=` to this `backward()`, with a "
+    "list of {upstream} alone.")
 NEVER_CLEARED = Problem(
     kind="grad-buffer", level="fault", title="GRADIENT NEVER CLEARED",
-    message="{site} leaves a gradient on {weights} that nothing clears. `{optimizer}.step()` at "
-    "{step} applies it again in later updates.",
-    advice=Advice("00_start_here", "Call `{optimizer}.zero_grad()` {when}."),
+    message="{site} leaves a gradient on {weights} that nothing clears. `{step.optimizer}.step()` "
+    "at {step.site} applies it again in later updates.",
+    advice=Advice("00_start_here", "Call `{step.optimizer}.zero_grad()` {when}."),
     rank=Rank.BOOKKEEPING, follows_from=("missing-stop-gradient",),
 )
-ALWAYS_ERASED = Problem(
+ERASED = Problem(
     kind="grad-buffer", level="fault", title="CLEARED BEFORE THE STEP",
     message="{site} clears the gradient that {backward} gave {weights}, before "
-    "`{optimizer}.step()` at {step} can use it.",
-    advice=CLEAR_FIRST, rank=Rank.BOOKKEEPING,
+    "`{step.optimizer}.step()` at {step.site} can use it.",
+    advice=Advice("00_start_here", "Move this line above the update's first `backward()`, outside "
+    "any loop that adds up."), rank=Rank.BOOKKEEPING,
 )
-PARTLY_ERASED = replace(ALWAYS_ERASED, level="suspicion")
 LEFT_OVER = Problem(
     kind="grad-buffer", level="suspicion", title="LEAVES A STRAY GRADIENT",
     message="{site} trains {upstream}, and on the way leaves a gradient on {weights}. "
-    "`{optimizer}.step()` at {step} applies it with their own.",
+    "`{step.optimizer}.step()` at {step.site} applies it with their own.",
     rank=Rank.BOOKKEEPING, follows_from=("missing-stop-gradient",),
 )
 # fmt: on
@@ -50,43 +42,31 @@ LEFT_OVER = Problem(
 def never_cleared(run: RecordedRun) -> Iterator[Detection]:
     for step in run.recording.steps:
         for old in step.used_before[:1]:
+            # With accumulation, the only right place for `zero_grad()` is after the step.
+            own, when = _passes_in(step) - set(step.used_before), "just after that step"
+            if len(own) == 1:
+                when = f"just before the backward pass at {own.pop().site}"
             yield NEVER_CLEARED.at(
-                old.site,
-                old,
-                weights=_given_by(old, step),
-                when=_when_to_clear(step),
-                optimizer=step.optimizer.name,
-                step=step.site,
+                old.site, old, weights=_given_by(old, step), when=when, step=step
             )
 
 
 def cleared_too_early(run: RecordedRun) -> Iterator[Detection]:
     for step in run.recording.steps:
-        used = {backward for passes in step.used.values() for backward in passes}
+        used = _passes_in(step)
         for backward, site in dict.fromkeys(e for erased in step.erased.values() for e in erased):
-            weights = frozenset(
-                weight
-                for weight, erased in step.erased.items()
-                if (backward, site) in erased and weight not in backward.applied
-            )
-            if (
-                not weights
-                or _excused_as_a_skipped_step(backward)
-                or _excused_as_a_stray_gradient(backward, used)
-            ):
+            weights = {w for w, erased in step.erased.items() if (backward, site) in erased}
+            weights -= backward.applied
+            if _excused_as_a_skipped_step(backward) or _excused_as_a_stray_gradient(backward, used):
                 continue
-            never_learns = not all(weight.applied for weight in weights)
             lost_a_microbatch = not backward.applied and any(
                 other.key == backward.key and other.update == backward.update for other in used
             )
-            if never_learns or backward in used or lost_a_microbatch:
-                yield (ALWAYS_ERASED if never_learns else PARTLY_ERASED).at(
-                    site,
-                    backward,
-                    weights=weights,
-                    backward=backward.site,
-                    optimizer=step.optimizer.name,
-                    step=step.site,
+            if not all(weight.applied for weight in weights):
+                yield ERASED.at(site, backward, weights=weights, step=step)
+            elif weights and (backward in used or lost_a_microbatch):
+                yield replace(ERASED, level="suspicion").at(
+                    site, backward, weights=weights, step=step
                 )
 
 
@@ -96,30 +76,19 @@ def left_over(run: RecordedRun) -> Iterator[Detection]:
         passes = list({b.key: b for used in step.used.values() for b in used}.values())
         for stray in passes if len(passes) > 1 else ():
             weights = _given_by(stray, step)
-            upstream = _trained_through(stray, step, weights)
+            behind = reached_through(graph_of(stray.loss), weights)
+            upstream = {w for w in behind if w.optimizers and step.optimizer not in w.optimizers}
             own = [b for b in passes if b is not stray and not b.reached.isdisjoint(weights)]
             if upstream and own and not _excused_as_a_shared_trunk(upstream, own):
                 first = min(own, key=lambda backward: backward.index)
                 # Clearing helps only if their own gradient arrives after the stray one.
-                fix = CLEAR_BEFORE_THEIR_OWN if stray.index < first.index else LIMIT_THE_BACKWARD
-                yield LEFT_OVER.at(
-                    stray.site,
-                    stray,
-                    advice=fix,
-                    own=first.site,
-                    weights=weights,
-                    upstream=words.name_weights(upstream),
-                    optimizer=step.optimizer.name,
-                    step=step.site,
-                )
+                advice = CLEAR_BEFORE_THEIR_OWN if stray.index < first.index else LIMIT_THE_BACKWARD
+                details = {"own": first, "weights": weights, "upstream": upstream, "step": step}
+                yield LEFT_OVER.at(stray.site, stray, advice=advice, **details)
 
 
-def _when_to_clear(step: Step) -> str:
-    """Say where `zero_grad()` belongs. With accumulation, that is only after the step."""
-    own = {b for passes in step.used.values() for b in passes} - set(step.used_before)
-    if len(own) == 1:
-        return f"just before the backward pass at {own.pop().site}"
-    return "just after that step"
+def _passes_in(step: Step) -> set[Backward]:
+    return {backward for passes in step.used.values() for backward in passes}
 
 
 def _excused_as_a_stray_gradient(backward: Backward, used: set[Backward]) -> bool:
@@ -139,9 +108,3 @@ def _excused_as_a_shared_trunk(upstream: set[Weight], own: list[Backward]) -> bo
 
 def _given_by(backward: Backward, step: Step) -> frozenset[Weight]:
     return frozenset(weight for weight, passes in step.used.items() if backward in passes)
-
-
-def _trained_through(backward: Backward, step: Step, weights: frozenset[Weight]) -> set[Weight]:
-    """Return other optimizers' weights whose gradient goes through the layers of `weights`."""
-    upstream = reached_through(graph_of(backward.loss), weights)
-    return {w for w in upstream if w.optimizers and step.optimizer not in w.optimizers}

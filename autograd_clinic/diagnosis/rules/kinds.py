@@ -8,16 +8,12 @@ Kind = Literal[
     # Faults in the graph. Each has a file in this folder.
     "cut-graph", "overwritten", "stale-graph", "missing-stop-gradient", "broadcast",
     "not-optimized", "no-backward", "grad-buffer", "sampling", "non-finite", "softmax",
-    "target-network", "ppo-ratio", "crash",
+    "target-network", "ppo-ratio", "crash", "swapped",
     # Faults that leave the graph healthy. Their files are in `numbers`.
     "observation", "episode-end", "misaligned", "returns", "direction", "rollout-mismatch",
-    "stale-copy", "no-update", "precision", "exploration", "replay",
+    "stale-copy", "no-update", "precision", "exploration", "replay", "step-size",
 ]  # fmt: skip
 KINDS: tuple[Kind, ...] = get_args(Kind)
-# For a fault in the graph, the place of its link: "Target to gradient", or "Gradient to weights".
-LINK_OF_KIND = dict.fromkeys(KINDS[: KINDS.index("crash")], 4) | dict.fromkeys(
-    ("not-optimized", "no-backward", "grad-buffer", "target-network"), 5
-)
 # The causes that can leave a weight without a gradient.
 NO_GRADIENT_KINDS: tuple[Kind, ...] = ("cut-graph", "sampling", "not-optimized")
 

@@ -6,8 +6,9 @@ from typing import Literal
 import numpy as np
 
 from ..facts.graph import NetworkInput
+from . import lines
 from .findings import Detection
-from .kinds import LINK_OF_KIND, Rank
+from .kinds import Rank
 from .numbers import LINKS, Link
 from .numbers.analysis import MIN_ROWS, Analysis, Passed
 
@@ -20,6 +21,9 @@ NO_ROWS = (
     "them first, pass the changed ones to `autograd_clinic.note_step(obs, action, reward, "
     "next_obs, done)`"
 )
+# A fault in the graph fails "Target to gradient", unless its kind is here.
+LINK_OF_KIND = dict.fromkeys(("not-optimized", "no-backward", "grad-buffer", "target-network"), 5)
+LINK_OF_KIND |= {"crash": -1, "swapped": -1}
 DATA_LINKS = 5  # all but the last compare the run with its environment
 
 
@@ -38,20 +42,15 @@ def check_links(
     results, found = [], list[Detection]()
     for number, link in enumerate(LINKS):
         # Wrong data makes every later number wrong, so one fault would be found again and again.
-        if number < DATA_LINKS and any(
-            _is_major(f) and f.problem.kind != "exploration" for f in found
-        ):
-            results.append(
-                LinkResult(link.name, reason="an earlier link failed. Repair that first")
-            )
-            own: list[Detection] = []
-        else:
-            result, own = _check(run, link, crashed)
-            results.append(result)
+        is_spoiled = any(_is_major(one) and one.problem.kind != "exploration" for one in found)
+        result, own = _check(run, link, crashed)
+        if is_spoiled and number < DATA_LINKS:
+            result = LinkResult(link.name, reason="an earlier link failed. Repair that first")
+            own = [one for one in own if one.problem.rank < Rank.WRONG_NUMBERS]
+        results.append(result)
         own = [one for one in own if not any(_is_its_cause(other, one) for other in in_the_graph)]
         found = [one for one in found if not any(_is_its_cause(other, one) for other in own)] + own
-        own += [one for one in in_the_graph if LINK_OF_KIND.get(one.problem.kind) == number]
-        result = results[-1]
+        own += [one for one in in_the_graph if LINK_OF_KIND.get(one.problem.kind, 4) == number]
         if own:
             result.status = "failed"
             result.reason = ", ".join(dict.fromkeys(one.problem.kind for one in own))
@@ -117,11 +116,8 @@ def _looks_like_acting(batch: NetworkInput) -> bool:
 def why_not_judged(run: Analysis) -> str:
     """A run that acts must be followed to its batch. One that only makes updates need not be."""
     recording = run.recording
-    if (
-        recording.ran_to_its_end
-        and not recording.total_passes
-        and (site := run.source.condition_of("backward"))
-    ):
+    never_trains = recording.ran_to_its_end and not recording.total_passes
+    if never_trains and (site := lines.condition_of_backward(run.source)):
         return (
             f"no backward pass ran. The way to `backward()` leads through the condition at {site}. "
             "Check any flag that switches the training on, and that a warm-up can end."

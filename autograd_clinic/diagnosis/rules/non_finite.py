@@ -5,85 +5,46 @@ from collections.abc import Iterator
 from ..facts.graph import Backward, Value
 from ..facts.operations import Op
 from ..facts.recording import Recording
-from ..facts.sites import Site
-from . import words
 from .findings import Advice, Detection, Problem
 from .kinds import Rank
 from .roles import Pass, RecordedRun
 
 # fmt: off
-SKIP_ONE_SAMPLE = Advice(
-    "10_nan_one_sample",
-    "The standard deviation of one sample is NaN: skip or merge such a batch. `nan_to_num` on the "
-    "loss does not cure it.",
-)
-USE_LOG_SOFTMAX = Advice(
-    "10_nan_one_sample",
-    "Use `log_softmax` or `log_prob`, or keep the argument above zero. `nan_to_num` on the loss "
-    "does not cure it.",
-)
-PAD_THE_ROOT = Advice(
-    "10_nan_one_sample",
-    "Keep what is under the root above zero, as with `.clamp(min=1e-8)`. `nan_to_num` on the loss "
-    "does not cure it.",
-)
-PAD_THE_DIVISOR = Advice(
-    "10_nan_one_sample",
-    "Keep the divisor away from zero, as with `+ 1e-8`. `nan_to_num` on the loss does not cure it.",
-)
-CLAMP_THE_EXPONENT = Advice(
-    "10_nan_one_sample",
-    "Clamp the exponent, as with `.clamp(max=20)`. `nan_to_num` on the loss does not cure it.",
-)
-MASK_WITH_A_NUMBER = Advice(
-    "10_nan_one_sample",
-    "Zero times infinity is NaN: mask with a large finite number, such as -1e8. `nan_to_num` on "
-    "the loss does not cure it.",
-)
-CHECK_THE_INPUTS = Advice(
-    "10_nan_one_sample",
-    "Keep this line's inputs finite, and within what it can take. `nan_to_num` on the loss does "
-    "not cure it.",
-)
 NON_FINITE = Problem(
     kind="non-finite", level="fault", title="FIRST NON-FINITE VALUE",
     message="{site} {what}, and it reaches {reaches}.",
+    advice=Advice("10_nan_one_sample", "{cure}. `nan_to_num` on the loss does not cure it."),
     rank=Rank.WRONG_FORMULA, style="non-finite",
 )
 # fmt: on
-
-
-_ADVICE = {
-    Op.SPREAD: SKIP_ONE_SAMPLE,
-    Op.LOG: USE_LOG_SOFTMAX,
-    Op.ROOT: PAD_THE_ROOT,
-    Op.DIVIDE: PAD_THE_DIVISOR,
-    Op.EXP: CLAMP_THE_EXPONENT,
-    Op.MULTIPLY: MASK_WITH_A_NUMBER,
+CURES = {
+    Op.SPREAD: "The standard deviation of one sample is NaN: skip or merge such a batch",
+    Op.LOG: "Use `log_softmax` or `log_prob`, or keep the argument above zero",
+    Op.ROOT: "Keep what is under the root above zero, as with `.clamp(min=1e-8)`",
+    Op.DIVIDE: "Keep the divisor away from zero, as with `+ 1e-8`",
+    Op.EXP: "Clamp the exponent, as with `.clamp(max=20)`",
+    Op.MULTIPLY: "Zero times infinity is NaN: mask with a large finite number, such as -1e8",
 }
+ANY_CURE = "Keep this line's inputs finite, and within what it can take"
 
 
 def non_finite(run: RecordedRun) -> Iterator[Detection]:
     """Find the first NaN or infinity. Later ones only follow from it."""
-    recording = run.recording
+    recording, found = run.recording, []
     for pass_ in run.passes:
-        backward = pass_.backward
-        if origin := backward.loss.non_finite_from:
-            yield _detect(origin.site, _makes(origin), "the loss", origin, backward)
-            return
-        if backward.non_finite_gradient and not _excused_as_loss_scaling(pass_, recording):
-            yield _in_gradient(pass_)
-            return
+        if origin := pass_.backward.loss.non_finite_from:
+            found.append(_made_by(origin, pass_.backward, "the loss"))
+        elif pass_.backward.non_finite_gradient and not _excused_as_loss_scaling(pass_, recording):
+            found.append(_in_gradient(pass_))
     for write in recording.non_finite_writes:
-        if write.value is not None and (origin := write.value.non_finite_from):
-            yield _detect(origin.site, _makes(origin), "a weight", origin, None)
-        else:
-            yield _detect(write.site, "takes a step that is not finite", "a weight", None, None)
-        return
+        if write.value and (origin := write.value.non_finite_from):
+            found.append(_made_by(origin, None, "a weight"))
+        what = "takes a step that is not finite"
+        found.append(NON_FINITE.at(write.site, what=what, reaches="a weight", cure=ANY_CURE))
     for failure in recording.failures:
-        if failure.nan_input is not None and (origin := failure.nan_input.non_finite_from):
-            yield _detect(origin.site, _makes(origin), str(failure.site), origin, None)
-            return
+        if failure.nan_input and (origin := failure.nan_input.non_finite_from):
+            found.append(_made_by(origin, None, str(failure.site)))
+    yield from found[:1]
 
 
 def _excused_as_loss_scaling(pass_: Pass, recording: Recording) -> bool:
@@ -93,35 +54,23 @@ def _excused_as_loss_scaling(pass_: Pass, recording: Recording) -> bool:
 
 
 def _in_gradient(pass_: Pass) -> Detection:
-    backward = pass_.backward
-    if steep := backward.non_finite_gradient_from:
-        origin = steep.non_finite_from or next(
-            (p.non_finite_from for p in steep.parents if p.is_nan), None
-        )
-        if origin is None:
-            what = f"computes `{steep.op.name}` at a point where its slope is not finite"
-            return _detect(steep.site, what, "a gradient", steep, backward)
-    else:
-        # A NaN that `where` or `nan_to_num` hid from the loss still spoils the gradient.
-        spoiled = [value for value in pass_.values if value.non_finite_from]
-        origin = max(spoiled, key=lambda v: v.is_nan).non_finite_from if spoiled else None
-    if origin is None:
-        return _detect(
-            backward.site, "overflows in the backward pass", "a gradient", None, backward
-        )
-    return _detect(origin.site, _makes(origin), "a gradient", origin, backward)
+    backward, steep = pass_.backward, pass_.backward.non_finite_gradient_from
+    # A NaN that `where` or `nan_to_num` hid from the loss still spoils the gradient.
+    suspects = [steep, *(p for p in steep.parents if p.is_nan)] if steep else pass_.values
+    for value in sorted(suspects, key=lambda value: not value.is_nan):
+        if value.non_finite_from:
+            return _made_by(value.non_finite_from, backward, "a gradient")
+    if steep:
+        what = f"computes `{steep.op.name}` at a point where its slope is not finite"
+        return _made_by(steep, backward, "a gradient", what)
+    what = "overflows in the backward pass"
+    return NON_FINITE.at(backward.site, backward, what=what, reaches="a gradient", cure=ANY_CURE)
 
 
-def _makes(origin: Value) -> str:
+def _made_by(origin: Value, backward: Backward | None, reaches: str, what: str = "") -> Detection:
     number = "NaN" if origin.is_nan else "an infinity"
-    if not origin.parents:
-        return f"brings in data that holds {number}"
-    shape = words.shape(origin.parents[-1])
-    return f"makes {number} in `{origin.op.name}`, from an input of shape {shape}"
-
-
-def _detect(
-    site: Site, what: str, reaches: str, origin: Value | None, backward: Backward | None
-) -> Detection:
-    fix = _ADVICE.get(origin.op.family if origin else Op.OTHER, CHECK_THE_INPUTS)
-    return NON_FINITE.at(site, backward, origin, advice=fix, what=what, reaches=reaches)
+    if origin.parents and not what:
+        shape = list(origin.parents[-1].shape)
+        what = f"makes {number} in `{origin.op.name}`, from an input of shape {shape}"
+    what, cure = what or f"brings in data that holds {number}", CURES.get(origin.op.family)
+    return NON_FINITE.at(origin, backward, what=what, reaches=reaches, cure=cure or ANY_CURE)

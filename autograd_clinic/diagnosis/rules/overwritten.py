@@ -3,42 +3,31 @@
 from collections.abc import Iterator
 
 from ..facts.graph import Write
-from . import reuse, words
+from . import reuse
 from .expressions import weights_behind
 from .findings import Advice, Detection, Problem
 from .kinds import Rank
-from .reuse import DETACH_WHAT_IS_SHARED
 from .roles import Pass, RecordedRun
+from .words import name_weights
 
 # fmt: off
-REBUILD_AFTER_THE_STEP = Advice(
-    "05_ppo_shared_encoder",
-    "Build {loss} after that step: run its whole forward pass there, starting at {start}.{clear}",
-)
-STEP_ONCE = Advice(
-    "05_ppo_shared_encoder",
-    "Add the losses up in the loop. After it, call `zero_grad()`, `backward()` and `step()` once.",
-)
-MAKE_A_NEW_TENSOR = Advice(
-    "05_ppo_shared_encoder",
-    "Make a new tensor instead: `x = x + y` for `x += y`, or clone it first.",
-)
-WRITE_AFTER_BACKWARD = Advice(
-    "05_ppo_shared_encoder", "Move this line below the backward pass at {backward}."
-)
+REBUILD_AFTER_THE_STEP = Advice("05_ppo_shared_encoder", "Build {backward.loss:the loss} after "
+    "that step: run its whole forward pass there, starting at {start}.{clear}")
+STEP_ONCE = Advice("05_ppo_shared_encoder", "Add the losses up in the loop. After it, call "
+    "`zero_grad()`, `backward()` and `step()` once.")
+MAKE_A_NEW_TENSOR = Advice("05_ppo_shared_encoder", "Make a new tensor instead: `x = x + y` for "
+    "`x += y`, or clone it first.")
+WRITE_AFTER_BACKWARD = Advice("05_ppo_shared_encoder", "Move this line below the backward pass at "
+    "{backward}.")
 OVERWRITTEN = Problem(
     kind="overwritten", level="fault", title="OVERWRITTEN",
     message="{site} {changes}. The backward pass at {backward} still needs the old numbers, "
-    "because {loss} (built at {built}) was computed from them.{silence}",
-    rank=Rank.STOPS_BACKWARD, style="write",
+    "because {backward.loss:the loss} (built at {backward.loss.site}) was computed from them."
+    "{silence}", rank=Rank.STOPS_BACKWARD, style="write",
 )
+SILENCE = (" A fused step or a write through `.data` skips PyTorch's check, so there is no error, "
+    "only a wrong gradient.")
 # fmt: on
-
-
-_SILENCE = (
-    " A fused step or a write through `.data` skips PyTorch's check, so there is no error, only a "
-    "wrong gradient."
-)
 
 
 def overwritten(run: RecordedRun) -> Iterator[Detection]:
@@ -51,24 +40,17 @@ def overwritten(run: RecordedRun) -> Iterator[Detection]:
             is_stale = write.weight is not None and reuse.outlived_its_update(value, backward)
             if is_stale and not reuse.steps_too_often(pass_):
                 continue  # stale-graph
-            what = words.name_weights([write.weight]) if write.weight else ""
-            changes = f"writes in place to {what or f'a tensor saved at {value.site}'}"
+            what = (
+                name_weights([write.weight]) if write.weight else f"a tensor saved at {value.site}"
+            )
+            changes = f"writes in place to {what}"
             if write.optimizer is not None:
                 changes = f"calls `{write.optimizer.name}.step()`, which changes {what}"
-            yield OVERWRITTEN.at(
-                write.site,
-                backward,
-                value,
-                advice=STEP_ONCE if is_stale else _choose_advice(pass_, write),
-                write=write,
-                weights=weights_behind(*backward.losses),
-                changes=changes,
-                loss=words.name_value(backward.loss, "the loss"),
-                built=backward.loss.site,
-                backward=backward.site,
-                silence="" if backward.error else _SILENCE,
-                **reuse.details(pass_, reuse.shared_with_another_loss(pass_)),
-            )
+            details = reuse.details(pass_, reuse.shared_with_another_loss(pass_))
+            details |= {"changes": changes, "silence": "" if backward.error else SILENCE}
+            advice = STEP_ONCE if is_stale else _choose_advice(pass_, write)
+            details |= {"advice": advice, "weights": weights_behind(*backward.losses)}
+            yield OVERWRITTEN.at(write.site, backward, value, write=write, **details)
             break
 
 
@@ -81,5 +63,5 @@ def _choose_advice(pass_: Pass, write: Write) -> Advice:
     changed = [v for v, _ in pass_.backward.overwritten]
     is_all_shared = all(value.first_pass is not pass_.backward for value in changed)
     if is_all_shared and reuse.needs_only_as_constants(pass_, shared):
-        return DETACH_WHAT_IS_SHARED
+        return reuse.DETACH_WHAT_IS_SHARED
     return REBUILD_AFTER_THE_STEP

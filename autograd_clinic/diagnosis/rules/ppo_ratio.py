@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..facts.graph import Backward, Value
 from ..facts.operations import Op
 from ..facts.walks import walk
-from .expressions import operands, outer_site, weights_behind
+from .expressions import operands, weights_behind
 from .findings import Advice, Detection, Problem
 from .kinds import Rank
 from .roles import RecordedRun, is_sample
@@ -38,9 +38,9 @@ def always_one(run: RecordedRun) -> Iterator[Detection]:
             is_recomputed = old.learned and old.update == backward.update
             if not (is_one and is_recomputed) or _excused_as_a_new_rollout(backward, previous):
                 continue
-            is_shared = outer_site(old).place == outer_site(ratio.new).place
+            is_shared = old.outer_site.place == ratio.new.outer_site.place
             yield RATIO_OF_ONE.at(
-                ratio.value.site if is_shared else outer_site(old),
+                ratio.value.site if is_shared else old.outer_site,
                 backward,
                 ratio.value,
                 weights=weights_behind(ratio.value),

@@ -1,14 +1,13 @@
 """How a backward pass uses an older part of its graph. Shared by stale-graph and overwritten."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from ..facts.graph import Backward, Value
 from ..facts.operations import Op
-from ..facts.sites import Site
 from ..facts.text import listing
 from ..facts.walks import graph_of, walk, weights_in
-from . import words
-from .expressions import calling_site, examples, outer_site, weights_behind
+from .expressions import examples, weights_behind
 from .findings import Advice
 from .roles import Pass
 
@@ -85,29 +84,25 @@ def needs_only_as_constants(pass_: Pass, shared: list[Value]) -> bool:
     return bool(own_learners) and is_separate and have_had_their_step
 
 
-def details(pass_: Pass, shared: list[Value]) -> dict[str, object]:
+def details(pass_: Pass, shared: list[Value]) -> dict[str, Any]:
     """Return the `{fields}` that the advice of both kinds can use."""
     shared = list(examples(shared))
-    names = (words.name_value(value, f"the result of {outer_site(value)}") for value in shared)
-    uses = (calling_site(user) for user in users_of(pass_, shared))
+    names = (
+        f"`{value.name}`" if value.name else f"the result of {value.outer_site}" for value in shared
+    )
+    uses = (user.calling_site for user in users_of(pass_, shared))
     first = min((v for v in pass_.graph if not v.weight), key=lambda value: value.serial)
-    start = calling_site(first)
+    start, site = first.calling_site, pass_.backward.site
+    # Name a line in the function that calls `backward()`, or in its caller.
+    beside = {(one.file, one.function) for one in (site, site.caller) if one}
     clear = " Call its optimizer's `zero_grad()` just before its `backward()`."
     return {
         "shared": listing(names),
         "use": listing(map(str, uses)) or pass_.backward.site,
-        "behind": words.name_weights(weights_behind(*shared)),
-        "start": start if _stands_beside(start, pass_.backward.site) else start.caller or start,
+        "behind": weights_behind(*shared),
+        "start": start if (start.file, start.function) in beside else start.caller or start,
         "clear": clear if pass_.backward.met_old_gradients else "",
     }
-
-
-def _stands_beside(site: Site, backward: Site) -> bool:
-    """Return True if `site` is in the function that calls `backward()`, or in its caller."""
-    here = site.file, site.function
-    return any(
-        other and (other.file, other.function) == here for other in (backward, backward.caller)
-    )
 
 
 def users_of(pass_: Pass, shared: list[Value]) -> Iterator[Value]:

@@ -21,13 +21,13 @@ from .expressions import (
     examples,
     loss_terms,
     operands,
-    outer_site,
     pattern,
     source,
     terms_of,
     through,
     weights_behind,
 )
+from .source import Source
 
 LOG_PROB = "Distribution.log_prob"
 _PICKING_OUT = (*REARRANGING, *SELECTING, *REDUCING, Op.DETACH)
@@ -240,12 +240,26 @@ class RecordedRun:
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
         self.passes = [Pass(backward) for backward in recording.passes]
+        self.by_index = {pass_.backward.index: pass_ for pass_ in self.passes}
         # Those from `backward()`, and not from `torch.autograd.grad`.
         self.training_passes = [pass_ for pass_ in self.passes if pass_.backward.fills_grad]
 
+    def examples(self, *families: Op) -> list[tuple[Pass, Value]]:
+        """Return a few values of these operations from each line, in each training pass."""
+        return [(p, v) for p in self.training_passes for v in p.examples if v.is_a(*families)]
+
+    @cached_property
+    def source(self) -> Source:
+        return Source(self.recording.files)
+
+    @cached_property
+    def set_up(self) -> Source:
+        """The source together with the notebook's earlier cells."""
+        return Source(self.recording.earlier_cells | self.recording.files)
+
     @cached_property
     def sites(self) -> set[Site]:
-        return {outer_site(value) for pass_ in self.passes for value in pass_.graph}
+        return {value.outer_site for pass_ in self.passes for value in pass_.graph}
 
     @cached_property
     def without_gradient(self) -> set[Weight]:

@@ -15,24 +15,17 @@ from .kinds import Rank
 from .roles import LOG_PROB, Pass, RecordedRun, Sample, is_log_probability, is_network_output
 
 # fmt: off
-USE_SAMPLE = Advice(
-    "11_sample_or_rsample", "Draw with `sample()`, or detach the action before `log_prob`."
-)
-DETACH_FOR_LOG_PROB = Advice(
-    "11_sample_or_rsample",
-    "Detach the action where it goes into `log_prob`. The rest of the loss needs it attached.",
-)
-USE_RSAMPLE = Advice(
-    "11_sample_or_rsample",
-    "Draw with `rsample()`, or for a discrete choice with `F.gumbel_softmax`.",
-)
-RSAMPLE_AND_DETACH = Advice(
-    "11_sample_or_rsample",
-    "Draw with `rsample()`, and detach the action only where it goes into `log_prob`.",
-)
+USE_SAMPLE = Advice("11_sample_or_rsample", "Use `sample()`, or detach the action before "
+    "`log_prob`.")
+DETACH_FOR_LOG_PROB = Advice("11_sample_or_rsample", "Detach the action where it goes into "
+    "`log_prob`. The rest of the loss needs it attached.")
+USE_RSAMPLE = Advice("11_sample_or_rsample", "Use `rsample()`, or for a discrete choice "
+    "`F.gumbel_softmax`.")
+RSAMPLE_AND_DETACH = Advice("11_sample_or_rsample", "Use `rsample()`, and detach the action only "
+    "where it goes into `log_prob`.")
 ATTACHED_SAMPLE = Problem(
-    kind="sampling", level="suspicion", title="DRAW NOT DETACHED",
-    message="{site} draws an action that stays attached, and the loss weighs its log-probability "
+    kind="sampling", level="suspicion", title="SAMPLE NOT DETACHED",
+    message="{site} samples an action that stays attached, and the loss weighs its log-probability "
     "by a return. The path through the action cancels the path through the mean, so the mean gets "
     "no gradient from it.",
     rank=Rank.WRONG_FORMULA, style="leak",
@@ -54,13 +47,8 @@ def rsample_in_reinforce_term(run: RecordedRun) -> Iterator[Detection]:
             if not _excused_as_pathwise(pass_, action) and _is_in_a_reinforce_term(pass_, action):
                 has_other_uses = pass_.backward.loss in _uses_besides_log_prob(pass_, action)
                 advice = DETACH_FOR_LOG_PROB if has_other_uses else USE_SAMPLE
-                yield ATTACHED_SAMPLE.at(
-                    action.site,
-                    pass_.backward,
-                    action,
-                    advice=advice,
-                    weights=weights_behind(action),
-                )
+                weights = weights_behind(action)
+                yield ATTACHED_SAMPLE.at(action, pass_.backward, advice=advice, weights=weights)
                 break
 
 
@@ -75,9 +63,7 @@ def sample_fed_to_critic(run: RecordedRun) -> Iterator[Detection]:
                 continue
             if weights & backward.reached and _is_fed_to_a_critic(pass_, sample):
                 advice = advice_for_a_cut_sample(pass_, action)
-                yield SAMPLE_INTO_CRITIC.at(
-                    action.site, backward, action, advice=advice, weights=weights
-                )
+                yield SAMPLE_INTO_CRITIC.at(action, backward, advice=advice, weights=weights)
                 break
 
 

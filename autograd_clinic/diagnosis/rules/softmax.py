@@ -5,18 +5,17 @@ from collections.abc import Iterator
 from ..facts.graph import Value
 from ..facts.operations import REARRANGING, Op
 from ..facts.walks import ancestors, walk
-from . import words
+from . import lines
 from .expressions import operands, through
 from .findings import Advice, Detection, Problem
 from .kinds import Rank
 from .roles import Pass, RecordedRun
-from .source import Source
 
 # fmt: off
 SOFTMAX_OVER_BATCH = Problem(
     kind="softmax", level="suspicion", title="SOFTMAX OVER THE BATCH",
-    message="{site} takes a softmax over dimension {dim} of shape {shape}. That normalises across "
-    "the samples of a batch, so no sample's probabilities add up to 1.",
+    message="{site} takes a softmax over dimension {dim} of shape {value.shape}. That normalises "
+    "across the samples of a batch, so no sample's probabilities add up to 1.",
     advice=Advice("01_a2c_no_grad", "Use `dim=-1`, which is right for one state and for a batch."),
     rank=Rank.WRONG_FORMULA,
 )
@@ -36,34 +35,24 @@ _CARRYING = (*REARRANGING, Op.DROPOUT)
 
 
 def over_the_batch(run: RecordedRun) -> Iterator[Detection]:
-    for pass_ in run.training_passes:
-        for value in pass_.examples:
-            rank = len(value.shape)
-            if not (value.is_a(Op.SOFTMAX, Op.LOG_SOFTMAX) and value.parents) or rank < 2:
-                continue
-            # With no `dim`, PyTorch picks 0 for three dimensions and 1 otherwise.
-            dim = int(rank != 3) if value.dim is None else value.dim % rank
-            if dim == rank - 1 or not _counts_samples(value, dim):
-                continue
-            if not (_excused_as_one_score_each(value) or _excused_as_attention(pass_, value)):
-                yield SOFTMAX_OVER_BATCH.at(
-                    Source(run.recording.numbers.files).layer_line(value),
-                    pass_.backward,
-                    value,
-                    dim=dim,
-                    shape=words.shape(value),
-                )
+    for pass_, value in run.examples(Op.SOFTMAX, Op.LOG_SOFTMAX):
+        rank = max(1, len(value.shape))
+        # With no `dim`, PyTorch picks 0 for one or three dimensions, and 1 otherwise.
+        dim = int(rank not in (1, 3)) if value.dim is None else value.dim % rank
+        if dim == rank - 1 or not _counts_samples(value, dim):
+            continue
+        if not (_excused_as_one_score_each(value) or _excused_as_attention(pass_, value)):
+            yield SOFTMAX_OVER_BATCH.at(
+                lines.layer(run.source, value), pass_.backward, value, dim=dim
+            )
 
 
 def applied_twice(run: RecordedRun) -> Iterator[Detection]:
-    for pass_ in run.training_passes:
-        for value in pass_.examples:
-            normalises = value.is_a(Op.LOG_SUM_EXP) and value.via == "Distribution.__init__"
-            if not (normalises or value.is_a(*_TAKE_LOGITS)):
-                continue
+    for pass_, value in run.examples(*_TAKE_LOGITS, Op.LOG_SUM_EXP):
+        if value.is_a(*_TAKE_LOGITS) or value.via == "Distribution.__init__":
             inputs = through(value.parents[:1], *REARRANGING, Op.MASK)
             for first in [v for v in inputs if v.is_a(Op.SOFTMAX)][:1]:
-                yield SECOND_SOFTMAX.at(value.site, pass_.backward, value, first=first.site)
+                yield SECOND_SOFTMAX.at(value, pass_.backward, first=first.site)
 
 
 def _counts_samples(softmax: Value, dim: int) -> bool:

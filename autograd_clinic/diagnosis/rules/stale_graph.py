@@ -7,62 +7,42 @@ from ..facts.operations import REARRANGING, Op
 from ..facts.recording import LiveGraphs
 from ..facts.sites import Site
 from ..facts.walks import graph_of, weights_in
-from . import reuse, words
-from .expressions import outer_site, weights_behind
+from . import lines, reuse
+from .expressions import weights_behind
 from .findings import Advice, Detection, Problem
 from .kinds import Rank
 from .reuse import DETACH_WHAT_IS_SHARED
 from .roles import Pass, RecordedRun
 
 # fmt: off
-DETACH_WHAT_IS_STORED = Advice(
-    "04_lstm_state_in_replay",
-    "Detach it where it is stored, or carried over to the next update. `retain_graph=True` does "
-    "not mend this.",
-)
-DETACH_BEFORE_THE_LOOP = Advice(
-    "09_ppo_freed_graph",
-    "The loss needs it only as a constant, so detach it here. `retain_graph=True` does not mend "
-    "this.",
-)
-RECOMPUTE_IN_THE_LOOP = Advice(
-    "09_ppo_freed_graph",
-    "Compute it again for each backward pass, inside the loop. Do not detach it: the loss trains "
-    "{behind} through it.",
-)
-RECOMPUTE_WHAT_IS_STORED = Advice(
-    "04_lstm_state_in_replay",
-    "Keep the input instead of the result, and run the network on it in the update that uses it. "
-    "Do not detach it: the loss trains {behind} through it.",
-)
-RECOMPUTE_FOR_THIS_LOSS = Advice(
-    "05_ppo_shared_encoder",
-    "Give this loss a forward pass of its own: compute {shared} again, just before {use}.{clear}",
-)
-ADD_THE_LOSSES = Advice(
-    "05_ppo_shared_encoder",
-    "Add the two losses, and call `backward()` once on the sum, before any step.",
-)
-EMPTY_THE_LIST = Advice(
-    "04_lstm_state_in_replay",
-    "This loss takes in the last update's results again. Empty the list, or reset the sum, after "
-    "each update. For a replay, store the inputs instead, and run the network on each batch.",
-)
-KEEP_RESULTS_APART = Advice(
-    "05_ppo_shared_encoder",
-    "One tensor ties the graphs of several networks together. Give each network's results a tensor "
-    "or a list of their own.",
-)
+DETACH_WHAT_IS_STORED = Advice("04_lstm_state_in_replay", "Detach it where it is stored, or "
+    "carried over to the next update. `retain_graph=True` does not mend this.")
+DETACH_BEFORE_THE_LOOP = Advice("09_ppo_freed_graph", "The loss needs it only as a constant, so "
+    "detach it here. `retain_graph=True` does not mend this.")
+RECOMPUTE_IN_THE_LOOP = Advice("09_ppo_freed_graph", "Compute it again for each backward pass, "
+    "inside the loop. Do not detach it: the loss trains {behind} through it.")
+RECOMPUTE_WHAT_IS_STORED = Advice("04_lstm_state_in_replay", "Keep the input instead of the "
+    "result, and run the network on it in the update that uses it. Do not detach it: the loss "
+    "trains {behind} through it.")
+RECOMPUTE_FOR_THIS_LOSS = Advice("05_ppo_shared_encoder", "Give this loss a forward pass of its "
+    "own: compute {shared} again, just before {use}.{clear}")
+ADD_THE_LOSSES = Advice("05_ppo_shared_encoder", "Add the two losses, and call `backward()` once "
+    "on the sum, before any step.")
+EMPTY_THE_LIST = Advice("04_lstm_state_in_replay", "This loss takes in the last update's results "
+    "again. Empty the list, or reset the sum, after each update. For a replay, store the inputs "
+    "instead, and run the network on each batch.")
+KEEP_RESULTS_APART = Advice("05_ppo_shared_encoder", "One tensor ties the graphs of several "
+    "networks together. Give each network's results a tensor or a list of their own.")
 FREED_GRAPH = Problem(
     kind="stale-graph", level="fault", title="STALE GRAPH",
-    message="{site} makes {tensor} with its graph attached. An earlier backward pass at {earlier} "
-    "freed that graph, and the one at {backward} needs it again.",
+    message="{made} makes {value:a tensor} with its graph attached. An earlier backward pass at "
+    "{earlier} freed that graph, and the one at {backward} needs it again.",
     rank=Rank.STOPS_BACKWARD, style="stale", follows_from=("missing-stop-gradient",),
 )
 OUTDATED_GRAPH = Problem(
     kind="stale-graph", level="fault", title="STALE GRAPH",
-    message="{site} makes {tensor} with its graph attached. A later update goes back through that "
-    "graph at {backward}, though the weights have changed since.",
+    message="{made} makes {value:a tensor} with its graph attached. A later update goes back "
+    "through that graph at {backward}, though the weights have changed since.",
     rank=Rank.STOPS_BACKWARD, style="stale",
 )
 GROWING_GRAPH = Problem(
@@ -94,17 +74,14 @@ def reused_graph(run: RecordedRun) -> Iterator[Detection]:
                 fix = _advice_for_another_loss(pass_, shared)
             else:
                 fix = _advice_for_the_same_loss(run, pass_, old, value)
-            yield (FREED_GRAPH if was_freed else OUTDATED_GRAPH).at(
-                _own_site(value, run),
-                backward,
-                value,
-                advice=fix,
-                weights=weights_behind(old),
-                write=next((write for _, write in backward.overwritten), None),
-                tensor=words.name_value(value, "a tensor"),
-                earlier=first and first.site,
-                backward=backward.site,
-                **reuse.details(pass_, shared),
+            write = next((write for _, write in backward.overwritten), None)
+            details = reuse.details(pass_, shared) | {"write": write, "earlier": first}
+            details["made"] = site = _own_site(value, run)
+            problem = FREED_GRAPH if was_freed else OUTDATED_GRAPH
+            if fix is EMPTY_THE_LIST:
+                site = lines.never_emptied(run.source) or site
+            yield problem.at(
+                site, backward, value, advice=fix, weights=weights_behind(old), **details
             )
             if is_anothers:
                 break  # the advice covers all that the two losses share
@@ -121,12 +98,8 @@ def growing_graph(run: RecordedRun) -> Iterator[Detection]:
     # Lines further on in the same graph are consequences, so name only the first.
     for history in sorted(growing, key=lambda h: h[-1].newest.serial)[:1]:
         value = next((p.newest for p in reversed(history) if p.newest.kept), history[-1].newest)
-        yield GROWING_GRAPH.at(
-            _own_site(value, run),
-            value=value,
-            weights=weights_behind(value),
-            updates=history[-1].updates,
-        )
+        site, updates = _own_site(value, run), history[-1].updates
+        yield GROWING_GRAPH.at(site, None, value, weights=weights_behind(value), updates=updates)
 
 
 def _excused_as_a_window(history: list[LiveGraphs]) -> bool:
@@ -143,7 +116,7 @@ def _before_storage(value: Value) -> Value:
     """Go back through stacking and reshaping, to the value that built the graph."""
     while value.is_a(*REARRANGING) and not value.output_of:
         made = [parent for parent in value.gradient_parents if parent.weight is None]
-        joins_several_lines = not value.op.fills and len({outer_site(v) for v in made}) > 1
+        joins_several_lines = not value.op.fills and len({v.outer_site for v in made}) > 1
         if not made or joins_several_lines:
             break
         value = made[-1]
@@ -152,7 +125,7 @@ def _before_storage(value: Value) -> Value:
 
 def _own_site(value: Value, run: RecordedRun) -> Site:
     """Return the value's line, or its caller if acting and learning share that function."""
-    site = outer_site(value)
+    site = value.outer_site
     is_shared = any(other.place == site.place and other is not site for other in run.sites)
     return site.caller if is_shared and site.caller else site
 
@@ -166,16 +139,14 @@ def _advice_for_the_same_loss(run: RecordedRun, pass_: Pass, old: Value, made: V
     if has_no_learner or old not in pass_.meant_to_train:
         if any(old in other.meant_to_train for other in run.passes if other is not pass_):
             return DETACH_WHAT_IS_SHARED
-        is_stored = _is_stored(pass_, made)
-        return DETACH_WHAT_IS_STORED if is_stored else DETACH_BEFORE_THE_LOOP
+        return DETACH_WHAT_IS_STORED if _is_stored(pass_, made) else DETACH_BEFORE_THE_LOOP
     learners = {optimizer for weight in behind for optimizer in weight.optimizers}
     is_picked_from = all(child.is_a(Op.SLICE) for child in reuse.users_of(pass_, [old]))
     if old.is_a(Op.JOIN) and is_picked_from and len(learners) > 1:
         return KEEP_RESULTS_APART
     if _takes_in_the_last_update(run, pass_, made):
         return EMPTY_THE_LIST
-    is_stored = _is_stored(pass_, made)
-    return RECOMPUTE_WHAT_IS_STORED if is_stored else RECOMPUTE_IN_THE_LOOP
+    return RECOMPUTE_WHAT_IS_STORED if _is_stored(pass_, made) else RECOMPUTE_IN_THE_LOOP
 
 
 def _advice_for_another_loss(pass_: Pass, shared: list[Value]) -> Advice:
@@ -207,9 +178,7 @@ def _is_stored(pass_: Pass, made: Value) -> bool:
 
 
 def _takes_in_the_last_update(run: RecordedRun, pass_: Pass, made: Value) -> bool:
-    earlier = next(
-        (p for p in run.passes if p.backward.index == pass_.backward.previous_index), None
-    )
+    earlier = run.by_index.get(pass_.backward.previous_index)
     before = _made_alike(earlier, made) if earlier else set()
     added = _made_alike(pass_, made) - before
     is_new = any(not reuse.outlived_its_update(value, pass_.backward) for value in added)

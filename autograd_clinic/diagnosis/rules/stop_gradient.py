@@ -5,16 +5,14 @@ from dataclasses import replace
 
 from ..facts.graph import Backward, Value, Weight
 from ..facts.walks import graph_of
-from .expressions import outer_site, weights_behind
+from .expressions import weights_behind
 from .findings import Advice, Detection, Problem
 from .kinds import Rank
 from .roles import RecordedRun
 
 # fmt: off
-DETACH_THE_TARGET = Advice(
-    "03_dqn_target_attached",
-    "Compute the target under `torch.no_grad()`, and keep the prediction attached.",
-)
+DETACH_THE_TARGET = Advice("03_dqn_target_attached", "Compute the target under `torch.no_grad()`, "
+    "and keep the prediction attached.")
 ATTACHED_TARGET = Problem(
     kind="missing-stop-gradient", level="suspicion", title="TARGET NOT DETACHED",
     message="{site} builds a target that is still attached, so the loss also sends a gradient "
@@ -36,8 +34,8 @@ ATTACHED_COPY = Problem(
 )
 ATTACHED_ADVANTAGE = Problem(
     kind="missing-stop-gradient", level="suspicion", title="ADVANTAGE NOT DETACHED",
-    message="{site} builds an advantage that is still attached, so the policy loss at {product} "
-    "also trains {weights}.",
+    message="{site} builds an advantage that is still attached, so the policy loss at "
+    "{product.site} also trains {weights}.",
     advice=Advice("07_advantage_attached", "Detach the advantage where it multiplies the "
     "log-probability, and only there."),
     rank=Rank.WRONG_FORMULA, style="leak", follows_from=("stale-graph",),
@@ -52,15 +50,12 @@ def attached_target(run: RecordedRun) -> Iterator[Detection]:
                 continue  # cut-graph
             for term in found.bootstraps:
                 assert term.value is not None
-                if problem := _if_harmful(ATTACHED_TARGET, run, pass_.backward, term.value):
-                    joined = term.joined_at or found.error
-                    if problem is ATTACHED_TARGET and _changes_no_update(
-                        run, pass_.backward, term.value
-                    ):
-                        problem = WASTEFUL_TARGET
-                    yield problem.at(
-                        joined.site, pass_.backward, joined, weights=weights_behind(term.value)
-                    )
+                backward, weights = pass_.backward, weights_behind(term.value)
+                problem = _if_harmful(ATTACHED_TARGET, run, backward, term.value)
+                if problem is ATTACHED_TARGET and _changes_no_update(run, backward, term.value):
+                    problem = WASTEFUL_TARGET
+                if problem:
+                    yield problem.at(term.joined_at or found.error, backward, weights=weights)
 
 
 def attached_advantage(run: RecordedRun) -> Iterator[Detection]:
@@ -70,14 +65,8 @@ def attached_advantage(run: RecordedRun) -> Iterator[Detection]:
             for term in found.baselines[:1] if is_trained else ():
                 assert term.value is not None
                 if problem := _if_harmful(ATTACHED_ADVANTAGE, run, pass_.backward, term.value):
-                    joined = term.joined_at or found.product
-                    yield problem.at(
-                        joined.site,
-                        pass_.backward,
-                        joined,
-                        weights=weights_behind(term.value),
-                        product=found.product.site,
-                    )
+                    joined, weights = term.joined_at or found.product, weights_behind(term.value)
+                    yield problem.at(joined, pass_.backward, weights=weights, product=found.product)
 
 
 def gradient_in_synced_copy(run: RecordedRun) -> Iterator[Detection]:
@@ -89,13 +78,9 @@ def gradient_in_synced_copy(run: RecordedRun) -> Iterator[Detection]:
             continue
         for value in pass_.graph if copies & backward.reached else ():
             weights = frozenset(value.output_of.network.weights if value.output_of else ())
-            if (
-                weights
-                and weights <= copies
-                and weights <= backward.reached
-                and _changes_no_update(run, backward, value)
-            ):
-                yield ATTACHED_COPY.at(outer_site(value), backward, value, weights=weights)
+            is_a_copy = weights and weights <= copies & backward.reached
+            if is_a_copy and _changes_no_update(run, backward, value):
+                yield ATTACHED_COPY.at(value.outer_site, backward, value, weights=weights)
                 break
 
 

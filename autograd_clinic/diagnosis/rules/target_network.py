@@ -4,19 +4,17 @@ from collections.abc import Iterator
 
 from ..facts.graph import Sync, Weight
 from ..facts.operations import Op, named
-from . import words
+from ..facts.sites import Site
+from . import lines
 from .findings import Advice, Detection, Problem
 from .kinds import Rank
 from .roles import RecordedRun
 
 # fmt: off
-DEEPCOPY_THE_TARGET = Advice(
-    "08_target_is_online",
-    "Make the target with `copy.deepcopy`. Assignment and `.to()` give the same object.",
-)
-SYNC_FROM_THE_TRAINED_NETWORK = Advice(
-    "08_target_is_online", "Read from the network that is trained, and write into the target."
-)
+DEEPCOPY_THE_TARGET = Advice("08_target_is_online", "Make the target with `copy.deepcopy`. "
+    "Assignment and `.to()` give the same object.")
+SYNC_FROM_THE_TRAINED_NETWORK = Advice("08_target_is_online", "Read from the network that is "
+    "trained, and write into the target.")
 SYNCED_WITH_ITSELF = Problem(
     kind="target-network", level="fault", title="SYNCED WITH ITSELF",
     message="{site} copies {weights} onto themselves: the source and the destination are the same "
@@ -69,38 +67,39 @@ def synced_with_itself(run: RecordedRun) -> Iterator[Detection]:
         is_trained = any(weight.applied for weight in sync.same_memory)
         is_a_bystander = left_behind and sync.same_memory.isdisjoint(targets)
         if is_a_bystander if is_trained else sync.weight in left_behind:
-            yield COPY_LOADS_ITSELF.at(
-                site, backward, weights=weights, target=words.name_weights(left_behind)
-            )
+            yield COPY_LOADS_ITSELF.at(site, backward, weights=weights, target=left_behind)
         elif not is_trained:
             continue
         elif first.value.op is named("assign") and len(first.same_memory) > 1:
             yield SHARED_MEMORY.at(site, backward, weights=weights)
         else:
-            yield (
-                (ALIASED_TARGET if first.aliased_at else SYNCED_WITH_ITSELF)
-                .at(first.aliased_at or site, backward, weights=weights, sync=site)
-                .with_names(first.names)
-            )
+            alias = lines.alias(run.set_up, [name for names in first.holders for name in names])
+            problem, names = ALIASED_TARGET if alias else SYNCED_WITH_ITSELF, _several_names(first)
+            yield problem.at(alias or site, backward, weights=weights, sync=site, names=names)
+
+
+def _several_names(sync: Sync) -> tuple[str, ...]:
+    """Return the names of the first module with several. `a.net` and `b.net` count once."""
+    for names in sync.holders:
+        by_ending = {name.rpartition(".")[2]: name for name in reversed(names)}
+        if len(by_ending) > 1:
+            return tuple(sorted(by_ending.values(), key=names.index))
+    return ()
 
 
 def synced_backwards(run: RecordedRun) -> Iterator[Detection]:
     """Find a sync that copies the target network into the trained one."""
-    wrong = [
-        sync
-        for sync in run.recording.syncs
-        if sync.weight.applied
-        and sync.value.passes_before
-        and sync.sources
-        and all(_is_only_a_target(run, w) and not w.written_by_hand for w in sync.sources)
-    ]
-    for site in dict.fromkeys(sync.value.site for sync in wrong):
-        here = [sync for sync in wrong if sync.value.site is site]
+    wrong: dict[Site, list[Sync]] = {}
+    for sync in run.recording.syncs:
+        is_late = sync.weight.applied and sync.value.passes_before and sync.sources
+        if is_late and all(
+            _is_only_a_target(run, w) and not w.written_by_hand for w in sync.sources
+        ):
+            wrong.setdefault(sync.value.site, []).append(sync)
+    for site, syncs in wrong.items():
+        weights, target = {s.weight for s in syncs}, {w for s in syncs for w in s.sources}
         yield SYNCED_BACKWARDS.at(
-            site,
-            run.training_passes[0].backward,
-            weights=frozenset(sync.weight for sync in here),
-            target=words.name_weights(weight for sync in here for weight in sync.sources),
+            site, run.training_passes[0].backward, weights=weights, target=target
         )
 
 

@@ -1,11 +1,52 @@
-"""Phrases that several rules' messages share."""
+"""Writes the things of a recording as words, so that a rule only says which things it means."""
 
 import re
 from collections.abc import Iterable
 from itertools import takewhile
+from string import Formatter
 
-from ..facts.graph import Value, Weight
+import numpy as np
+
+from ..facts.graph import Backward, Optimizer, Value, Weight
+from ..facts.sites import Site
 from ..facts.text import listing
+
+
+class Wording(Formatter):
+    """Fills the fields of a message by their types. `{loss:a loss}` gives words for no name."""
+
+    def format_field(self, thing: object, otherwise: str) -> str:
+        match thing:
+            case Site():
+                return str(thing.own)
+            case Backward():
+                return str(thing.site.own)
+            case Optimizer():
+                return thing.name
+            case Value():
+                return f"`{thing.name}`" if thing.name else otherwise
+            case set() | frozenset():
+                return name_weights(thing)
+            case tuple():  # a shape
+                return str(list(thing))
+            case np.ndarray():
+                return span(thing)
+        return written(thing)
+
+
+def written(thing: object) -> str:
+    """Write a number with three digits, and an array as its first few numbers."""
+    if isinstance(thing, np.ndarray) and thing.size != 1:
+        return "[" + ", ".join(map(written, thing[:4])) + (", …]" if len(thing) > 4 else "]")
+    if isinstance(thing, (np.ndarray, np.number, float)):
+        number = float(np.ravel(thing)[0]) + 0.0
+        return f"{number:.0f}" if 1000 <= abs(number) < 1e7 else f"{number:.3g}"
+    return str(thing)
+
+
+def span(numbers: np.ndarray) -> str:
+    low, high = written(np.fmin.reduce(numbers, None)), written(np.fmax.reduce(numbers, None))
+    return low if low == high else f"{low} to {high}"
 
 
 def name_weights(weights: Iterable[Weight]) -> str:
@@ -33,11 +74,3 @@ def _paths_for(members: list[list[str]]) -> list[str]:
     if all(len(parts) == depth + 1 and parts[-1] in (".weight", ".bias") for parts in members):
         depth -= 1
     return sorted({"".join(parts[: depth + 1]) for parts in members})
-
-
-def name_value(value: Value, otherwise: str) -> str:
-    return f"`{value.name}`" if value.name else otherwise
-
-
-def shape(value: Value) -> str:
-    return str(list(value.shape))

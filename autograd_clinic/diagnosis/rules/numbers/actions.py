@@ -8,20 +8,12 @@ import numpy as np
 from ...facts.graph import Array, NetworkInput, NetworkOutput
 from ...facts.operations import Op
 from ...facts.sites import Site
+from .. import lines
 from ..findings import Advice, Problem
-from .analysis import (
-    MIN_EVENTS,
-    MIN_ROWS,
-    SIGMAS,
-    Analysis,
-    NotChecked,
-    Outcomes,
-    Passed,
-    span,
-    written,
-)
+from .analysis import MIN_EVENTS, MIN_ROWS, SIGMAS, Analysis, NotChecked, Outcomes, Passed
 from .fitting import correlation, mostly
 from .history import NONE
+from .targets import NEGATED_REWARD
 
 # fmt: off
 WORST_ACTION = Problem(
@@ -59,6 +51,13 @@ NO_EXPLORATION = Problem(
     advice=Advice("03_dqn_target_attached", "During the training, add noise to the action, or "
     "take a random action with probability epsilon."),
 )
+ONLY_LIMITS = Problem(
+    kind="exploration", level="suspicion", title="ACTIONS AT THE LIMITS",
+    message="In {count} steps the actor's output lay inside its range, but the action was at or "
+    "beyond a limit of the action space, which is {space}. So it hardly follows the network.",
+    advice=Advice("11_sample_or_rsample", "Check the size and the mean of the noise, and scale the "
+    "action only once."),
+)
 NARROW_RANGE = Problem(
     kind="exploration", level="suspicion", title="ACTIONS CANNOT REACH THE LIMITS",
     message="{site} limits the actor's output with `{op}`, and that range is not scaled to the "
@@ -68,12 +67,13 @@ NARROW_RANGE = Problem(
 )
 # fmt: on
 
-_PLACES = {"tanh": lambda x: x, "sigmoid": lambda x: 2 * x - 1}
+# Each squashing function, with what moves its range to that of tanh.
+SQUASHES = {"tanh": lambda x: x, "sigmoid": lambda x: 2 * x - 1}
 SATURATED = 0.9  # of a tanh
 REACHED = 0.75  # of the limit; noise and clipping take a little off
-ALMOST_ALWAYS = 0.9
-# A schedule may pause for this many steps without being taken for a constant.
-LONG_STRETCH = 100
+MOSTLY_RANDOM = 0.5  # no schedule ends above this epsilon
+ALMOST_RANDOM = 0.9  # and no agent that should improve keeps this one
+LONG_STRETCH = 100  # a schedule may pause for this many steps without being taken for a constant
 
 
 def best_action(run: Analysis) -> Outcomes:
@@ -86,13 +86,17 @@ def best_action(run: Analysis) -> Outcomes:
         worth, taken = found.orientation * values, run.history.action[steps, 0]
         on_best, on_worst = taken == worth.argmax(1), taken == worth.argmin(1)
         lead = (on_best.sum() - on_worst.sum()) / np.sqrt(max(1, on_best.sum() + on_worst.sum()))
+        # While epsilon is high the network seldom acts, but then its own `argmin` is the proof.
+        picks = {output.op.name for output in batch.outputs} if batch else set()
+        if on_worst.all() != on_best.all() and picks & {"argmax", "argmin", "max", "min"}:
+            lead *= SIGMAS / np.sqrt(MIN_EVENTS)
         # If the target takes the same side, the environment's "reward" may simply be a cost.
         if batch and lead < -SIGMAS and found.takes != -found.orientation:
-            shown = {"values": list(values[on_worst]), "action taken": list(taken[on_worst])}
+            if found.orientation < 0 and (minus := lines.negated_reward(run.source)):
+                yield run.found(NEGATED_REWARD, minus, found.term)
+            shown = {"values": values[on_worst], "action taken": taken[on_worst]}
             counts = {"count": on_worst.sum(), "others": on_best.sum(), "total": len(taken)}
-            yield run.found(
-                WORST_ACTION, _choosing_line(run, batch), found.term[0], shown, **counts
-            )
+            yield run.found(WORST_ACTION, _choosing_line(run, batch), found.term, shown, **counts)
         elif lead > SIGMAS:
             yield Passed("the agent prefers the action with the best value")
 
@@ -100,61 +104,58 @@ def best_action(run: Analysis) -> Outcomes:
 def _choosing_line(run: Analysis, batch: NetworkInput) -> Site:
     choices = [r for r in batch.outputs if r.op.family is Op.EXTREME or r.op.name.startswith("arg")]
     line = run.line_of(batch)
-    return choices[-1].site if choices else run.source.choice_after(line) or line
+    return choices[-1].site if choices else lines.choice(run.source, line) or line
 
 
 def actions_are_sampled(run: Analysis) -> Outcomes:
     for term in run.policies:
         rows = {row.step: row for row in reversed(term) if row.step != NONE}
-        scores = [(run.numbers.scores[row.value], row.place) for row in rows.values()]
-        log_probs = np.array([score.log_probs[place] for score, place in scores])
-        if len(rows) < MIN_ROWS or not run.learns_from_rewards(term):
+        if len(rows) < MIN_ROWS or not term.learns_from_rewards:
             continue
         steps, batch, table = run.tables_when_acting(term[0].value)
-        is_trained = np.isin(steps, list(rows))
-        is_likeliest = (run.history.action[steps, 0] == table.argmax(1))[is_trained]
-        # The sum is the log-probability that sampling would have given these very actions.
+        is_likeliest = (run.history.action[steps, 0] == table.argmax(1))[np.isin(steps, list(rows))]
+        # That sampling would have given these very actions.
+        log_prob = sum(run.numbers.scores[row.value].log_probs[row.place] for row in rows.values())
         if batch and len(is_likeliest) >= len(rows) / 2 and is_likeliest.all():
-            if log_probs.sum() < -(SIGMAS**2):
-                yield run.found(NEVER_SAMPLED, _choosing_line(run, batch), term[0], count=len(rows))
+            if log_prob < -(SIGMAS**2):
+                yield run.found(NEVER_SAMPLED, _choosing_line(run, batch), term, count=len(rows))
         elif run.pairs or len(is_likeliest):
             yield Passed("the actions are sampled from the policy")
 
 
 def exploration(run: Analysis) -> Outcomes:
     """The probability of a random action falls over time, or is low from the start."""
-    history = run.history
+    history, is_greedy = run.history, _is_greedy(run)
     for site in {flip.site.place: flip.site for flip in run.numbers.flips}.values():
         flips = np.array([flip[1:] for flip in run.numbers.flips if flip.site.place == site.place])
         steps = np.searchsorted(history.serial, flips[:, 0])
-        flips, steps = flips[steps < len(history)], steps[steps < len(history)]
-        if len(set(steps)) < max(MIN_ROWS, 0.9 * len(steps)):
-            continue
-        thresholds, is_below = flips[:, 1], flips[:, 2] > 0
-        explores_below = _explores_below(_is_greedy(run)[steps], is_below)
-        if explores_below is None:
+        (serials, thresholds, is_below), steps = (
+            flips[steps < len(history)].T,
+            steps[steps < len(history)],
+        )
+        explores_below = _explores_below(is_greedy[steps], is_below > 0)
+        if explores_below is None or not mostly(np.diff(steps) > 0, MIN_ROWS):  # one flip a step
             continue
         chance = (thresholds if explores_below else 1 - thresholds).clip(0, 1)
-        changes = np.flatnonzero(np.diff(thresholds))
-        details = {"test": site, "first": written(chance[0]), "last": written(chance[-1])}
-        schedule, trained = run.source.update_of(site), steps[flips[:, 0] > run.first_pass]
-        is_stuck = not len(changes) and chance[0] >= ALMOST_ALWAYS and len(trained) >= LONG_STRETCH
+        changes, trained = np.flatnonzero(np.diff(thresholds)), steps[serials > run.first_pass]
+        schedule = lines.schedule(run.source, site)
+        line = schedule.site if schedule else site
+        details = {"test": site, "first": chance[0], "last": chance[-1], "count": len(steps)}
+        is_long = len(steps) >= LONG_STRETCH and len(trained) >= LONG_STRETCH / 2
+        is_sudden = len(changes) >= 2 and np.ptp(changes) < MIN_EVENTS
         if len(changes) >= 2 and (np.diff(chance) >= 0).all() and chance[-1] > chance[0]:
-            is_flipped = thresholds[-1] < thresholds[0]
-            line = site if is_flipped else schedule or site
-            yield run.found(EXPLORES_MORE, line, None, count=len(steps), **details)
-        elif is_stuck and len(set(history.episode[trained])) >= MIN_EVENTS:
-            if schedule is None or not explores_below:
-                yield run.found(EXPLORES_MORE, site, None, count=len(steps), **details)
+            yield run.found(EXPLORES_MORE, line if explores_below else site, **details)
+        elif not len(changes) and chance[0] >= ALMOST_RANDOM and is_long:
+            if not (explores_below and schedule and lines.can_change(run.source, schedule)):
+                yield run.found(EXPLORES_MORE, line if explores_below else site, **details)
             yield NotChecked("exploration, because epsilon has not begun to fall")
         elif (
-            len(changes) >= 2
-            and np.ptp(changes) < MIN_EVENTS
-            and chance[0] - chance[-1] > 0.5
+            is_sudden
+            and chance[0] - chance[-1] > MOSTLY_RANDOM
             and len(steps) - changes[-1] > LONG_STRETCH / 2
         ):
-            yield run.found(SCHEDULE_SKIPPED, schedule or site, None, count=len(changes), **details)
-        elif chance[-1] < max(chance[0], 0.5):
+            yield run.found(SCHEDULE_SKIPPED, line, **details | {"count": len(changes)})
+        elif chance[-1] < max(chance[0], MOSTLY_RANDOM):
             yield Passed("the probability of a random action falls, or is low")
 
 
@@ -179,48 +180,44 @@ def _explores_below(is_greedy: Array, is_below: Array) -> bool | None:
     return None if any(greedy) or all(map(len, sides)) else bool(len(sides[0]))
 
 
-def _continuous_outputs(run: Analysis) -> dict[object, tuple[NetworkOutput, Array, Array]]:
+def _continuous_outputs(run: Analysis) -> list[tuple[NetworkOutput, Array, Array]]:
     """For each result of a network that is as wide as the action: its steps and its numbers."""
     history, found = run.history, defaultdict(list)
     for call, batches in run.matcher.acting.items() if not history.choices else ():
         for output in (output for batch in batches for output in batch.outputs):
             if output.numbers.shape[1] == history.action.shape[1]:
-                found[output.site, output.op].append((output, history.steps_of(call)))
-    return {
-        key: (
-            pairs[0][0],
-            np.concatenate([s for _, s in pairs]),
-            np.vstack([o.numbers for o, _ in pairs]),
-        )
-        for key, pairs in found.items()
-    }
+                found[output.site, output.op].append(
+                    (output, history.steps_of(call), output.numbers)
+                )
+    columns = (zip(*rows) for rows in found.values())
+    return [
+        (outputs[0], np.hstack(steps), np.vstack(numbers)) for outputs, steps, numbers in columns
+    ]
 
 
 def actions_vary(run: Analysis) -> Outcomes:
     """A critic that compares actions can learn only from actions that the policy would not take."""
     history, is_greedy = run.history, _is_greedy(run)
-    outputs = _continuous_outputs(run).values()
+    # The outputs up to where noise is added.
     for _, steps, numbers in takewhile(
-        lambda one: one[0].op.family is not Op.ADD, outputs
-    ):  # noise
+        lambda o: o[0].op.family is not Op.ADD, _continuous_outputs(run)
+    ):
         is_greedy[steps] |= np.isclose(numbers, history.action[steps], atol=1e-6).all(1)
-    for found in run.bellmans if not (run.numbers.samples or run.scored) else ():
-        lines = [line for line in run.acting if _is_trained_and_plain(run, line.batch)]
-        steps = np.flatnonzero(
-            np.isin(history.stream, [history.stream[s[0]] for s in found.steps if s])
-        )
+    acting = [line.batch for line in run.acting if _is_trained_and_plain(run, line.batch)]
+    for found in run.bellmans if acting and not (run.numbers.samples or run.scored) else ():
+        is_stored = np.isin(history.stream, [history.stream[s[0]] for s in found.steps if s])
         # A warm-up may be random, but a few discrete actions are soon all tried.
-        steps = steps if history.choices else steps[history.serial[steps] > run.first_pass]
-        if not lines or len(steps) < LONG_STRETCH / 2:
-            continue
-        if not is_greedy[steps].all():
+        is_judged = is_stored & (bool(history.choices) | (history.serial > run.first_pass))
+        count, flips = is_judged.sum(), run.numbers.flips
+        site = lines.action(run.source, run.step_line) or _choosing_line(run, acting[0])
+        # Noise always shows, but a random discrete action is rare, and may be the best one.
+        needed = LONG_STRETCH if history.choices else MIN_ROWS
+        if count >= needed / 2 and not is_greedy[is_judged].all():
             yield Passed("the actions still vary", is_main=not history.choices)
-        elif len(steps) >= LONG_STRETCH and not any(
-            0 < flip.threshold < 1 for flip in run.numbers.flips
-        ):
-            site = run.source.action_line(run.step_line) or _choosing_line(run, lines[0].batch)
-            site = run.numbers.flips[0].site if run.numbers.flips else site
-            yield run.found(NO_EXPLORATION, site, lines[0].batch, count=len(steps))
+        elif count >= needed and not any(0 < flip.threshold < 1 for flip in flips):
+            yield run.found(
+                NO_EXPLORATION, flips[0].site if flips else site, acting[0], count=count
+            )
 
 
 def _is_trained_and_plain(run: Analysis, batch: NetworkInput) -> bool:
@@ -233,33 +230,30 @@ def _is_trained_and_plain(run: Analysis, batch: NetworkInput) -> bool:
 
 def whole_range(run: Analysis) -> Outcomes:
     """Where the actor's squashed output is at an end, or in the middle, so is the action."""
-    history = run.history
-    squashes = [found for found in _continuous_outputs(run).values() if found[0].op.name in _PLACES]
-    for output, steps, numbers in squashes[-1:] if np.isfinite(history.high - history.low) else ():
-        place = _PLACES[output.op.name](numbers)  # from -1 to 1, as is the next
-        sent = (2 * history.action[steps] - history.high - history.low) / (
-            history.high - history.low
-        )
-        at_an_end, in_the_middle = (
-            (sent * np.sign(place))[abs(place) > SATURATED],
-            sent[abs(place) < 1 - REACHED],
-        )
+    history, low, high = run.history, run.history.low, run.history.high
+    squashes = [found for found in _continuous_outputs(run) if found[0].op.name in SQUASHES]
+    for output, steps, numbers in squashes[-1:] if np.isfinite(high - low) else ():
+        place, actions = SQUASHES[output.op.name](numbers).ravel(), history.action[steps].ravel()
+        sent = (2 * actions - high - low) / (high - low)  # from -1 to 1, as is the place
+        at_an_end = (sent * np.sign(place))[abs(place) > SATURATED]
+        in_the_middle = sent[abs(place) < 1 - REACHED]
         is_narrow = len(at_an_end) >= MIN_ROWS and np.mean(at_an_end) < REACHED
-        is_one_sided = output.op.name == "sigmoid" and mostly(sent.ravel() > REACHED - 1, MIN_ROWS)
-        if is_narrow or (
-            is_one_sided and len(in_the_middle) and np.mean(in_the_middle) > 1 - REACHED
-        ):
-            sizes = {
-                "range": span(history.action[steps]),
-                "space": span(np.array([history.low, history.high])),
-            }
-            if (
-                abs(correlation(place.ravel(), sent.ravel())) > REACHED or is_one_sided
-            ):  # it is what is sent
-                yield run.found(
-                    NARROW_RANGE, run.source.layer_line(output), None, op=output.op.name, **sizes
-                )
-        elif len(at_an_end) >= MIN_ROWS:
+        is_one_sided = output.op.name == "sigmoid" and mostly(sent > REACHED - 1, MIN_ROWS)
+        is_one_sided = (
+            is_one_sided and len(in_the_middle) > 0 and in_the_middle.mean() > 1 - REACHED
+        )
+        space, inside = np.array([low, high]), sent[abs(place) < SATURATED]
+        if mostly(abs(inside) >= 1, MIN_ROWS):
+            near = run.source.beside(output.site.caller or output.site) + run.source.beside(
+                run.step_line
+            )
+            noise = lines.first([one for one in near if one.has(r"(?i)\+.*(noise|normal\(|randn)")])
+            site = noise or lines.action(run.source, run.step_line) or output.site
+            yield run.found(ONLY_LIMITS, site, count=len(inside), space=space)
+        elif is_one_sided or (is_narrow and abs(correlation(place, sent)) > REACHED):
+            site = lines.layer(run.source, output)
+            yield run.found(NARROW_RANGE, site, op=output.op.name, range=actions, space=space)
+        elif len(at_an_end) >= MIN_ROWS and not is_narrow:
             yield Passed("the actions reach the limits of the action space")
         else:
             yield NotChecked(

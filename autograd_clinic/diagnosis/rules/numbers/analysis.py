@@ -3,29 +3,29 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...facts.graph import Array, Backward, NetworkInput, Value
-from ...facts.numbers import CapturedPass
 from ...facts.sites import Site
-from ..expressions import calling_site
+from .. import lines
 from ..findings import Detection, Problem
 from ..roles import RecordedRun
-from ..source import Source
+from ..words import written
 from . import rows
 from .bellman import Bellman, explain
 from .history import NONE, History
 from .matching import Matcher
 from .pairing import Pairs, pair
-from .rows import LossRows, Row, by_pass, numbers_of
+from .rows import LossRows
 from .series import Recursion, Series, series_of
 
 ROWS_SHOWN = 4
 MIN_ROWS = 16  # a claim about "most rows" needs this many
 MIN_EVENTS = 3  # and one about rare events, such as the ends of episodes
+ALMOST_ALL = 0.98  # leaves room for rows that were matched to the wrong step
 SIGMAS = 4  # chance gives a result this many standard deviations out about once in 30,000 runs
 
 
@@ -58,22 +58,11 @@ class Acting:
 class Analysis:
     def __init__(self, run: RecordedRun) -> None:
         self.recording, self.numbers = run.recording, run.recording.numbers
-        self.training_passes = run.training_passes
+        self.training_passes, self.source = run.training_passes, run.source
         self.passes = [seen for seen in self.numbers.passes if seen.backward.error is None]
         self.first_pass = self.passes[0].serial if self.passes else np.inf
-        self.newest_states = cache(self._newest_states)
-
-    @cached_property
-    def source(self) -> Source:
-        return Source(self.numbers.files)
-
-    @cached_property
-    def history(self) -> History:
-        return History(self.numbers.env_steps)
-
-    @cached_property
-    def matcher(self) -> Matcher:
-        return Matcher(self.history, self.numbers.batches)
+        self.history = History(self.numbers.env_steps)
+        self.matcher = Matcher(self.history, self.numbers.batches)
 
     @cached_property
     def predictions(self) -> list[LossRows]:
@@ -105,24 +94,20 @@ class Analysis:
     @cached_property
     def acting(self) -> list[Acting]:
         """The lines that ran a network before the steps. Those that chose the action come first."""
-        lines: dict[object, dict[int, NetworkInput]] = defaultdict(dict)
+        by_line: dict[object, dict[int, NetworkInput]] = defaultdict(dict)
         for call, batches in self.matcher.acting.items():
             for batch in batches:
-                lines[batch.site, batch.weight][call] = batch
+                by_line[batch.site, batch.weight][call] = batch
         sampled_from, found = {sample.batch for sample in self.numbers.samples}, []
-        for by_call in lines.values():
+        for by_call in by_line.values():
             first, *_ = batches = list(by_call.values())
             steps = np.concatenate([self.history.steps_of(call) for call in by_call])
             states = np.concatenate([self.matcher.states(batch) for batch in batches])
-            chooses = any(r.op.name.startswith("arg") for r in first.outputs)
+            decides = first in sampled_from or any(
+                r.op.name.startswith("arg") for r in first.outputs
+            )
             found.append(
-                Acting(
-                    first,
-                    steps,
-                    np.vstack([b.rows for b in batches]),
-                    states,
-                    chooses or first in sampled_from,
-                )
+                Acting(first, steps, np.vstack([b.rows for b in batches]), states, decides)
             )
         return sorted(found, key=lambda line: not line.decides)
 
@@ -143,6 +128,10 @@ class Analysis:
         return self._matched(self.scored)
 
     @cached_property
+    def matched(self) -> list[LossRows]:
+        return self.critics + self.policies
+
+    @cached_property
     def bellmans(self) -> list[Bellman]:
         return [found for term in self.critics if (found := explain(term, self.matcher))]
 
@@ -154,9 +143,7 @@ class Analysis:
         terms += [(term, True) for term in self.critics if not any(term is t for t in explained)]
         found = [series_of(term, self.matcher, is_target) for term, is_target in terms]
         successor = self.history.successor
-        return [
-            [(one, one.follows(successor[one.steps])) for one in some] for some in found if some
-        ]
+        return [[(s, s.follows(successor[s.steps])) for s in some] for some in found if some]
 
     @cached_property
     def oriented_critics(self) -> list[tuple[LossRows, int]]:
@@ -165,17 +152,14 @@ class Analysis:
         for rollouts in self.series:
             signs = {found.reward_sign(series) for series, found in rollouts if found} - {0}
             if rollouts[0][0].is_target and len(signs) == 1:
-                critics.append(
-                    ([row for series, _ in rollouts for row in series.rows], signs.pop())
-                )
+                term = LossRows(row for series, _ in rollouts for row in series.rows)
+                critics.append((term, signs.pop()))
         return [(term, sign) for term, sign in critics if sign]
 
     def line_of(self, batch: NetworkInput) -> Site:
         """In a helper that serves several callers, the caller says more."""
-        site = batch.site
-        callers = {
-            other.site.caller for other in self.numbers.batches if other.site.place == site.place
-        }
+        site, sites = batch.site, {other.site for other in self.numbers.batches}
+        callers = {other.caller for other in sites if other.place == site.place}
         is_shared = len(callers) > 1 or site.function.endswith("forward")
         return site.caller if is_shared and site.caller and not site.in_library else site
 
@@ -186,43 +170,22 @@ class Analysis:
         return next(recent, self.history.calls[0]).site
 
     def store_line(self, otherwise: Site) -> Site:
-        return self.source.store_after(self.step_line) or otherwise
-
-    def _newest_states(self, captured: CapturedPass) -> set[int]:
-        history = self.history
-        steps = history.steps_of(
-            history.call_of[max(0, int(np.searchsorted(history.serial, captured.serial)) - 1)]
-        )
-        return {
-            *history.state[steps],
-            *history.next_state[steps],
-            *history.state[history.following[steps]],
-        }
-
-    def learns_from_rewards(self, term: LossRows) -> bool:
-        """Return False if every action gets the same gradient, as in cloning an expert."""
-        passes = by_pass(term)
-        pushes = numbers_of(term)
-        scaled = np.array([len(rows) * row.number for rows in passes for row in rows])
-        return not any(np.allclose(one, one[0], rtol=1e-4, atol=0) for one in (pushes, scaled))
+        return lines.store(self.source, self.step_line) or otherwise
 
     def tables_when_acting(self, table: Value) -> tuple[Array, NetworkInput | None, Array]:
         """Return steps, and the number for each action that `table`'s network gave before them."""
         history, first = self.history, None
         steps, numbers = [np.zeros(0, int)], [np.zeros((0, max(1, history.choices)))]
         for call, batches in self.matcher.acting.items():
-            for batch in batches:
+            here = history.steps_of(call)
+            for batch in (
+                b for b in batches if (self.matcher.states(b) == history.state[here]).all()
+            ):
                 outputs = [r for r in batch.outputs if r.numbers.shape[1] == history.choices]
                 # The layer's own output, before any line of the user's could negate it.
-                own = [r for r in outputs if (r.site.place, r.op) == (table.site.place, table.op)][
-                    -1:
-                ]
-                own = own or [r for r in outputs if r.layer is table.layer]
-                if (
-                    own
-                    and (self.matcher.states(batch) == history.state[history.steps_of(call)]).all()
-                ):
-                    steps.append(history.steps_of(call))
+                own = [r for r in outputs if (r.site.place, r.op) == (table.site.place, table.op)]
+                if own := own[-1:] or [r for r in outputs if r.layer is table.layer]:
+                    steps.append(here)
                     numbers.append(own[0].numbers)
                     first = first or batch
                     break
@@ -232,59 +195,40 @@ class Analysis:
         self,
         problem: Problem,
         site: Site,
-        near: Row | Backward | NetworkInput | None,
-        table: dict[str, list] | None = None,
+        near: LossRows | Backward | NetworkInput | None = None,
+        table: dict[str, Any] | None = None,
         /,
         **details: Any,
     ) -> Detection:
         """Make a finding, drawn on a judged pass of the same loss, with a few rows as proof."""
-        backward = near.captured.backward if isinstance(near, Row) else near
+        backward, batch = (
+            (near[0].captured.backward, near[0].batch) if isinstance(near, list) else (near, near)
+        )
         key = backward.key if isinstance(backward, Backward) else None
         passes = sorted(self.training_passes, key=lambda seen: seen.backward.key != key)
-        marked = (
-            (seen, value) for seen in passes for value in seen.values[:2000] if _is_on(value, site)
-        )
-        seen, value = next(marked, (passes[0] if passes else None, None))
-        batch = near.batch if isinstance(near, Row) else near
+        values = ((seen, v) for seen in passes for v in seen.values[:2000] if v.weight is None)
+        marked = ((seen.backward, v) for seen, v in values if v.calling_site.place == site.place)
+        shown, value = next(marked, (passes[0].backward if passes else None, None))
         if value is None and "weights" not in details:  # the line is not in the graph
             if isinstance(batch, NetworkInput):
-                details["weights"] = frozenset([batch.weight])
-            elif seen:
-                value = seen.backward.loss
+                details["weights"] = {batch.weight}
+            elif shown:
+                value = shown.loss
         columns = [
             [name, *map(written, cells[:ROWS_SHOWN])] for name, cells in (table or {}).items()
         ]
-        shown = seen.backward if seen else None
         return problem.at(site, shown, value, rows=tuple(zip(*columns)), **details)
 
     def _matched(self, terms: list[LossRows]) -> list[LossRows]:
         """Keep the terms whose rows are steps. Some may be from before the recording."""
         kept = []
         for term in (term for term in self.terms if any(term is one for one in terms)):
-            known = [row for row in term if row.state != NONE]
+            known = term.where(term.column("state") != NONE)
             if len(known) > len(term) / 2:
                 kept.append(term)
             elif self.is_continuous and len({row.state for row in known}) >= MIN_ROWS:
                 kept.append(known)
         return kept
-
-
-def _is_on(value: Value, site: Site) -> bool:
-    return value.weight is None and calling_site(value).place == site.place
-
-
-def written(thing: object) -> str:
-    if isinstance(thing, np.ndarray) and thing.size != 1:
-        return "[" + ", ".join(map(written, thing[:4])) + (", …]" if len(thing) > 4 else "]")
-    if isinstance(thing, (np.ndarray, np.number, float)):
-        number = float(np.ravel(thing)[0]) + 0.0
-        return f"{number:.0f}" if 1000 <= abs(number) < 1e7 else f"{number:.3g}"
-    return str(thing)
-
-
-def span(numbers: Array) -> str:
-    low, high = written(np.nanmin(numbers)), written(np.nanmax(numbers))
-    return low if low == high else f"{low} to {high}"
 
 
 def some(flags: Array, keys: Array | list | None = None) -> list[int]:

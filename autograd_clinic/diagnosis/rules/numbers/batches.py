@@ -8,13 +8,15 @@ from ...facts.graph import Array, NetworkInput
 from ...facts.operations import Op
 from ...facts.sites import Site
 from ...facts.walks import ancestors, graph_of, walk
+from .. import lines
 from ..findings import Advice, Problem
-from .analysis import MIN_EVENTS, MIN_ROWS, SIGMAS, Analysis, Outcomes, Passed, some
+from ..roles import is_sample
+from .analysis import ALMOST_ALL, MIN_EVENTS, MIN_ROWS, SIGMAS, Analysis, Outcomes, Passed, some
 from .bellman import comes_later
 from .fitting import correlation, mostly
 from .history import NONE, History, distinct
-from .observations import ADVANCE, advance_line
-from .rows import LossRows, Row, by_rollout
+from .observations import ADVANCE
+from .rows import LossRows, Row
 from .series import products_with
 from .targets import RESET_AS_NEXT, target_line
 
@@ -70,65 +72,70 @@ NO_NEW_STEPS = Problem(
 )
 NEVER_CLEARED = Problem(
     kind="replay", level="suspicion", title="OLD ROLLOUTS STAY",
-    message="{site} holds one number for every step since the run began: {sizes} in the first "
+    message="{data} holds one number for every step since the run began: {sizes} in the first "
     "updates. A policy gradient needs only the latest rollout.",
     advice=Advice("15_shuffled_returns", "Empty every list of the rollout after each update."),
 )
 # fmt: on
 
-ALMOST_ALL = 0.98  # leaves room for rows that were matched to the wrong step
-
 
 def rows_are_steps(run: Analysis) -> Outcomes:
     """The rows are observations of the environment, from all over its episodes."""
-    history = run.history
+    history, source = run.history, run.source
     is_first, is_last = np.zeros((2, len(history.observations)), bool)
     is_first[history.state[history.is_first]] = True
     is_last[history.next_state[(history.successor == NONE) & (history.next_state != NONE)]] = True
     for term in run.terms:
-        rows = [row for row in term if row.batch and not row.batch.is_index]
-        if len(rows) < MIN_ROWS or not (batch := rows[0].batch):
+        inputs = np.array([r.batch.raw[r.index] for r in term if r.batch and not r.batch.is_index])
+        if len(inputs) != len(term) or len(term) < MIN_ROWS or not (batch := term[0].batch):
             continue
-        states, network = np.array([row.state for row in rows]), run.line_of(batch)
-        is_known = states != NONE
-        is_zero = np.array([not row.batch.raw[row.index].any() for row in rows if row.batch])
-        inputs = [row.batch.rows[row.index] for row in rows[:MIN_ROWS] if row.batch]
-        details = {"total": len(rows), "network": network}
+        states, steps, network = term.column("state"), term.column("step"), run.line_of(batch)
+        is_known, details = states != NONE, {"total": len(term), "network": network}
         # Observations from a continuous space are never exactly zero by chance.
-        is_empty = is_zero & ~is_known & (history.visits.max() < len(history) / MIN_ROWS)
-        if is_empty.mean() > 1 - ALMOST_ALL and mostly(is_known[~is_empty]):
+        is_empty = ~inputs.any(1) & ~is_known & (history.visits.max() < len(history) / MIN_ROWS)
+        if is_empty.mean() > 1 - ALMOST_ALL and mostly(is_known | is_empty):
             # If even the oldest rows are recent, they are being overwritten.
-            last = [row for row in rows[len(rows) // 2 :] if row.step != NONE]
-            is_stuck = min((row.step for row in last), default=0) > len(history) / 4
-            store = run.store_line(network)
-            site = run.source.position_line(store) if is_stuck else run.source.sampling_line()
-            yield run.found(EMPTY_ROWS, site or store, rows[0], count=is_empty.sum(), **details)
+            late = steps[len(term) // 2 :]
+            is_stuck = mostly(late[late != NONE] >= history.serial.searchsorted(run.first_pass) - 1)
+            site = (lines.buffer_position if is_stuck else lines.sampling)(source)
+            yield run.found(
+                EMPTY_ROWS, site or run.store_line(network), term, count=is_empty.sum(), **details
+            )
         if is_known.sum() < MIN_ROWS:
             continue
-        is_fair_sample = run.is_continuous and is_known.mean() > 0.5
-        is_newest = np.array([row.state in run.newest_states(row.captured) for row in rows])
+        is_newest = np.hstack(
+            [np.isin(r.column("state"), _newest(history, r[0])) for r in term.by_pass()]
+        )
         is_newest &= len(batch.rows) > MIN_EVENTS * len(history.calls[0].table)
-        for problem, flags, site in (
-            (
-                ONLY_FIRSTS,
-                is_first,
-                advance_line(run, run.source.action_line(run.step_line) or network),
-            ),
-            (ONLY_LASTS, is_last, run.store_line(network)),
+        advance = lines.advance(source, run.step_line) or lines.action(source, run.step_line)
+        for problem, flags, is_odd, site in (
+            (ONLY_FIRSTS, is_first, is_first[states], advance or network),
+            (ONLY_LASTS, is_last, is_last[states] | is_newest, run.store_line(network)),
         ):
-            is_odd = (flags[states] | (is_newest & (flags is is_last)))[is_known]
             # In a small world, or with short episodes, most states are of this kind anyway.
-            if is_odd.mean() > ALMOST_ALL and flags[history.state].mean() < 0.5 and is_fair_sample:
-                table = {"network got": inputs}
-                yield run.found(problem, site, rows[0], table, count=is_odd.sum(), **details)
+            is_telling = run.is_continuous and flags[history.state].mean() < 0.5 < is_known.mean()
+            if is_telling and is_odd[is_known].mean() > ALMOST_ALL:
+                count = is_odd[is_known].sum()
+                yield run.found(
+                    problem, site, term, {"network got": inputs}, count=count, **details
+                )
         yield Passed("the rows of the batch are steps that happened")
+
+
+def _newest(history: History, row: Row) -> Array:
+    """Return the states of the last environment step before a row's backward pass."""
+    last = max(0, int(np.searchsorted(history.serial, row.captured.serial)) - 1)
+    steps = history.steps_of(history.call_of[last])
+    return np.r_[
+        history.state[steps], history.next_state[steps], history.state[history.following[steps]]
+    ]
 
 
 def next_observations_belong(run: Analysis) -> Outcomes:
     history = run.history
     for found in run.bellmans:
         term, used = found.term, found.bootstrap.states
-        own, steps = np.array([(row.state, row.step) for row in term]).T
+        own, steps = term.column("state"), term.column("step")
         is_known = (used != NONE) & (own != NONE) & found.goes_on
         is_odd = is_known & ~found.leads_there
         real = np.nan_to_num(history.agreed(history.next_state, found.steps), nan=NONE).astype(int)
@@ -149,11 +156,9 @@ def next_observations_belong(run: Analysis) -> Outcomes:
             continue
         shown = some(flags & (real != NONE), own)
         columns = {"observation": own, "led to": real, "target used": used}
-        table = {
-            name: list(history.observations[states[shown]]) for name, states in columns.items()
-        }
+        table = {name: history.observations[states[shown]] for name, states in columns.items()}
         details = {"count": flags.sum(), "total": is_known.sum(), "network": network, "hint": ""}
-        yield run.found(problem, site, term[0], table, what="a next observation", **details)
+        yield run.found(problem, site, term, table, what="a next observation", **details)
 
 
 def _same_state_line(run: Analysis, row: Row, bootstrap: NetworkInput) -> Site:
@@ -161,21 +166,19 @@ def _same_state_line(run: Analysis, row: Row, bootstrap: NetworkInput) -> Site:
     network = run.line_of(bootstrap)
     is_one_tensor = row.batch is not None and row.batch.origin == bootstrap.origin
     step = run.step_line
-    store, advance = run.store_line(network), run.source.renaming_after(step)
-    return network if is_one_tensor else advance if advance and advance.line < store.line else store
+    store, advance = run.store_line(network), lines.advance(run.source, step)
+    store = advance if advance and advance.line < store.line else store
+    return lines.state_as_next_state(run.source) or (network if is_one_tensor else store)
 
 
 def actions_belong(run: Analysis) -> Outcomes:
     history = run.history
     # A row whose next state never followed is imagined, and so is its action.
+    one_step = [found for found in run.bellmans if found.leads_there.mean() > 0.5]
     real_steps = {
-        found.term[0]: [
-            steps if leads else () for steps, leads in zip(found.steps, found.leads_there)
-        ]
-        for found in run.bellmans
-        if found.leads_there.mean() > 0.5
+        f.term[0]: [s if ok else () for s, ok in zip(f.steps, f.leads_there)] for f in one_step
     }
-    for term in (*run.critics, *run.policies):
+    for term in run.matched:
         rows, candidates, used = _credited(run, term, real_steps.get(term[0]))
         if len(rows) < MIN_ROWS / 2:
             continue
@@ -184,31 +187,28 @@ def actions_belong(run: Analysis) -> Outcomes:
         for place in (place for place, each in enumerate(candidates) if len(each) > 1):
             is_own[place] = _equal(history.action[list(candidates[place])], used[place]).any()
         is_sure = np.isfinite(history.agreed(history.action_id, candidates))
-        if is_own.mean() > ALMOST_ALL or _is_a_renaming(
-            used[is_sure], history.action[steps[is_sure]]
-        ):
+        taken, is_exact = history.action[steps], rows.column("step") != NONE
+        if is_own.mean() > ALMOST_ALL or _is_a_renaming(used[is_sure], taken[is_sure]):
             yield Passed("each row has the action that was taken", is_main=False)
             continue
         if term[0] not in real_steps and (term[0].error or _excused_as_other_actions(run, term)):
             continue
-        is_exact = np.array([row.step != NONE for row in rows])
-        extreme, hint = (
-            _extreme(term[0]),
-            _shift(history, history.action, steps[is_exact], used[is_exact]),
-        )
+        extreme = _extreme(term[0])
+        hint = _shift(history, history.action, steps[is_exact], used[is_exact])
         if extreme:
             is_wrong = history.choices and (~is_own & is_sure).sum() >= MIN_EVENTS
         else:
-            is_wrong = hint or _is_unrelated(term, used[is_exact], history.action[steps[is_exact]])
-        if is_wrong:
+            is_wrong = hint or _is_unrelated(term, used[is_exact], taken[is_exact])
+        resampled = _sampled_again(run, rows, is_own)
+        if is_wrong or resampled:
             shown = some(~is_own & is_sure)
-            table = {"action taken": list(history.action[steps[shown]]), "used": list(used[shown])}
+            table = {"action taken": taken[shown], "used": used[shown]}
             details = {"count": (~is_own).sum(), "total": len(rows), "hint": hint}
             site, problem = _pick_line(run, term[0]), GREEDY_CREDITED if extreme else NOT_ITS_OWN
-            # If no row begins an episode, it is the observations that have slipped.
-            if hint and term[0].batch and not history.is_first[steps].any():
-                site = run.source.use_after(run.step_line, 0) or run.line_of(term[0].batch)
-            yield run.found(problem, site, term[0], table, what=extreme or "an action", **details)
+            site = resampled or site
+            if "before" in hint:  # or the observations come from the step after
+                site = lines.next_state_as_state(run.source, run.step_line) or site
+            yield run.found(problem, site, term, table, what=extreme or "an action", **details)
 
 
 def _credited(
@@ -216,14 +216,30 @@ def _credited(
 ) -> tuple[LossRows, list[tuple[int, ...]], Array]:
     """Return a term's different rows, the steps that each may be, and the action that it uses."""
     different: dict[object, tuple[Row, tuple[int, ...], Array]] = {}
-    for row, steps in zip(term, candidates or [row.steps for row in term]):
+    for row, steps in zip(term, candidates or term.candidates):
         action = row.action
         if action is None and row.batch and not run.history.choices:
             action = run.matcher.beside_the_state(row.batch)[row.index]
         if steps and action is not None and len(action) == run.history.action.shape[1]:
             different[steps, action.tobytes()] = row, steps, action
     found = list(different.values())
-    return [one[0] for one in found], [one[1] for one in found], np.array([one[2] for one in found])
+    return (
+        LossRows(one[0] for one in found),
+        [one[1] for one in found],
+        np.array([one[2] for one in found]),
+    )
+
+
+def _sampled_again(run: Analysis, rows: LossRows, is_own: Array) -> Site | None:
+    """Return the line of a later sample, if that is the one that the environment always got."""
+    samples, history, steps = run.numbers.samples, run.history, rows.column("step")
+    if rows[0].error or not samples or (~is_own).sum() < MIN_ROWS or len(samples[0].actions) > 1:
+        return None
+    latest = np.searchsorted([one.serial for one in samples], history.serial[steps], "right") - 1
+    sent = [np.array_equal(samples[i].actions[0], a) for i, a in zip(latest, history.action[steps])]
+    is_sent = np.array(sent)[~is_own] & (steps[~is_own] != NONE)
+    is_second = samples[latest[-1] - 1].serial > history.call(steps[-1]).since
+    return samples[latest[-1]].site if is_second and is_sent.mean() > ALMOST_ALL else None
 
 
 def _equal(numbers: Array, others: Array) -> Array:
@@ -286,38 +302,38 @@ def _also_samples(run: Analysis, site: Site) -> bool:
 def _excused_as_other_actions(run: Analysis, term: LossRows) -> bool:
     """A policy may clone an expert, and a critic can judge an action that was never taken."""
     score = term[0].value
-    samples = {value for value in ancestors(score)[:24] if value.is_a(Op.RANDOM, Op.NOISE)}
-    products = products_with(score, term[0].captured.backward.loss)
+    samples = {value for value in ancestors(score)[:24] if is_sample(value)}
+    products = products_with(score, term[0].loss)
     factors = [factor for _, factor in products if factor is not None and not factor.attached]
-    return not (run.learns_from_rewards(term) and samples.isdisjoint(ancestors(*factors)))
+    return not (term.learns_from_rewards and samples.isdisjoint(ancestors(*factors)))
 
 
 def rewards_belong(run: Analysis) -> Outcomes:
     """A shaped reward is the code's own choice. Another step's reward is not."""
     history = run.history
     for found in run.bellmans:
-        steps = np.array([row.step for row in found.term])
-        rows = np.flatnonzero((steps != NONE) & found.goes_on & found.leads_there)
+        steps = found.term.column("step")
+        rows = np.flatnonzero((steps != NONE) & found.leads_there)
         rows = rows[np.unique(steps[rows], return_index=True)[1]]
         used, steps = found.rewards[rows], steps[rows]
         is_own = np.isclose(used, history.reward[steps], atol=1e-6)
         hint = _shift(history, history.reward[:, None], steps, used[:, None])
         was_given = np.isin(used.astype(np.float32), history.reward.astype(np.float32))
+        sums = history.so_far[steps], (history.so_far - history.reward)[steps]
+        if mostly(np.isclose(used, sums, rtol=1e-4).any(0) & ~is_own, MIN_ROWS):
+            hint = " It is the sum of the episode's rewards so far."
         if hint or (mostly(was_given & ~is_own, MIN_ROWS) and len(np.unique(used)) > len(used) / 2):
-            table = {
-                "reward given": list(history.reward[steps[~is_own]]),
-                "used": list(used[~is_own]),
-            }
-            site = target_line(run, found.term, found.goes_on)
+            table = {"reward given": history.reward[steps[~is_own]], "used": used[~is_own]}
+            site = run.store_line(target_line(run, found.term, found.goes_on))
             details = {"count": (~is_own).sum(), "total": len(rows), "hint": hint}
-            yield run.found(NOT_ITS_OWN, site, found.term[0], table, what="a reward", **details)
+            yield run.found(NOT_ITS_OWN, site, found.term, table, what="a reward", **details)
 
 
 def new_steps_arrive(run: Analysis) -> Outcomes:
     history = run.history
     for term in run.critics:
-        steps = np.array([row.step for row in term])
-        if not mostly(steps != NONE) or len(by_rollout(term)) < MIN_ROWS or not term[0].batch:
+        steps = term.column("step")
+        if not mostly(steps != NONE) or len(term.by_rollout()) < MIN_ROWS or not term[0].batch:
             continue
         is_stored = np.isin(history.stream, history.stream[steps])  # and not an evaluation's
         is_new = is_stored & (history.serial > term[0].captured.serial)
@@ -327,20 +343,21 @@ def new_steps_arrive(run: Analysis) -> Outcomes:
             yield Passed("new steps reach the batch", is_main=False)
         elif due > SIGMAS**2:
             network = run.line_of(term[0].batch)
-            site = run.source.sampling_line() or run.store_line(network)
+            site = lines.sampling(run.source) or run.store_line(network)
             details = {"count": is_new.sum(), "due": round(due), "network": network}
-            yield run.found(NO_NEW_STEPS, site, term[0], **details)
+            yield run.found(NO_NEW_STEPS, site, term, **details)
 
 
 def old_steps_leave(run: Analysis) -> Outcomes:
     for term in run.policies:
         longest = []
-        for rollout in by_rollout(term)[1 : 1 + MIN_EVENTS]:
+        for rollout in term.by_rollout()[1 : 1 + MIN_EVENTS]:
             row = rollout[0]
             count = np.searchsorted(run.history.serial, row.captured.serial)
-            factors = [f for _, f in products_with(row.value, row.captured.backward.loss) if f]
+            factors = [f for _, f in products_with(row.value, row.loss) if f]
             data = (v for v in ancestors(*factors) if v.is_a(Op.DATA, Op.REWRAP) and not v.learned)
             longest += [value for value in data if value.shape[:1] == (count,)][:1]
         if len({value.shape[0] for value in longest}) == MIN_EVENTS:
             sizes = ", ".join(str(value.shape[0]) for value in longest)
-            yield run.found(NEVER_CLEARED, longest[0].site, term[0], sizes=sizes)
+            site = lines.never_emptied(run.source) or longest[0].site
+            yield run.found(NEVER_CLEARED, site, term, sizes=sizes, data=longest[0].site)

@@ -10,15 +10,14 @@ import numpy as np
 from ...facts.graph import Array, NetworkInput, NetworkOutput, Value
 from ...facts.operations import Op
 from ...facts.walks import walk
-from .fitting import Fit, correlation, exact_fit, mostly
+from .fitting import ALIKE, Fit, correlation, exact_fit, mostly
 from .history import NONE, History
 from .matching import Matcher
-from .rows import LossRows, Row, by_pass, grouped, numbers_of
+from .rows import LossRows, Row
 
 MAX_INPUTS_IN_LINE, MAX_CANDIDATES, MAX_N_STEPS = 12, 80, 64
 SMALLEST_DISCOUNT = 0.05  # a smaller slope can come from a state's likeness to its neighbour
 MIN_BOOTSTRAPS = 0.3  # of the rows; those that end an episode may have none
-SAME_REWARD = 0.9  # the correlation that is left after clipping or mild shaping
 
 
 @dataclass
@@ -64,7 +63,7 @@ class Bellman:
         given, used = self.given[rows], self.plain[rows]
         if not rows.any() or np.ptp(given) > 0:
             likeness = correlation(given, used)
-            return int(np.sign(likeness)) if abs(likeness) > SAME_REWARD else 0
+            return int(np.sign(likeness)) if abs(likeness) > ALIKE else 0
         is_constant = np.ptp(used) <= self.fit.tolerance < abs(used[0])
         return int(np.sign(given[0] * used[0])) if is_constant else 0
 
@@ -82,44 +81,41 @@ class Bellman:
 
     @property
     def stops(self) -> Array:
-        return self.fit.is_zero(numbers_of(self.term) - self.plain) & ~self.goes_on
+        return self.fit.is_zero(self.term.column("number") - self.plain) & ~self.goes_on
 
     @cached_property
     def goes_on(self) -> Array:
         later = self.discount * self.bootstrap.numbers
-        return self.fit.is_zero(numbers_of(self.term) - self.plain - later) & ~self.fit.is_zero(
-            later / 3
-        )
+        fits = self.fit.is_zero(self.term.column("number") - self.plain - later)
+        return fits & ~self.fit.is_zero(later / 3)
 
 
 def explain(term: LossRows, matcher: Matcher) -> Bellman | None:
-    history, targets, by_action = (
-        matcher.history,
-        numbers_of(term),
-        _by_action(term, matcher.history),
-    )
-    candidates = [(b, *_narrowed(term, by_action, b, history)) for b in _bootstraps(term, matcher)]
+    history, targets = matcher.history, term.column("number")
+    by_action = _by_action(term, history)
+    bootstraps = _bootstraps(term, by_action, matcher)
+    candidates = [(b, *_narrowed(term, by_action, b, history)) for b in bootstraps]
     # Neighbouring states can have almost the same value, so the right explanation comes first.
+    used = {(value.site, value.op) for value in arithmetic_behind(term[0]) if value.batch}
     candidates.sort(key=lambda c: (np.mean(c[2]) < 0.5, c[0].reading.serial, not c[0].is_in_line))
+    if len(candidates) > MAX_CANDIDATES:
+        candidates.sort(key=lambda c: (c[0].reading.site, c[0].reading.op) not in used)
     tensors, fitting = list(_data_in_targets(term)), []
     for bootstrap, steps, leads_there in candidates[:MAX_CANDIDATES]:
         columns = history.reward, history.terminated, history.ended
         given, terminated, ended = (history.agreed(column, steps) for column in columns)
         # The flags of a row that is out of line, or unknown, cannot sort it.
-        for at_ends, rows in enumerate(
-            [(ended != 1) & (bootstrap.states != NONE), terminated == 1]
-        ):
+        inside = (ended != 1) & (bootstrap.states != NONE)
+        for at_ends, rows in ((False, inside), (True, terminated == 1)):
             for rewards in (given, *tensors):
                 if fit := exact_fit(targets[rows], bootstrap.numbers[rows], rewards[rows]):
                     found = Bellman(
-                        term, bootstrap, rewards, fit, steps, leads_there, bool(at_ends), given
+                        term, bootstrap, rewards, fit, steps, leads_there, at_ends, given
                     )
                     fitting += [found] * _is_a_bootstrap(found, rows)
         if any(found.is_usual for found in fitting):
             break
-    return min(
-        fitting, key=lambda found: (not found.is_usual, not found.only_at_ends), default=None
-    )
+    return max(fitting, key=lambda found: (found.is_usual, found.only_at_ends), default=None)
 
 
 def _is_a_bootstrap(found: Bellman, rows: Array) -> bool:
@@ -129,9 +125,8 @@ def _is_a_bootstrap(found: Bellman, rows: Array) -> bool:
         return True
     has_rewards = not found.fit.is_zero(np.nan_to_num(found.plain[rows])).all()
     # A wrong sign or a division leaves the size of a usual discount.
-    return bool(
-        abs(found.discount) > 0.5 and found.leads_there.mean() > 0.5 and (has_rewards or not is_one)
-    )
+    is_plausible = abs(found.discount) > 0.5 and found.leads_there.mean() > 0.5
+    return bool(is_plausible and (has_rewards or not is_one))
 
 
 def arithmetic_behind(row: Row) -> list[Value]:
@@ -148,22 +143,15 @@ def _data_in_targets(term: LossRows) -> Iterator[Array]:
     """A shaped reward is not the environment's, but it is a tensor beside the bootstrap."""
     columns: dict[object, Array] = defaultdict(lambda: np.full(len(term), np.nan))
     positions = {row: position for position, row in enumerate(term)}
-    for rows in grouped(term, [row.error for row in term]):
-        first = rows[0]
-        if first.value.numbers is None:
-            continue
-        sums = [value for value in arithmetic_behind(first) if value.is_a(Op.ADD) and value.learned]
-        for number, addition in enumerate(sums[:3]):
+    for rows in term.grouped(lambda row: row.error):
+        sums = [v for v in arithmetic_behind(rows[0]) if v.is_a(Op.ADD) and v.learned][:3]
+        size, here = np.prod(rows[0].value.shape), [positions[row] for row in rows]
+        for number, addition in enumerate(sums):
             for side in addition.parents:
-                if (
-                    side.layer is None
-                    and side.numbers is not None
-                    and side.numbers.size == first.value.numbers.size
-                ):
-                    places = [row.place for row in rows]
-                    columns[addition.site, number][[positions[row] for row in rows]] = (
-                        side.numbers.ravel()[places]
-                    )
+                if side.layer is None and side.numbers is not None and side.numbers.size == size:
+                    columns[addition.site, number][here] = side.numbers.ravel()[
+                        rows.column("place")
+                    ]
     return iter(columns.values())
 
 
@@ -183,26 +171,21 @@ def _columns(
             yield (*key, seen[key], "min"), reading, "min", reading.numbers.min(1)
 
 
-def _bootstraps(term: LossRows, matcher: Matcher) -> list[Bootstrap]:
+def _bootstraps(
+    term: LossRows, by_action: list[tuple[int, ...]], matcher: Matcher
+) -> list[Bootstrap]:
     """Whatever a network gave since the loss's last pass: row for row, or for the next state."""
     history, table = matcher.history, term[0].table
     choices = {history.choices, table.shape[-1] if table else 0}
-    next_states = np.nan_to_num(
-        history.agreed(history.next_state, _by_action(term, history)), nan=NONE
-    )
+    next_states = np.nan_to_num(history.agreed(history.next_state, by_action), nan=NONE)
     found: dict[object, Bootstrap] = {}
 
-    def slot(
-        key: object, batch: NetworkInput, reading: NetworkOutput, extreme: str, in_line: bool
-    ) -> Bootstrap:
-        if key not in found:
-            empty = np.full(len(term), np.nan), np.full(len(term), NONE)
-            found[key] = Bootstrap(batch, reading, extreme, *empty, in_line)
-        return found[key]
+    def empty() -> tuple[Array, Array]:
+        return np.full(len(term), np.nan), np.full(len(term), NONE)
 
     start, since, rollout = 0, 0, None
     latest: dict[tuple, dict[int, float]] = {}
-    for rows in by_pass(term):
+    for rows in term.by_pass():
         captured, here = rows[0].captured, slice(start, start + len(rows))
         batches = matcher.between(since, captured.serial)
         start, since = here.stop, captured.serial
@@ -216,19 +199,19 @@ def _bootstraps(term: LossRows, matcher: Matcher) -> list[Bootstrap]:
             repeats[batch.site, batch.weight, len(batch.rows)] += 1
             for key, reading, extreme, numbers in _columns(batch, choices):
                 by_state[key].update(zip(states.tolist(), numbers.tolist()))
-                slot(key, batch, reading, extreme, False)
+                if key not in found:
+                    found[key] = Bootstrap(batch, reading, extreme, *empty(), False)
                 if batch in in_line and batch not in own:
                     place = key, batch.site, repeats[batch.site, batch.weight, size]
-                    beside = slot(place, batch, reading, extreme, True)
+                    beside = found.get(place) or Bootstrap(batch, reading, extreme, *empty(), True)
+                    found[place] = beside
                     beside.numbers[here], beside.states[here] = numbers[indices], states[indices]
         if captured.rollout != rollout:  # targets may be computed once, for all the epochs
             rollout, latest = captured.rollout, {}
         latest |= by_state
         for key, known in latest.items():
             known.pop(NONE, None)
-            found[key].numbers[here] = [
-                known.get(state, np.nan) for state in next_states[here].tolist()
-            ]
+            found[key].numbers[here] = [known.get(s, np.nan) for s in next_states[here].tolist()]
             found[key].states[here] = next_states[here]
     # The last steps of a rollout have one-step targets, whatever the other steps have.
     return [b for b in found.values() if np.isfinite(b.numbers).mean() > MIN_BOOTSTRAPS]
@@ -237,14 +220,14 @@ def _bootstraps(term: LossRows, matcher: Matcher) -> list[Bootstrap]:
 def _by_action(term: LossRows, history: History) -> list[tuple[int, ...]]:
     """The steps of each row, without those of another action, if the columns are the actions."""
     if term[0].action is None or not history.choices:
-        return [row.steps for row in term]
+        return term.candidates
     taken = history.action[:, 0].tolist()
     narrowed = [
         tuple(step for step in row.steps if row.action is not None and taken[step] == row.action[0])
         for row in term
     ]
     holds = sum(map(bool, narrowed)) >= 0.98 * sum(bool(row.steps) for row in term)
-    return narrowed if holds else [row.steps for row in term]
+    return narrowed if holds else term.candidates
 
 
 def _narrowed(

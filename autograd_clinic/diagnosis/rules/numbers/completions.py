@@ -18,7 +18,7 @@ from .analysis import MIN_EVENTS, Analysis, NotChecked, Outcomes, Passed
 from .fitting import correlation, mostly
 from .gradients import WRONG_SIGN, sign_line
 from .history import distinct
-from .rows import LossRows, by_pass, by_rollout, numbers_of
+from .rows import LossRows
 from .series import products_with
 
 # fmt: off
@@ -45,8 +45,8 @@ NO_PULL = Problem(
 )
 REFERENCE_LEARNS = Problem(
     kind="sampling", level="suspicion", title="THE REFERENCE IS THE POLICY",
-    message="{site} computes `{name}`, which still equals the policy's own log-probabilities after "
-    "{count} updates. So the penalty is always zero.",
+    message="{site} computes `{reference.name}`, which still equals the policy's own "
+    "log-probabilities after {count} updates. So the penalty is always zero.",
     advice=Advice("18_grpo_loss_and_kl", "Compute it with a frozen copy of the model from before "
     "the training, or under `disable_adapter()`."),
 )
@@ -56,21 +56,16 @@ REFERENCE_LEARNS = Problem(
 def _rewarded(run: Analysis, term: LossRows) -> Iterator[tuple[LossRows, Value, list[Value]]]:
     """Yield the first pass on each rollout, its rewards, and the values that are made from them."""
     name = None
-    for rollout in by_rollout(term) if not len(run.history) else ():
-        rows = by_pass(rollout)[0]
-        score = rows[0].value
-        factors = [f for _, f in products_with(score, rows[0].captured.backward.loss) if f]
+    for rollout in term.by_rollout() if not len(run.history) else ():
+        rows = rollout.by_pass()[0]
+        factors = [factor for _, factor in products_with(rows[0].value, rows[0].loss) if factor]
         behind = walk(factors, lambda v: () if v.attached or v.call else v.parents)
         each = [v for v in behind if v.numbers is not None and v.numbers.size == _count(rows)]
+        each.sort(key=lambda value: value.serial)
         rewards = [v for v in each if re.search("reward|score", v.name) or (v.site, v.op) == name]
-        if rewards and all(row.value is score for row in rows):
-            reward = min(rewards, key=lambda value: value.serial)
-            name = reward.site, reward.op  # only the first updates' values have names
-            yield (
-                rows,
-                reward,
-                sorted((v for v in each if reward in ancestors(v)), key=lambda v: v.serial),
-            )
+        if rewards and rows[0].value is rows[-1].value:
+            name = rewards[0].site, rewards[0].op  # only the first updates' values have names
+            yield rows, rewards[0], [value for value in each if rewards[0] in ancestors(value)]
 
 
 def _count(rows: LossRows) -> int:
@@ -88,25 +83,18 @@ def better_is_likelier(run: Analysis) -> Outcomes:
         for rows, reward, derived in _rewarded(run, term):
             width = len(run.numbers.scores[rows[0].value].actions) // _count(rows)
             outcomes = _flat(reward)[[row.place // width for row in rows]]
-            if likeness := correlation(outcomes, numbers_of(rows)):
+            if likeness := correlation(outcomes, rows.column("number")):
                 votes.append((likeness, rows, reward, derived))
         signs = np.array([vote[0] for vote in votes])
         if mostly(signs > 0):
             yield Passed("a completion with a higher reward is made more likely")
         elif mostly(signs < -0.5):
             _, rows, reward, derived = votes[0]
-            against = [
-                v
-                for v in derived
-                if correlation(_flat(v), _flat(reward)) < 0 and v.is_a(Op.SUBTRACT)
-            ]
-            site = (
-                against[0].site
-                if against
-                else sign_line(rows[0].value, rows[0].captured.backward.loss)
-            )
+            differences = (value for value in derived if value.is_a(Op.SUBTRACT))
+            against = (v.site for v in differences if correlation(_flat(v), _flat(reward)) < 0)
+            site = next(against, sign_line(rows[0].value, rows[0].loss))
             effect = "makes a completion less likely the higher its reward was"
-            yield run.found(WRONG_SIGN, site, rows[0], effect=effect, count=len(votes))
+            yield run.found(WRONG_SIGN, site, rows, effect=effect, count=len(votes))
 
 
 def rewards_vary(run: Analysis) -> Outcomes:
@@ -114,7 +102,7 @@ def rewards_vary(run: Analysis) -> Outcomes:
         if len(set(rewards)) > 1:
             yield Passed("the rewards vary", is_main=False)
         elif len(rewards) >= ENOUGH_REWARDS:
-            yield run.found(CONSTANT_REWARD, site, None, number=rewards[0], count=len(rewards))
+            yield run.found(CONSTANT_REWARD, site, number=rewards[0], count=len(rewards))
 
 
 def baseline_of_the_prompt(run: Analysis) -> Outcomes:
@@ -122,85 +110,61 @@ def baseline_of_the_prompt(run: Analysis) -> Outcomes:
         yield NotChecked("the rewards, because no tensor in the loss is called `reward`")
     for term in run.scored:
         for rows, reward, derived in _rewarded(run, term):
-            score = run.numbers.scores[rows[0].value]
+            score, count = run.numbers.scores[rows[0].value], _count(rows)
             texts = [
-                b
-                for b in run.matcher.between(0, score.serial)
-                if b.is_index and len(b.rows) > len(score.actions)
+                b for b in run.matcher.between(0, score.serial) if b.update == score.value.update
             ]
-            centred = [
-                v
-                for v in derived
-                if v.is_a(Op.SUBTRACT) and not any(p.layer for p in v.parents if p.attached)
-            ]
-            texts = [
-                b
-                for b in texts
-                if len(b.rows) % _count(rows) == 0 and b.update == score.value.update
-            ]
+            texts = [b for b in texts if b.is_index and len(b.rows) > len(score.actions)]
+            texts = [batch for batch in texts if len(batch.rows) % count == 0]
+            centred = [value for value in derived if value.is_a(Op.SUBTRACT) and not value.attached]
             if not (texts and centred and np.ptp(_flat(reward))):
                 continue
-            tokens = texts[-1].rows.reshape(_count(rows), -1)
-            prompts = tokens[:, : tokens.shape[1] + 1 - len(score.actions) // _count(rows)]
+            tokens = texts[-1].rows.reshape(count, -1)
+            prompts = tokens[:, : tokens.shape[1] + 1 - len(score.actions) // count]
             is_alike = np.diff(distinct(np.column_stack([prompts, _flat(reward)]))[1]) == 0
             differs = abs(np.diff(_flat(centred[0])))[is_alike] > 1e-4
             # Two groups side by side can have one prompt by chance.
             if differs.sum() >= 2 and differs.mean() > 0.5:
-                yield run.found(MIXED_GROUPS, centred[0].site, rows[0])
+                yield run.found(MIXED_GROUPS, centred[0].site, rows)
             elif is_alike.any() and not differs.any():
                 yield Passed("each advantage compares completions of one prompt")
+
+
+def _log_ratios(run: Analysis, term: LossRows) -> Iterator[tuple[Value, Value, Array]]:
+    """Yield each log-ratio of the policy to a frozen model, that model's side, and the gradient."""
+    captured = term[0].captured
+    for gap in examples(graph_of(term[0].loss)) if term.learns_from_rewards else ():
+        quotient = gap.parents[0] if gap.is_a(Op.LOG) else gap
+        if (
+            quotient.is_a(Op.DIVIDE if gap.is_a(Op.LOG) else Op.SUBTRACT)
+            and gap in captured.gradients
+        ):
+            sign = 1 if quotient.parents[0].attached else -1
+            own, other = (quotient.parents[0], quotient.parents[-1])[::sign]
+            is_a_score = run.numbers.scores.keys() & nearest_ancestors(own, 8)
+            if is_a_score and other.layer and not other.attached:
+                yield gap, other, sign * captured.gradients[gap]
 
 
 def reference_pulls(run: Analysis) -> Outcomes:
     """A frozen model's log-probabilities in the loss must be able to change the gradient."""
     for term in run.scored:
-        captured = term[0].captured
-        children = children_within(ancestors(*captured.backward.losses))
-        for gap in (
-            examples(graph_of(*captured.backward.losses)) if run.learns_from_rewards(term) else ()
-        ):
-            quotient = gap.parents[0] if gap.is_a(Op.LOG) else gap
-            if not quotient.is_a(Op.DIVIDE if gap.is_a(Op.LOG) else Op.SUBTRACT):
-                continue
-            own, other = quotient.parents[0], quotient.parents[-1]
-            own, other, sign = (own, other, 1) if own.attached else (other, own, -1)
-            gradient, is_a_score = (
-                captured.gradients.get(gap),
-                run.numbers.scores.keys() & nearest_ancestors(own, 8),
-            )
-            if other.attached or other.layer is None or gradient is None or not is_a_score:
-                continue
+        children = children_within(ancestors(term[0].loss))
+        for gap, other, gradient in _log_ratios(run, term):
             later = [
                 v
-                for seen in run.passes[1:]
-                for v in seen.gradients
+                for p in run.passes[1:]
+                for v in p.gradients
                 if (v.site, v.op) == (gap.site, gap.op)
             ]
-            is_zero = [
-                v.numbers is not None and np.allclose(v.numbers, 0, atol=1e-6) for v in later
-            ]
-            if (
-                other.name.startswith("ref")
-                and mostly(np.array(is_zero), MIN_EVENTS)
-                and later[-1].update
-            ):
-                yield run.found(
-                    REFERENCE_LEARNS,
-                    other.site.caller or other.site,
-                    term[0],
-                    name=other.name,
-                    count=later[-1].update,
-                )
+            is_zero = np.array([np.allclose(_flat(value), 0, atol=1e-6) for value in later])
+            if other.name.startswith("ref") and mostly(is_zero, MIN_EVENTS) and later[-1].update:
+                site, count = other.site.caller or other.site, later[-1].update
+                yield run.found(REFERENCE_LEARNS, site, term, reference=other, count=count)
             uses = walk([other], lambda value: [c for c in children[value] if c.attached])  # noqa: B023
-            is_linear = all(_is_linear(use) or use is gap or use is quotient for use in uses[1:])
-            if (
-                is_linear
-                and other.serial
-                and gradient.any()
-                and (sign * gradient >= 0).all()
-                and not other.is_a(Op.DETACH)
-            ):
-                yield run.found(NO_PULL, gap.site, term[0])
+            is_linear = all(_is_linear(use) or use in (gap, *gap.parents) for use in uses[1:])
+            if is_linear and gradient.any() and (gradient >= 0).all() and not other.is_a(Op.DETACH):
+                yield run.found(NO_PULL, gap.site, term)
 
 
 def _is_linear(value: Value) -> bool:

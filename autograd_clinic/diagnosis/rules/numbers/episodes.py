@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .. import lines
 from ..findings import Advice, Problem
 from ..kinds import Rank
 from .analysis import MIN_EVENTS, MIN_ROWS, SIGMAS, Analysis, Outcomes, Passed
@@ -16,6 +17,12 @@ NO_RESET = Problem(
     "its end, with no `reset` in between.",
     advice=Advice("14_terminal_mask", "Call `obs, _ = env.reset()` whenever `terminated or "
     "truncated`."),
+)
+ALWAYS_RESET = Problem(
+    kind="episode-end", level="suspicion", title="RESET TOO OFTEN",
+    message="{reset} begins a new episode before {count} of {total} steps, although the episode "
+    "was not over. So the agent never gets past its first step.",
+    advice=Advice("14_terminal_mask", "Call `env.reset()` only if `terminated or truncated`."),
 )
 ENDS_NOT_STORED = Problem(
     kind="episode-end", level="fault", title="LAST STEPS NEVER TRAINED ON",
@@ -44,14 +51,21 @@ def ends_are_reset(run: Analysis) -> Outcomes:
     # An environment that starts again by itself stops saying that it is over.
     is_dead = history.after_end & history.ended
     is_dead &= np.isin(history.episode, terminations) | is_only_episode
-    steps = [row.steps for term in (*run.critics, *run.policies) for row in term]
+    steps = [row.steps for term in run.matched for row in term]
     is_for_good = not steps and (is_dead & is_last_episode).sum() > len(history) / 2
     count = is_dead.sum() if is_for_good else (history.agreed(is_dead, steps) == 1).sum()
     if min(count, is_dead.sum()) >= MIN_ROWS / 2:
         step = history.call(int(is_dead.argmax())).site
         # If episodes are reset, but late, the test for their end is at fault.
-        site = (len(was_reset) and run.source.test_after(step)) or step
-        yield run.found(NO_RESET, site, None, step=step, count=is_dead.sum(), total=len(history))
+        site = (len(was_reset) and lines.test_of_the_end(run.source, step)) or step
+        yield run.found(NO_RESET, site, step=step, count=is_dead.sum(), total=len(history))
+    elif mostly(history.is_first & ~history.ended, MIN_ROWS) and run.matched and run.is_continuous:
+        reset = history.calls[-1].reset_at or run.step_line
+        site, count = (
+            lines.test_of_the_end(run.source, run.step_line) or reset,
+            history.is_first.sum(),
+        )
+        yield run.found(ALWAYS_RESET, site, count=count, total=len(history), reset=reset)
     elif history.ended.any() and not is_dead.any():
         yield Passed("every episode that ends is reset", is_main=False)
 
@@ -62,12 +76,12 @@ def rows_begin_at_steps(run: Analysis) -> Outcomes:
     starts = np.flatnonzero(history.is_first & (history.previous != NONE))
     finals = history.next_state[history.previous[starts]]
     finals = finals[(finals != NONE) & (history.visits[finals] == 0)]
-    for term in (*run.critics, *run.policies):
-        states = [row.state for row in term]
+    for term in run.matched:
+        states = term.column("state")
         count = np.isin(finals, states).sum()
         is_ignored = count >= MIN_EVENTS and not np.isin(history.state[starts], states).any()
         if is_ignored and (site := history.call(starts[-1]).reset_at):
-            yield run.found(RESET_IGNORED, site, term[0], count=count)
+            yield run.found(RESET_IGNORED, site, term, count=count)
 
 
 def last_steps_arrive(run: Analysis) -> Outcomes:
@@ -87,15 +101,15 @@ def last_steps_arrive(run: Analysis) -> Outcomes:
         if due.sum() >= SIGMAS**2 and is_end[due[history.state] > 0].sum() >= MIN_EVENTS:
             site = run.store_line(run.step_line)
             yield run.found(
-                ENDS_NOT_STORED, site, found.term[0], due=round(due.sum()), count=is_end.sum()
+                ENDS_NOT_STORED, site, found.term, due=round(due.sum()), count=is_end.sum()
             )
 
 
 def reset_steps_stay_out(run: Analysis) -> Outcomes:
     history = run.history
-    for term in (*run.critics, *run.policies):
-        is_fake = history.agreed(history.only_resets, [row.steps for row in term]) == 1
+    for term in run.matched:
+        is_fake = history.agreed(history.only_resets, term.candidates) == 1
         if len({term[place].steps for place in np.flatnonzero(is_fake)}) >= 2:
             site = run.store_line(run.step_line)
-            yield run.found(RESET_STEPS_STORED, site, term[0], count=is_fake.sum())
+            yield run.found(RESET_STEPS_STORED, site, term, count=is_fake.sum())
             return

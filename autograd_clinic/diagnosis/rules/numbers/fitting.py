@@ -11,7 +11,10 @@ import numpy as np
 from ...facts.graph import Array
 
 ROUNDING = 1e-5  # of float32, through a few dozen operations, as a fraction of the largest number
-FRACTION_THAT_MUST_FIT, SPARE_ROWS, TRIES, MAX_ROWS = 0.7, 3, 8, 512
+FRACTION_THAT_MUST_FIT = 0.7  # the rest may end an episode
+SPARE_ROWS = 3  # beyond those that determine the formula, so that chance cannot fit them
+TRIES, MAX_ROWS = 8, 512  # for speed
+ALIKE = 0.9  # a correlation that baselines, clipping and mild shaping leave standing
 
 
 @dataclass(frozen=True)

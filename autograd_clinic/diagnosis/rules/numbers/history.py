@@ -34,19 +34,15 @@ class History:
         self.only_resets = table[:, Column.ONLY_RESETS] > 0
         self.after_end = table[:, Column.AFTER_END] > 0
         self.is_first = table[:, Column.IS_FIRST] > 0
-        obs, reached, self.action = np.split(
-            table[:, len(Column) :], [self.width, 2 * self.width], 1
-        )
+        _, obs, reached, self.action = np.split(table, len(Column) + self.width * np.arange(3), 1)
         self.observations, states = distinct(np.vstack([obs, reached]))
         self.state, self.next_state = np.split(states, 2)
         self.next_state[np.isnan(reached).any(1)] = NONE
         self._read_actions()
         self._link()
         self.visits = np.bincount(self.state, minlength=len(self.observations))
-        self._by_state, self._first_of_state = (
-            np.argsort(self.state, kind="stable"),
-            np.cumsum([0, *self.visits]),
-        )
+        self._by_state = np.argsort(self.state, kind="stable")
+        self._first_of_state = np.r_[0, np.cumsum(self.visits)]
         self.steps_from = cache(self._steps_from)
 
     def __len__(self) -> int:
@@ -70,7 +66,7 @@ class History:
         """`following` goes on across the ends of episodes, and `successor` does not."""
         self.following, self.previous = np.full((2, len(self)), NONE)
         self.elapsed, self.episode = np.zeros(len(self), int), np.arange(len(self))
-        self.stream = np.zeros(len(self), int)
+        self.stream, self.so_far = np.zeros(len(self), int), self.reward.copy()
         latest: dict[int, Array] = {}
         for call, start in zip(self.calls, self.first_of_call):
             steps = np.arange(start, start + len(call.table))
@@ -81,6 +77,7 @@ class History:
                 self.stream[steps] = self.stream[before]
                 goes_on = ~self.is_first[steps]
                 self.elapsed[steps] = (self.elapsed[before] + 1) * goes_on
+                self.so_far[steps] += self.so_far[before] * goes_on
                 self.episode[steps] = np.where(goes_on, self.episode[before], steps)
             latest[call.env] = steps
         is_cut = self.ended | self.only_resets | self.is_first[self.following]
@@ -96,10 +93,8 @@ class History:
         self.choices, self.low, self.high = space or (0, -np.inf, np.inf)
         if space is None and len(action) and not (action % 1).any() and action.min() >= 0:
             if action.shape[1] > 1 and (action.sum(1) == 1).all():  # one-hot rows
-                self.action, self.choices = (
-                    action.argmax(1)[:, None].astype(np.float32),
-                    action.shape[1],
-                )
+                self.choices = action.shape[1]
+                self.action = action.argmax(1)[:, None].astype(np.float32)
             elif action.shape[1] == 1:
                 self.choices = int(action.max()) + 1
         self.action_id = distinct(self.action)[1]

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ...facts.graph import Array, NetworkInput, Weight
-from .fitting import exact_fit
+from .fitting import FRACTION_THAT_MUST_FIT, exact_fit, mostly
 from .history import NONE, History
 
 Encoding = Callable[[Array], Array]  # from rows to states
@@ -44,21 +44,15 @@ class Matcher:
     def states(self, batch: NetworkInput) -> Array:
         """NONE for a row that is no observation, or that could be several."""
         if batch not in self._states:
-            if not len(self.history):
-                self._states[batch] = np.full(len(batch.rows), NONE)
-            elif chosen := self._encoding_for(batch):
-                self._states[batch] = chosen[0](batch.rows[:, chosen[1]])
-                if batch.raw is not batch.rows and (self._states[batch] == NONE).any():
-                    raw = (
-                        self.as_it_is(batch.raw)
-                        if batch.raw.shape[1] == self.history.width
-                        else NONE
-                    )
-                    self._states[batch] = np.where(raw == NONE, self._states[batch], raw)
+            states = np.full(len(batch.rows), NONE)
+            if len(self.history) and (chosen := self._encoding_for(batch)):
+                states = chosen[0](batch.rows[:, chosen[1]])
+                if batch.raw is not batch.rows and batch.raw.shape[1] == self.history.width:
+                    raw = self.as_it_is(batch.raw)
+                    states = np.where(raw == NONE, states, raw)
             elif batch.earlier and len(batch.earlier.rows) == len(batch.rows):
-                self._states[batch] = self.states(batch.earlier)
-            else:
-                self._states[batch] = np.full(len(batch.rows), NONE)
+                states = self.states(batch.earlier)
+            self._states[batch] = states
         return self._states[batch]
 
     def beside_the_state(self, batch: NetworkInput) -> Array:
@@ -70,15 +64,11 @@ class Matcher:
         key = batch.weight, batch.rows.shape[1]
         if key not in self._chosen:
             batches = self._by_input[key]
-            rows = np.vstack(
-                [one.rows[:32] for one in batches[:: 1 + len(batches) // SAMPLED_INPUTS]]
-            )
-            # A replay buffer may hold mostly steps from before the recording.
-            is_as_wide = key[1] == self.history.width
-            self._chosen[key], best = (
-                (self.as_it_is, slice(None)) if is_as_wide else None,
-                LEAST_MATCHED,
-            )
+            some = batches[:: 1 + len(batches) // SAMPLED_INPUTS]
+            rows, best = np.vstack([one.rows[:32] for one in some]), LEAST_MATCHED
+            # A replay buffer may hold mostly steps from before the recording, or empty slots.
+            has_room = key[1] - self.history.width in (0, self.history.action.shape[1])
+            self._chosen[key] = (self.as_it_is, slice(self.history.width)) if has_room else None
             for encoding, columns in self._ways(key[1]):
                 if (fraction := np.mean(encoding(rows[:, columns]) != NONE)) > best:
                     self._chosen[key], best = (encoding, columns), fraction + CLEARLY_MORE
@@ -117,11 +107,7 @@ class Matcher:
         """Rows that first appeared between an observation and the step taken from it."""
         states, rows, seen = [np.zeros(0, int)], [np.zeros((0, width))], set[bytes]()
         for number, batches in self.acting.items():
-            given = {
-                batch.rows.tobytes(): batch.rows
-                for batch in batches
-                if batch.rows.shape[1] == width
-            }
+            given = {b.rows.tobytes(): b.rows for b in batches if b.rows.shape[1] == width}
             # With a single one there is no doubt, and its repeats show an encoding that loses much.
             new = list(given) if len(given) == 1 else [key for key in given if key not in seen]
             seen.update(given)
@@ -154,7 +140,7 @@ def _rescaled(observations: Array, states: Array, rows: Array) -> Encoding | Non
     rows = rows[:256]
     if given.shape == rows.shape and (fit := exact_fit(rows.ravel(), given.ravel())):
         scaled = fit.of(observations)
-        if np.isclose(scaled[states[:256]], rows, atol=1e-4).all(1).mean() > 0.7:
+        if np.isclose(scaled[states[:256]], rows, atol=1e-4).all(1).mean() > FRACTION_THAT_MUST_FIT:
             return nearest_among(scaled, 1e-5)
     columns = []
     for column in rows.T:
@@ -174,6 +160,6 @@ def _as_when_acting(states: Array, rows: Array) -> Encoding | None:
         meanings[row.tobytes()].add(state)
     table = {row: next(iter(found)) for row, found in meanings.items() if len(found) == 1}
     # If states often share a row, as in tile coding, a row may well come from one that never acted.
-    if not table or len(table) < 0.9 * len(meanings):
+    if not mostly(np.array([row in table for row in meanings])):
         return None
     return lambda rows: np.array([table.get(row.tobytes(), NONE) for row in rows])

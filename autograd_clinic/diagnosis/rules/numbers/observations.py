@@ -4,8 +4,8 @@ from collections import defaultdict
 
 import numpy as np
 
-from ...facts.graph import Array, NetworkInput
-from ...facts.sites import Site
+from ...facts.graph import NetworkInput
+from .. import lines
 from ..findings import Advice, Problem
 from .analysis import MIN_EVENTS, MIN_ROWS, Acting, Analysis, Outcomes, Passed, some
 from .fitting import mostly
@@ -44,78 +44,72 @@ TWO_SCALINGS = Problem(
 
 # An encoding that keeps less than this fraction of the different observations apart has collapsed.
 COLLAPSED = 0.25
+SAME_INPUT = 0.01  # the tolerance for a cast to half precision
+_A_CAST = r"(?i)(obs|state).*(dtype=|astype\()[\w.']*(int|long)"
 
 
 def information_is_kept(run: Analysis) -> Outcomes:
-    shown = run.history.observations[np.isfinite(run.history.observations).all(1)]
+    history = run.history
+    shown = history.observations[np.isfinite(history.observations).all(1)]
     if len(shown) < MIN_ROWS or not mostly((shown % 1 != 0).any(1) | (shown.max(1) > 1)):
         return
-    lines: dict[object, list[NetworkInput]] = defaultdict(list)
+    by_line: dict[object, list[NetworkInput]] = defaultdict(list)
     # A line that only logs may well ask about a state of zeros.
     in_use = {line.batch.site for line in run.acting if line.decides or len(run.acting) == 1}
     in_use |= {row.batch.site for term in run.terms for row in term if row.batch}
     for batch in run.numbers.batches:
-        if batch.site in in_use and not batch.is_index:
-            lines[batch.site, batch.weight].append(batch)
-    for batch, *others in lines.values():
-        rows = np.vstack([one.rows for one in (batch, *others[: MIN_ROWS * 8])])
-        if len(rows) < MIN_ROWS or rows.shape[1] - shown.shape[1] not in (
-            0,
-            run.history.action.shape[1],
-        ):
-            continue
-        inputs, ids = distinct(rows[:, : shown.shape[1]])
+        has_the_width = batch.rows.shape[1] - history.width in (0, history.action.shape[1])
+        if batch.site in in_use and has_the_width and not batch.is_index:
+            by_line[batch.site, batch.weight].append(batch)
+    for batches in by_line.values():
+        rows, batch = np.vstack([one.rows for one in batches[: MIN_ROWS * 8]]), batches[0]
+        inputs, ids = distinct(rows[:, : history.width])
         are_whole = np.allclose(inputs * 255, np.round(inputs * 255), atol=1e-3)  # or whole / 255
         is_known = (run.matcher.as_it_is(inputs) != NONE)[ids].mean() > COLLAPSED
-        if are_whole and not is_known and len(inputs) < COLLAPSED * min(len(ids), len(shown)):
-            table = {"network got": list(inputs)}
+        is_collapsed = len(ids) >= MIN_ROWS and len(inputs) < COLLAPSED * min(len(ids), len(shown))
+        if are_whole and is_collapsed and not is_known:
+            table = {"network got": inputs}
             for line in (line for line in run.acting if line.batch.site is batch.site):
                 places = some(np.ones(len(line.rows)), distinct(line.rows)[1])
-                given = run.history.observations[run.history.state[line.steps[places]]]
-                table = {"observation": list(given), "network got": list(line.rows[places])}
-            site, details = batch.cast_at or run.line_of(batch), {"left": len(inputs)}
-            yield run.found(INFORMATION_LOST, site, batch, table, shown=len(shown), **details)
+                given = history.observations[history.state[line.steps[places]]]
+                table = {"observation": given, "network got": line.rows[places]}
+            site = batch.cast_at or lines.first(run.source.matching(_A_CAST)) or run.line_of(batch)
+            yield run.found(
+                INFORMATION_LOST, site, batch, table, shown=len(shown), left=len(inputs)
+            )
 
 
 def input_is_the_latest(run: Analysis) -> Outcomes:
     history = run.history
     last = history.next_state[history.previous]
     has_moved = (history.state != history.state[history.episode]) & ~history.only_resets
+    has_changed = has_moved & (history.state != history.state[history.previous])
     is_new = history.is_first & (history.previous != NONE) & (history.state != last)
 
-    def keeps_up(line: Acting, among: Array, at_least: int = 1) -> bool:
-        return mostly((line.states == history.state[line.steps])[among[line.steps]], at_least)
+    def got(line: Acting, states: np.ndarray, among: np.ndarray, at_least: int = 1) -> bool:
+        return mostly((line.states == states[line.steps])[among[line.steps]], at_least)
 
     # Beside a line that keeps up, another may follow one state's value on purpose.
-    is_fresh = any(keeps_up(line, has_moved, MIN_EVENTS) for line in run.acting)
-    sees_starts = any(keeps_up(line, is_new) for line in run.acting)
+    is_fresh = any(got(line, history.state, has_moved, MIN_EVENTS) for line in run.acting)
+    sees_starts = any(got(line, history.state, is_new) for line in run.acting)
     for line in run.acting:
         steps, network = line.steps, run.line_of(line.batch)
-        has_changed = (has_moved & (history.state != history.state[history.previous]))[steps]
-        is_old = (line.states != NONE) & (line.states != history.state[steps])
-        if (line.decides or not is_fresh) and (
-            mostly(is_old[has_changed], 2 * MIN_EVENTS) or _never_changes(run, line)
-        ):
-            flags, site, problem = has_changed, advance_line(run, network), OLD_OBSERVATION
-        elif (
-            (line.decides or len(run.acting) == 1)
-            and not sees_starts
-            and mostly((line.states == last[steps])[is_new[steps]], MIN_EVENTS)
-        ):
+        is_old = ((line.states != NONE) & (line.states != history.state[steps]))[has_changed[steps]]
+        lags = mostly(is_old, 2 * MIN_EVENTS) or _never_changes(run, line)
+        misses_starts = not sees_starts and got(line, last, is_new, MIN_EVENTS)
+        if lags and (line.decides or not is_fresh):
+            flags, problem = has_changed[steps], OLD_OBSERVATION
+            site = lines.advance(run.source, run.step_line) or lines.passing_the_state(network)
+        elif misses_starts and (line.decides or len(run.acting) == 1):
             flags, problem = is_new[steps], RESET_IGNORED
             site = history.call(steps[flags][-1]).reset_at or network
         else:
             continue
-        shown = history.observations[history.state[steps[some(flags)]]]
-        table = {"observation": list(shown), "network got": list(line.rows[some(flags)])}
+        shown = history.observations[history.state[steps[flags]]]
+        table = {"observation": shown, "network got": line.rows[flags]}
         yield run.found(problem, site, line.batch, table, count=flags.sum(), network=network)
     if is_fresh:
         yield Passed("the network acts on the latest observation")
-
-
-def advance_line(run: Analysis, otherwise: Site) -> Site:
-    """Return the line that should keep the new observation, if there is one."""
-    return run.source.renaming_after(run.step_line) or otherwise
 
 
 def _never_changes(run: Analysis, line: Acting) -> bool:
@@ -141,9 +135,9 @@ def one_scaling(run: Analysis) -> Outcomes:
                 continue
             sides = np.array([acted[state] for state in states[places]]), batch.rows[places]
             shown = run.history.observations[states[places]]
-            is_raw = [np.allclose(side, shown, rtol=0.01, atol=0.01) for side in sides]
-            if is_raw[0] != is_raw[1] and not np.allclose(*sides, rtol=0.01, atol=0.01):
+            is_raw = [np.allclose(side, shown, SAME_INPUT, SAME_INPUT) for side in sides]
+            if is_raw[0] != is_raw[1] and not np.allclose(*sides, SAME_INPUT, SAME_INPUT):
                 sites = {"acting": run.line_of(line.batch), "training": run.line_of(batch)}
-                table = {"when it acts": list(sides[0]), "when it trains": list(sides[1])}
+                table = {"when it acts": sides[0], "when it trains": sides[1]}
                 site = sites["training" if is_raw[0] else "acting"]
                 yield run.found(TWO_SCALINGS, site, batch, table, **sites)

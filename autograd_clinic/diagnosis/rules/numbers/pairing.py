@@ -9,9 +9,11 @@ import numpy as np
 
 from ...facts.graph import Array, Value
 from ...facts.numbers import Actions, Numbers
-from .rows import LossRows, by_pass
+from .fitting import mostly
+from .rows import LossRows
 
 SampleRow = tuple[Actions, int]  # a sample, and a row of it
+FOUND_BY_CHANCE = 0.7  # with a tiny vocabulary, even shuffled tokens look like some completion
 CONTEXT = 3  # tokens in a row, by which a completion is recognised
 
 
@@ -45,36 +47,22 @@ class Pairs:
 
 def pair(term: LossRows, numbers: Numbers) -> Iterator[Pairs]:
     scores, serials = numbers.scores, np.array([sample.serial for sample in numbers.samples])
-    for rows in by_pass(term):
+    for rows in term.by_pass():
         captured = rows[0].captured
-        samples = numbers.samples[
-            slice(*np.searchsorted(serials, [captured.last_change, captured.serial], "right"))
-        ]
-        score = scores[rows[0].value]
-        samples = [
-            d
-            for d in samples
-            if d.choices == score.choices
-            and (d.batch is None or d.batch.serial > captured.last_change)
-        ]
-        if not samples:
-            continue
+        since, score = captured.last_change, scores[rows[0].value]
+        start, end = np.searchsorted(serials, [since, captured.serial], "right")
+        samples = [one for one in numbers.samples[start:end] if one.choices == score.choices]
+        samples = [one for one in samples if one.batch is None or one.batch.serial > since]
         has_states = score.batch is not None and (
             numbers.saw_environment or not score.batch.is_index
         )
-        found = (
-            _by_input(rows, samples, scores) if has_states else _by_tokens(rows, samples, scores)
-        )
-        paired = [(row, sources) for row, sources in zip(rows, found) if sources]
-        if paired:
-            scored = np.array([scores[row.value].log_probs[row.place] for row, _ in paired])
+        found = (_by_input if has_states else _by_tokens)(rows, samples, scores) if samples else []
+        if paired := LossRows(row for row, sources in zip(rows, found) if sources):
+            scored = np.array([scores[row.value].log_probs[row.place] for row in paired])
             # Where a state or a completion repeats, the sample that fits best speaks for the code.
-            best = [
-                min(sources, key=lambda s: abs(_log_prob(s) - own))
-                for (_, sources), own in zip(paired, scored)
-            ]
-            sampled = np.array([sample.log_probs[index] for sample, index in best])
-            yield Pairs([row for row, _ in paired], score, best, scored, sampled, has_states)
+            choices = zip(filter(None, found), scored)
+            best = [min(some, key=lambda s: abs(_log_prob(s) - own)) for some, own in choices]
+            yield Pairs(paired, score, best, scored, np.array([*map(_log_prob, best)]), has_states)
 
 
 def _by_input(
@@ -113,11 +101,7 @@ def _by_tokens(
     by_size: dict[int, list[Actions]] = defaultdict(list)
     for sample in samples:
         by_size[len(sample.actions)].append(sample)
-    texts = [
-        [(sample, row) for sample in columns]
-        for size, columns in by_size.items()
-        for row in range(size)
-    ]
+    texts = [[(one, row) for one in some] for size, some in by_size.items() for row in range(size)]
     values = list(dict.fromkeys(row.value for row in rows))
     tokens = np.concatenate([scores[value].actions[:, 0] for value in values]).tolist()
     starts = dict(zip(values, np.cumsum([0, *(len(scores[value].actions) for value in values)])))
@@ -126,20 +110,16 @@ def _by_tokens(
     def token(source: SampleRow) -> float:
         return float(source[0].actions[source[1], 0])
 
-    for order in (
-        [s for text in texts for s in text],
-        [(d, i) for d in samples for i in range(len(d.actions))],
-    ):
+    by_position = [(sample, row) for sample in samples for row in range(len(sample.actions))]
+    for order in ([source for text in texts for source in text], by_position):
         sampled = list(map(token, order))
         # A finished completion goes on sampling, and its tokens are then replaced by padding.
         replaced = [own for own, other in zip(tokens, sampled) if own != other]
         is_padded = len(set(replaced)) <= 1 and len(replaced) < len(tokens) - len(texts) / 2
         if len(sampled) == len(tokens) and is_padded and len(set(tokens)) > 1:
             return [[order[place]] for place in places]
-        if (
-            sampled == [tokens[place] for place in places] and len(set(sampled)) > 1
-        ):  # prompts masked
-            return [[source] for source in order]
+        if sampled == [tokens[place] for place in places] and len(set(sampled)) > 1:
+            return [[source] for source in order]  # the prompts are masked
     stretches: dict[tuple, list[list[SampleRow]]] = defaultdict(list)
     for text in texts:
         written = list(map(token, text))
@@ -156,11 +136,9 @@ def _by_tokens(
             for place in places
         ]
 
-    found, by_chance = (
+    found, shuffled = (
         look_up(tokens),
         look_up(np.random.default_rng(0).permutation(tokens).tolist()),
     )
-    is_their_text = (
-        np.mean(list(map(bool, found))) > 0.9 and np.mean(list(map(bool, by_chance))) < 0.7
-    )
-    return found if is_their_text else []
+    is_by_chance = np.mean([*map(bool, shuffled)]) > FOUND_BY_CHANCE
+    return found if mostly(np.array([*map(bool, found)])) and not is_by_chance else []

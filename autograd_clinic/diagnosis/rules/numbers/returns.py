@@ -10,8 +10,9 @@ from ...facts.graph import Array
 from ...facts.operations import Op
 from ...facts.sites import Site
 from ...facts.walks import ancestors
+from .. import lines
 from ..findings import Advice, Problem
-from .analysis import MIN_EVENTS, Analysis, Outcomes, Passed, written
+from .analysis import MIN_EVENTS, Analysis, Outcomes, Passed
 from .fitting import mostly
 from .history import NONE
 from .series import Recursion, Series, products_with
@@ -49,15 +50,13 @@ VALUES_ADDED = Problem(
 )
 # fmt: on
 
-MAX_ROLLOUTS = 12  # fitting is slow, and every rollout runs the same code
-
 
 def later_rewards_of_the_episode(run: Analysis) -> Outcomes:
-    for rollouts in (rollouts[:MAX_ROLLOUTS] for rollouts in run.series):
+    for rollouts in run.series:
         first, recursion = next(((s, found) for s, found in rollouts if found), rollouts[0])
         if recursion and recursion.slope(2) * recursion.slope(3) > 0:
-            site = run.source.discounting_line() or _line(run, first)
-            yield run.found(VALUES_ADDED, site, first.rows[0])
+            site = lines.discounting(run.source) or _line(run, first)
+            yield run.found(VALUES_ADDED, site, first.rows)
         is_forwards = [found and found.reward_sign(series) >= 0 for series, found in rollouts]
         if sum(map(bool, is_forwards)) > len(rollouts) / 2:
             yield Passed("returns add up the later rewards, in the order of time")
@@ -66,17 +65,13 @@ def later_rewards_of_the_episode(run: Analysis) -> Outcomes:
         # With no discount and one reward, a loss with the wrong sign gives the same numbers.
         may_be_the_sign = recursion and not first.is_target and np.isclose(recursion.discount, 1)
         if len(backwards) >= len(rollouts) / 2 and not may_be_the_sign:
-            loop, steps = run.source.returns_loop(), np.sort(first.steps)
-            site = (
-                (loop and loop.runs_backwards and loop.append)
-                or (loop and loop.recursion)
-                or _line(run, first)
+            site, steps = (
+                lines.order_of_returns(run.source, _line(run, first)),
+                np.sort(first.steps),
             )
-            table = {"step": list(run.history.elapsed[steps] + 1), "return": list(first.at(steps))}
-            yield run.found(
-                BACKWARDS, site, first.rows[0], table, discount=written(backwards[0].discount)
-            )
-        for series, found in rollouts[: MAX_ROLLOUTS // 2]:
+            table = {"step": run.history.elapsed[steps] + 1, "return": first.at(steps)}
+            yield run.found(BACKWARDS, site, first.rows, table, discount=backwards[0].discount)
+        for series, found in rollouts[: 2 * MIN_EVENTS]:
             if found is None:
                 yield from _follows_other_rows(run, series)
 
@@ -87,9 +82,9 @@ def _in_reverse(series: Series) -> Recursion | None:
     for parts in (episodes, [steps]):
         opposite = dict(zip(np.concatenate(parts), np.concatenate([part[::-1] for part in parts])))
         others = np.array([opposite[step] for step in series.steps])
-        flipped = replace(series, numbers=series.at(others), critics=[])
+        flipped = replace(series, numbers=series.at(others))
         recursion = flipped.follows(history.successor[series.steps])
-        if recursion and recursion.reward_sign(flipped) > 0:
+        if recursion and (recursion.reward_sign(flipped) > 0 or recursion.slope(2) > 0):
             return recursion
     # Added up from the first step on, each holds the rewards that came before it.
     before = np.where(history.is_first[series.steps], NONE, history.previous[series.steps])
@@ -107,17 +102,11 @@ def _follows_other_rows(run: Analysis, series: Series) -> Outcomes:
         is_foreign = ~is_later & ~history.ended[steps] & (neighbours != NONE)
         is_foreign &= neighbours != history.previous[steps]
         if is_foreign.sum() > is_later.sum() / 2 and (found := series.follows(neighbours, True)):
-            site = run.source.input_of(_line(run, series))  # the recursion itself is sound
-            details = {
-                "count": is_foreign.sum(),
-                "total": len(steps),
-                "discount": written(found.discount),
-            }
-            table = {
-                "this step": _places(series, steps[is_foreign]),
-                "uses the return of": _places(series, neighbours[is_foreign]),
-            }
-            yield run.found(WRONG_NEIGHBOURS, site, series.rows[0], table, **details)
+            site = lines.input_of(run.source, _line(run, series))  # the recursion itself is sound
+            own, used = (_places(series, some[is_foreign]) for some in (steps, neighbours))
+            table = {"this step": own, "uses the return of": used}
+            details = {"count": len(own), "total": len(steps), "discount": found.discount}
+            yield run.found(WRONG_NEIGHBOURS, site, series.rows, table, **details)
 
 
 def _places(series: Series, steps: Array) -> list[str]:
@@ -134,9 +123,9 @@ def _line(run: Analysis, series: Series) -> Site:
     repeated = {site for site, count in Counter(v.site for v in sums).items() if count > MIN_EVENTS}
     if repeated:
         return max((v for v in sums if v.site in repeated), key=lambda v: v.serial).site
-    if loop := run.source.returns_loop():
-        return loop.recursion
-    products = (product for product, _ in products_with(row.value, row.captured.backward.loss))
+    if recursion := lines.recursion(run.source):
+        return recursion.site
+    products = (product for product, _ in products_with(row.value, row.loss))
     return (row.error or next(products, row.value)).site
 
 
@@ -148,21 +137,20 @@ def ends_stop_returns(run: Analysis) -> Outcomes:
             continue
         series, recursion = fitted[0]
         steps, numbers = (
-            np.concatenate([getattr(s, name) for s, _ in fitted]) for name in ("steps", "numbers")
+            np.hstack(column) for column in zip(*((s.steps, s.numbers) for s, _ in fitted))
         )
-        is_telling, leaks, stops, goes_on, is_restart = np.hstack(
-            [_at_ends(*pair) for pair in fitted]
-        )
+        flags = np.hstack([_at_ends(*pair) for pair in fitted])
+        is_telling, leaks, stops, goes_on, is_restart = flags
         is_end, is_limit = history.terminated[steps], history.truncated[steps]
         if any(mostly(leaks[is_telling & kind], 2) for kind in (is_end, is_limit)):
-            details = {"count": (leaks & is_telling).sum(), "discount": written(recursion.discount)}
-            yield run.found(LEAKING, _line(run, series), series.rows[0], **details)
+            details = {"count": (leaks & is_telling).sum(), "discount": recursion.discount}
+            yield run.found(LEAKING, _line(run, series), series.rows, **details)
         elif is_telling.any():
             yield Passed("returns stay inside their episode", is_main=False)
         if series.is_target and recursion.slope(2) > 0:  # plain returns have no bootstrap
-            site = run.source.discounting_line() or _line(run, series)
+            site = lines.discounting(run.source) or _line(run, series)
             if mostly(is_restart[is_limit]):
-                yield run.found(RESET_AS_NEXT, site, series.rows[0], count=is_limit.sum())
+                yield run.found(RESET_AS_NEXT, site, series.rows, count=is_limit.sum())
             columns = {"reward": history.reward[steps], "target": numbers}
             yield from judge_ends(run, series.rows, site, columns, is_end, is_limit, goes_on, stops)
 
@@ -171,23 +159,15 @@ def _at_ends(series: Series, recursion: Recursion) -> Array:
     """Return, for each row, the flags that say how it was computed if it ends an episode."""
     history, steps, is_zero = series.history, series.steps, recursion.fit.is_zero
     following, carry, slope = history.following[steps], recursion.discount, recursion.slope(2)
-    final, start, own = map(
-        recursion.value_of,
-        (history.next_state[steps], history.state[following], history.state[steps]),
-    )
+    states = history.next_state[steps], history.state[following], history.state[steps]
+    final, start, own = map(recursion.value_of, states)
     rest = series.numbers - recursion.fit.offset - recursion.slope(1) * history.reward[steps]
     later = carry * series.at(following)
     # The last step's own bootstrap may be masked or not, and come from either observation.
-    bootstraps = (
-        0,
-        slope * final,
-        slope * start,
-        -carry * start,
-        (slope + carry) * final - carry * start,
-    )
-    leaks = np.any(
-        [is_zero(rest - later - recursion.slope(3) * own - one) for one in bootstraps], 0
-    )
+    bootstraps = [0, slope * final, slope * start, -carry * start]
+    bootstraps.append((slope + carry) * final - carry * start)
+    unexplained = rest - later - recursion.slope(3) * own
+    leaks = np.any([is_zero(unexplained - one) for one in bootstraps], 0)
     is_telling = history.ended[steps] & np.isfinite(later) & ~is_zero(later / 10)
     uses_final, uses_start = (is_zero(rest - (carry + slope) * value) for value in (final, start))
     goes_on = (uses_final | uses_start) & ~is_zero(rest / 3)

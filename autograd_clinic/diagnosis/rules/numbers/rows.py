@@ -1,7 +1,7 @@
 """Reads each loss into rows: a prediction and its target, or an action and its gradient."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,12 +10,12 @@ from ...facts.graph import Array, NetworkInput, Value
 from ...facts.numbers import Actions, CapturedPass
 from ...facts.operations import REARRANGING, SELECTING, Op
 from ...facts.walks import graph_of, walk
+from ..expressions import through
 from ..roles import regression_errors
 from .history import NONE
 from .matching import Matcher
 
 MAX_ROWS_PER_PASS = 4096
-_RESHAPING = (Op.VIEW, Op.COPY)
 
 
 @dataclass(eq=False, slots=True)
@@ -38,6 +38,10 @@ class Row:
     steps: tuple[int, ...] = ()  # those that it may be
 
     @property
+    def loss(self) -> Value:
+        return self.captured.backward.loss
+
+    @property
     def target(self) -> Value | None:
         """The other side of the regression."""
         errors = [self.error] if self.error else []
@@ -47,39 +51,62 @@ class Row:
         return None
 
 
-LossRows = list[Row]  # of one line of a loss, over all its passes
+class LossRows(list[Row]):
+    """The rows of one line of a loss, over all its passes."""
+
+    def column(self, name: str) -> Array:
+        return np.array([getattr(row, name) for row in self])
+
+    def where(self, flags: Array) -> "LossRows":
+        return LossRows(row for row, flag in zip(self, flags) if flag)
+
+    def grouped(self, key: Callable[[Row], Hashable]) -> list["LossRows"]:
+        groups: dict[Hashable, LossRows] = defaultdict(LossRows)
+        for row in self:
+            groups[key(row)].append(row)
+        return list(groups.values())
+
+    def by_pass(self) -> list["LossRows"]:
+        return self.grouped(lambda row: row.captured)
+
+    def by_rollout(self) -> list["LossRows"]:
+        return self.grouped(lambda row: row.captured.rollout)
+
+    @property
+    def candidates(self) -> list[tuple[int, ...]]:
+        return [row.steps for row in self]
+
+    @property
+    def learns_from_rewards(self) -> bool:
+        """False if every action gets the same gradient, as in cloning an expert."""
+        scaled = np.concatenate([len(rows) * rows.column("number") for rows in self.by_pass()])
+        return not any(
+            np.allclose(x, x[0], rtol=1e-4, atol=0) for x in (self.column("number"), scaled)
+        )
 
 
 def predictions(passes: list[CapturedPass]) -> list[LossRows]:
-    terms: dict[object, LossRows] = defaultdict(list)
+    terms: dict[object, LossRows] = defaultdict(LossRows)
     for captured in passes:
         for error in regression_errors(graph_of(*captured.backward.losses)):
-            sides = _sides(error)
-            if sides and (gradient := captured.gradients.get(sides[0])) is not None:
-                rows = list(_predicted(captured, error, *sides, gradient.ravel()))
-                if rows and rows[0].batch:
-                    terms[error.site, rows[0].batch.weight.name] += rows
+            rows = list(_predicted(captured, error))
+            if rows and rows[0].batch:
+                terms[error.site, rows[0].batch.weight.name] += rows
     for term in terms.values():
         # One output may hold a policy's logits and, always in the same column, a state's value.
-        if (
-            term[0].value.is_a(Op.SLICE, Op.VIEW)
-            and len({str(row.action) for row in term[:256]}) == 1
-        ):
-            for row in term:
-                row.action = row.table = None
+        is_a_column = len({str(row.action) for row in term[:256]}) == 1
+        is_sliced = term[0].table in through([term[0].value], Op.SLICE, Op.VIEW)
+        for row in term if is_a_column and is_sliced else ():
+            row.action = row.table = None
     return list(terms.values())
 
 
 def scored(passes: list[CapturedPass], scores: dict[Value, Actions]) -> list[LossRows]:
-    terms: dict[object, LossRows] = defaultdict(list)
+    terms: dict[object, LossRows] = defaultdict(LossRows)
     for captured in passes:
         graph = graph_of(*captured.backward.losses)
-        normalised_later = {
-            parent
-            for value in graph
-            if value.is_a(Op.SUBTRACT) and _reshaped(value.parents[-1]).is_a(Op.LOG_SUM_EXP)
-            for parent in [_reshaped(value.parents[0])]
-        }
+        differences = (list(map(_reshaped, v.parents)) for v in graph if v.is_a(Op.SUBTRACT))
+        normalised_later = {sides[0] for sides in differences if sides[-1].is_a(Op.LOG_SUM_EXP)}
         for value in sorted(filter(scores.__contains__, graph), key=lambda value: value.serial):
             score, gradient = scores[value], captured.gradients.get(value)
             if gradient is None or not (score.is_normalised or value in normalised_later):
@@ -87,50 +114,23 @@ def scored(passes: list[CapturedPass], scores: dict[Value, Actions]) -> list[Los
             each = gradient.reshape(len(score.actions), -1)
             if score.choices and each.shape[1] > 1:  # a product with a one-hot row
                 each = np.take_along_axis(each, score.actions.astype(int), 1)
-            log_prob_grad = captured.direction * each.mean(1) * score.slope
-            log_prob_grad *= (score.actions[:, 0] >= 0) | (
-                not score.choices
-            )  # a label that is ignored
-            indices = np.zeros(len(log_prob_grad), int) if score.rows is None else score.rows
-            terms[score.site, captured.backward.site] += [
-                Row(
-                    captured,
-                    value,
-                    i,
-                    score.batch,
-                    indices[i],
-                    float(log_prob_grad[i]),
-                    score.actions[i],
+            is_ignored = (score.actions[:, 0] < 0) & bool(score.choices)  # as the label -100 is
+            numbers = captured.direction * each.mean(1) * score.slope * ~is_ignored
+            for place in np.flatnonzero(numbers)[:MAX_ROWS_PER_PASS].tolist():
+                index, number = (
+                    0 if score.rows is None else score.rows[place],
+                    float(numbers[place]),
                 )
-                for i in np.flatnonzero(log_prob_grad)[:MAX_ROWS_PER_PASS].tolist()
-            ]
-    return [term for term in terms.values() if term]
-
-
-def by_pass(term: LossRows) -> list[LossRows]:
-    return grouped(term, [row.captured for row in term])
-
-
-def by_rollout(term: LossRows) -> list[LossRows]:
-    return grouped(term, [row.captured.rollout for row in term])
-
-
-def grouped(term: LossRows, keys: list) -> list[LossRows]:
-    groups = defaultdict(list)
-    for row, key in zip(term, keys):
-        groups[key].append(row)
-    return list(groups.values())
-
-
-def numbers_of(term: LossRows) -> Array:
-    return np.array([row.number for row in term])
+                row = Row(captured, value, place, score.batch, index, number, score.actions[place])
+                terms[score.site, captured.backward.site].append(row)
+    return list(terms.values())
 
 
 def match(term: LossRows, matcher: Matcher) -> None:
     """Give each row its state, and the steps that it may stand for."""
     history = matcher.history
     acted_in = {batch: call for call, batches in matcher.acting.items() for batch in batches}
-    for rows in by_pass(term):
+    for rows in term.by_pass():
         serial = rows[0].captured.serial
         for row in rows:
             row.state = NONE if row.batch is None else int(matcher.states(row.batch)[row.index])
@@ -161,83 +161,68 @@ def _match_as_the_latest_steps(rows: LossRows, matcher: Matcher) -> None:
 
 
 def _reshaped(value: Value) -> Value:
-    while value.is_a(*_RESHAPING) and value.parents:
-        value = value.parents[0]
-    return value
+    return through([value], Op.VIEW, Op.COPY)[-1]
 
 
-def _sides(error: Value) -> tuple[Value, Array] | None:
-    """The prediction, and the numbers of its target."""
+def _predicted(captured: CapturedPass, error: Value) -> Iterator[Row]:
     sides = error.parents[:2]
     attached = [side for side in sides if side.attached]
     if len(attached) == 2:  # an attached target is a sum, and a prediction is none
-        attached = [side for side in attached if not _reshaped(side).is_a(Op.ADD)]
-        attached = [side for side in attached if side.op.name != "setitem"]
-    if len(attached) != 1 or (predicted := attached[0].numbers) is None:
-        return None
-    others = [side.numbers for side in sides if side is not attached[0]]
-    target = others[0] if others else np.full(predicted.shape, error.number, float)
-    if target is None or np.broadcast(target, predicted).size != predicted.size:
-        return None
-    return attached[0], np.broadcast_arrays(target, predicted)[0].ravel()
-
-
-def _predicted(
-    captured: CapturedPass, error: Value, prediction: Value, targets: Array, gradient: Array
-) -> Iterator[Row]:
-    assert prediction.numbers is not None
-    numbers, origins = prediction.numbers.ravel().tolist(), _origins(prediction)
-    places = np.flatnonzero(gradient)[:MAX_ROWS_PER_PASS].tolist()
-    uses = Counter(origins[place] and origins[place][:2] for place in places)  # type: ignore[index]
-    tables: dict[Value, Value | None] = {}
-    for place in places:
-        if (origin := origins[place]) is None:
-            continue
-        source, index, column = origin
-        if source not in tables:
-            tables[source] = _table_behind(source)
-        table, action = tables[source], None
-        if table is source and prediction.batch and uses[source, index] > 1:
-            return  # every action has a target, so no row is one step
-        if table is not None and table.batch is not None and table.numbers is not None:
-            entries = table.numbers.reshape(len(table.batch.rows), -1)[index]
-            columns = [column] if table is source else np.flatnonzero(entries == numbers[place])
-            if len(columns) != 1:
-                continue
-            action = np.array(columns, np.float32)
-        yield Row(
-            captured,
-            prediction,
-            place,
-            source.batch,
-            index,
-            float(targets[place]),
-            action,
-            numbers[place],
-            captured.direction * float(gradient[place]),
-            error,
-            table,
-        )
-
-
-def _origins(prediction: Value) -> list[tuple[Value, int, int] | None]:
-    """For each number, the output that it was taken from, with its row and column there."""
-    sources: list[Value] = []
-    stack = [prediction]
-    while stack and len(sources) < MAX_ROWS_PER_PASS:
-        value = stack.pop()
-        if value.batch is not None and value.numbers is not None:
-            sources.append(value)
-        elif value.is_a(*REARRANGING, *SELECTING):
-            stack += value.gradient_parents[::-1]
-    entries = [
-        ((source, index, column), number)
-        for source in sources
-        if source.numbers is not None and source.batch is not None
-        for index, row in enumerate(source.numbers.reshape(len(source.batch.rows), -1).tolist())
-        for column, number in enumerate(row)
+        attached = [
+            s for s in attached if not (_reshaped(s).is_a(Op.ADD) or s.op.name == "setitem")
+        ]
+    if len(attached) != 1 or (value := attached[0]) not in captured.gradients:
+        return
+    target = next((side.numbers for side in sides if side is not value), error.number)
+    if (
+        value.numbers is None
+        or target is None
+        or np.broadcast(target, value.numbers).size != value.numbers.size
+    ):
+        return
+    targets, numbers = (x.ravel().tolist() for x in np.broadcast_arrays(target, value.numbers))
+    pushes, origins = (
+        captured.direction * captured.gradients[value].ravel(),
+        _origins(value, numbers),
+    )
+    found = [
+        (i, o) for i in np.flatnonzero(pushes)[:MAX_ROWS_PER_PASS].tolist() if (o := origins[i])
     ]
-    numbers = [] if prediction.numbers is None else prediction.numbers.ravel().tolist()
+    uses = Counter(origin[:2] for _, origin in found)
+    tables = {source: _table_behind(source) for source in {source for source, _ in uses}}
+    for place, (source, index, column) in found:
+        table, action = tables[source], None
+        if table is source and value.batch and uses[source, index] > 1:
+            return  # every action has a target, so no row is one step
+        if table is not None:
+            columns = (
+                [column]
+                if table is source
+                else np.flatnonzero(_rows(table)[index] == numbers[place])
+            )
+            if len(action := np.array(columns, np.float32)) != 1:
+                continue
+        row = Row(captured, value, place, source.batch, index, targets[place], action)
+        row.prediction, row.push, row.error, row.table = numbers[place], pushes[place], error, table
+        yield row
+
+
+def _rows(value: Value) -> Array:
+    """Return a value's numbers, with a row for each row of its batch. Without both, no rows."""
+    if value.batch is None or value.numbers is None:
+        return np.zeros((0, 0))
+    return value.numbers.reshape(len(value.batch.rows), -1)
+
+
+def _origins(prediction: Value, numbers: list[float]) -> list[tuple[Value, int, int] | None]:
+    """For each number, the output that it was taken from, with its row and column there."""
+    entries: list[tuple[tuple[Value, int, int], float]] = []
+    stack = [prediction]
+    while stack:
+        if len(table := _rows(value := stack.pop())):
+            entries += [((value, i, j), float(n)) for (i, j), n in np.ndenumerate(table)]
+        elif value.is_a(*REARRANGING, *SELECTING) and len(entries) < 8 * MAX_ROWS_PER_PASS:
+            stack += value.gradient_parents[::-1]
     if [number for _, number in entries] == numbers:
         return [origin for origin, _ in entries]
     counts, origins = Counter(n for _, n in entries), {n: origin for origin, n in entries}
@@ -248,18 +233,12 @@ def _origins(prediction: Value) -> list[tuple[Value, int, int] | None]:
 def _table_behind(source: Value) -> Value | None:
     """The nearest value that has several numbers for each row, as a Q-network's output has."""
 
-    def is_a_table(value: Value) -> bool:
-        has_rows = value.batch is not None and value.numbers is not None
-        return has_rows and value.numbers.size > len(value.batch.rows)  # type: ignore[union-attr]
-
     def onward(value: Value) -> list[Value]:
         by_one_hot = value.is_a(Op.MULTIPLY) and len(value.gradient_parents) == 1
-        picks = value.is_a(*REARRANGING, *SELECTING, Op.SUM) and not is_a_table(value)
+        picks = value.is_a(*REARRANGING, *SELECTING, Op.SUM) and _rows(value).shape[1] <= 1
         return value.gradient_parents if picks or (by_one_hot and value is not source) else []
 
     tables = [
-        value
-        for value in walk([source], onward)
-        if is_a_table(value) and value.batch is source.batch
+        v for v in walk([source], onward) if _rows(v).shape[1] > 1 and v.batch is source.batch
     ]
     return tables[-1] if tables else None

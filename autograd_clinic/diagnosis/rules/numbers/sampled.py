@@ -7,18 +7,17 @@ from ...facts.numbers import Actions
 from ...facts.operations import Op
 from ...facts.sites import Site
 from ...facts.walks import ancestors, nearest_ancestors, walk
-from ..expressions import calling_site
 from ..findings import Advice, Problem
-from .analysis import MIN_EVENTS, Analysis, NotChecked, Outcomes, Passed, written
+from .analysis import MIN_EVENTS, Analysis, NotChecked, Outcomes, Passed
 from .pairing import Pairs
 from .series import products_with
 
 # fmt: off
 OTHER_PROBABILITY = Problem(
     kind="rollout-mismatch", level="suspicion", title="NOT THE POLICY THAT SAMPLED",
-    message="Before any step had changed the policy, {score} gave {count} of {total} actions "
-    "another probability than they were sampled with at {sampler}, by a factor of up to {factor}. "
-    "{cause}",
+    message="Before any step had changed the policy, {pairs.score.site} gave {count} of "
+    "{pairs.scored.size} actions another probability than they were sampled with at "
+    "{pairs.sample.site}, by a factor of up to {factor}. {cause}",
 )
 CAUSES = {
     "changed": ("The actions were changed after the sampling, as by clipping.", "Store and score "
@@ -47,25 +46,21 @@ CAUSES = {
 }
 # fmt: on
 
+NO_SAMPLES = (
+    "no sampling by PyTorch was found for the scored actions. Check that the first ratio is 1"
+)
 # Tokens are paired by their neighbours, which now and then match by chance.
 FRACTION_OF_ACTIONS, FRACTION_OF_TOKENS = 0.02, 0.1
 
 
 def same_probability(run: Analysis) -> Outcomes:
     if run.scored and not run.pairs:
-        yield NotChecked(
-            "no sampling by PyTorch was found for the scored actions. Check that your first ratio "
-            "is 1",
-            is_main=True,
-        )
+        yield NotChecked(NO_SAMPLES, is_main=True)
     for passes in run.pairs:
         # A copy may lag on purpose, but not at the start, nor just after it was loaded.
         judged = [p for p in passes if p.is_one_network or p.is_first or _load_before(run, p)]
-        odd = [
-            p
-            for p in judged
-            if p.differs.mean() > (FRACTION_OF_ACTIONS if p.has_states else FRACTION_OF_TOKENS)
-        ]
+        limit = FRACTION_OF_ACTIONS if passes[0].has_states else FRACTION_OF_TOKENS
+        odd = [one for one in judged if one.differs.mean() > limit]
         if sum(p.differs.sum() for p in odd) <= MIN_EVENTS or len(odd) < len(judged) / 3:
             if judged and not odd:
                 yield Passed("each action is scored with the probability that it was sampled with")
@@ -75,23 +70,13 @@ def same_probability(run: Analysis) -> Outcomes:
             shown = np.unique(-gaps, return_index=True)[1]  # the largest first, each once
             table = {
                 "action": [first.rows[i].action for i in shown[:4]],
-                "sampled with": list(np.exp(first.sampled[shown])),
-                "scored with": list(np.exp(first.scored[shown])),
+                "sampled with": np.exp(first.sampled[shown]),
+                "scored with": np.exp(first.scored[shown]),
             }
             lesson = "22_padding" if cause in ("padding", "some texts") else "19_stale_sampler"
-            yield run.found(
-                OTHER_PROBABILITY,
-                site,
-                first.rows[0],
-                table,
-                advice=Advice(lesson, CAUSES[cause][1]),
-                cause=CAUSES[cause][0],
-                count=first.differs.sum(),
-                total=len(gaps),
-                score=first.score.site,
-                sampler=first.sample.site,
-                factor=written(np.exp(min(gaps.max(), 80))),
-            )
+            details = {"advice": Advice(lesson, CAUSES[cause][1]), "cause": CAUSES[cause][0]}
+            details |= {"count": first.differs.sum(), "factor": np.exp(min(gaps.max(), 80))}
+            yield run.found(OTHER_PROBABILITY, site, first.rows, table, pairs=first, **details)
 
 
 def _load_before(run: Analysis, pairs: Pairs) -> Value | None:
@@ -119,8 +104,8 @@ def _excused_by_importance_weights(pairs: Pairs) -> bool:
 
 def _cause(run: Analysis, pairs: Pairs, agreed_before: bool) -> tuple[str, Site]:
     """Find what only one side did, and the line that did it."""
-    score, loss = pairs.score, pairs.rows[0].captured.backward.loss
-    taken = np.array([row.action for row in pairs.rows])
+    score, loss = pairs.score, pairs.rows[0].loss
+    taken = pairs.rows.column("action")
     if not np.allclose(taken, [sample.actions[i] for sample, i in pairs.sources], atol=1e-4):
         if pairs.has_states:
             return "changed", score.site
@@ -144,7 +129,7 @@ def _cause(run: Analysis, pairs: Pairs, agreed_before: bool) -> tuple[str, Site]
     path = walk([score.value], lambda v: () if v.call else v.gradient_parents[:1])
     slices = [value for value in path if value.is_a(Op.SLICE) and not value.call]
     if pairs.differs.mean() < 1 - FRACTION_OF_TOKENS:
-        return "some texts", calling_site(path[-1])
+        return "some texts", path[-1].calling_site
     return "all texts", slices[-1].site if slices else score.site
 
 

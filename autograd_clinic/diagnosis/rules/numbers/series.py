@@ -9,12 +9,14 @@ import numpy as np
 from ...facts.graph import Array, Value
 from ...facts.operations import ADDING, LAYERS, Op
 from ...facts.walks import children_within, graph_of, walk
-from .fitting import Fit, correlation, exact_fit
+from .fitting import ALIKE, Fit, correlation, exact_fit
 from .history import NONE, History
 from .matching import Matcher
-from .rows import LossRows, Row, by_pass, by_rollout, numbers_of
+from .rows import LossRows, Row
 
-SMALLEST_DISCOUNT, MIN_ROWS, MAX_SERIES = 0.3, 6, 24
+SMALLEST_DISCOUNT = 0.3  # of gamma times lambda; a smaller slope can come from smooth rewards
+MIN_ROWS = 6  # the fewest that can test a formula with two slopes
+MAX_SERIES = 12  # fitting is slow, and every rollout runs the same code
 
 
 @dataclass
@@ -32,8 +34,7 @@ class Recursion:
         return float(self.fit.slopes[column]) if column < len(self.fit.slopes) else 0.0
 
     def value_of(self, states: Array) -> Array:
-        unknown = np.nan if self.values else 0.0
-        return np.array([self.values.get(state, unknown) for state in states.tolist()])
+        return _looked_up(self.values, states) if self.values else np.zeros(len(states))
 
     def reward_sign(self, series: "Series") -> int:
         """1 if more reward makes a larger number, -1 if a smaller one, and 0 if it cannot tell."""
@@ -44,10 +45,8 @@ class Recursion:
         if series.is_target:  # never standardised, so the offset is the reward
             return 0 if self.fit.is_zero(offset) else int(np.sign(offset * reward))
         # With the same reward on each step, a step that is further from the end has more to come.
-        successors = history.successor[steps]
-        gains = (series.numbers - series.at(successors))[
-            history.ended[successors] & (successors != NONE)
-        ]
+        after = history.successor[steps]
+        gains = (series.numbers - series.at(after))[history.ended[after] & (after != NONE)]
         signs = set(np.sign(gains[np.isfinite(gains)] * reward))
         return int(signs.pop()) if len(signs) == 1 and not self.values else 0
 
@@ -66,11 +65,11 @@ class Series:
     steps: Array = field(init=False)
 
     def __post_init__(self) -> None:
-        self.steps = np.array([row.step for row in self.rows])
+        self.steps = self.rows.column("step")
         self._by_step = dict(zip(self.steps.tolist(), self.numbers.tolist()))
 
     def at(self, steps: Array) -> Array:
-        return np.array([self._by_step.get(step, np.nan) for step in steps.tolist()])
+        return _looked_up(self._by_step, steps)
 
     def follows(self, neighbours: Array, with_their_values: bool = False) -> Recursion | None:
         history, steps = self.history, self.steps
@@ -79,11 +78,7 @@ class Series:
         states = [history.next_state[steps], history.state[steps]]
         states += [history.state[neighbours]] if with_their_values else []
         for values in ({}, *self.critics):
-            known = [
-                np.array([values.get(s, np.nan) for s in some.tolist()])
-                for some in states
-                if values
-            ]
+            known = [_looked_up(values, some) for some in states if values]
             if with_their_values and known and np.isnan(known[0][inside]).mean() > 0.5:
                 known[0] = np.zeros(len(steps))
             fit = exact_fit(self.numbers[inside], *(column[inside] for column in columns + known))
@@ -92,15 +87,19 @@ class Series:
         return None
 
 
+def _looked_up(table: dict[int, float], keys: Array) -> Array:
+    return np.array([table.get(key, np.nan) for key in keys.tolist()])
+
+
 def series_of(term: LossRows, matcher: Matcher, is_target: bool) -> list[Series]:
     found, since = [], 0
-    for rollout in by_rollout(term):
+    for rollout in term.by_rollout():
         batches = matcher.between(since, rollout[0].captured.serial)
         since = rollout[-1].captured.serial
         firsts: dict[int, tuple[Row, float]] = {}
         source = None
-        for number, rows in enumerate(by_pass(rollout)):
-            numbers: Array | None = numbers_of(rows)
+        for number, rows in enumerate(rollout.by_pass()):
+            numbers: Array | None = rows.column("number")
             if not is_target:
                 factor, weights = weights_of(rows)
                 # After a step, the gradient also holds PPO's ratio and its batch's standardising.
@@ -124,20 +123,11 @@ def series_of(term: LossRows, matcher: Matcher, is_target: bool) -> list[Series]
             if len(states) >= len(firsts) / 2:
                 orders.append([(*matcher.history.steps_from(state), NONE)[0] for state in states])
         rows, numbers = (
-            [row for row, _ in firsts.values()],
+            LossRows(r for r, _ in firsts.values()),
             np.array([n for _, n in firsts.values()]),
         )
-        found.append(
-            Series(
-                matcher.history,
-                rows,
-                numbers,
-                is_target,
-                list(critics.values())[:3],
-                orders[:3],
-                source,
-            )
-        )
+        values = list(critics.values())[:3]
+        found.append(Series(matcher.history, rows, numbers, is_target, values, orders[:3], source))
         if len(found) >= MAX_SERIES:
             break
     return found
@@ -157,20 +147,18 @@ def weights_of(rows: LossRows) -> tuple[Value | None, Array | None]:
     score = rows[0].value
     if any(row.value is not score for row in rows) or len(rows) < 2:
         return None, None
-    places, log_prob_grads = [row.place for row in rows], numbers_of(rows)
+    places, log_prob_grads = [row.place for row in rows], rows.column("number")
     count = len(score.batch.rows) if score.batch else 0
-    for _, factor in products_with(score, rows[0].captured.backward.loss):
+    for _, factor in products_with(score, rows[0].loss):
         if factor is None or factor.numbers is None or factor.numbers.size != count:
             continue
-        while not factor.is_a(Op.LAYER) and factor.is_a(
-            *ADDING, Op.MULTIPLY, Op.DIVIDE, Op.NEGATE, Op.VIEW, Op.COPY, Op.DETACH
-        ):
+        while factor.is_a(*ADDING, Op.MULTIPLY, Op.DIVIDE, Op.NEGATE, Op.VIEW, Op.COPY, Op.DETACH):
             whole = [p for p in factor.parents if np.prod(p.shape) > 1]
             if len(whole) != 1 or whole[0].numbers is None or whole[0].numbers.size != count:
                 break
             factor = whole[0]
         assert factor.numbers is not None
         weights = factor.numbers.ravel()[places].astype(float)
-        if abs(likeness := correlation(weights, log_prob_grads)) > 0.9:
+        if abs(likeness := correlation(weights, log_prob_grads)) > ALIKE:
             return factor, weights * np.sign(likeness)
     return None, None

@@ -1,16 +1,20 @@
 """Gradient to weights: a step changes the network, and every copy that is in use follows it."""
 
+import re
 from collections.abc import Iterator
 
 from ...facts.graph import NetworkInput, Weight
-from .. import words
+from ...facts.numbers import StepStats
+from ...facts.sites import Site
+from .. import lines
 from ..findings import Advice, Problem
-from .analysis import MIN_EVENTS, MIN_ROWS, Analysis, NotChecked, Outcomes, Passed, written
+from .analysis import MIN_EVENTS, MIN_ROWS, Analysis, NotChecked, Outcomes, Passed
 
 # fmt: off
 STALE_COPY = Problem(
     kind="stale-copy", level="suspicion", title="THE COPY NEVER FOLLOWS",
-    message="{site} {does} {weights}, which stayed the same through {count} updates of {trained}.",
+    message="{use} {does} {weights}, which stayed the same through {count} "
+    "updates of {trained}.",
 )
 ACTS = "acts with", Advice("19_stale_sampler", "Act with the trained network, or load its weights "
     "into the copy after each update.")
@@ -18,42 +22,53 @@ GIVES_TARGETS = "takes the next state's value from", Advice("08_target_is_online
     "updates, call `target.load_state_dict(online.state_dict())`.")
 STANDS_STILL = Problem(
     kind="no-update", level="suspicion", title="STEPS CHANGE NOTHING",
-    message="{site} finds gradients, but no weight changes. The learning rate is {rate}.",
+    message="{site} finds gradients, but no weight changes. The learning rate is {step.rate}.",
     advice=Advice("20_method", "Check the learning rate, and any scheduler that changes it."),
+)
+TOO_FAR = Problem(
+    kind="step-size", level="suspicion", title="ONE STEP REWRITES THE NETWORK",
+    message="The first step at {step.site} moves a weight by about {step.size}, which is more than "
+    "the weights' own size of {step.weight_size}. The learning rate is {step.rate}.",
+    advice=Advice("20_method", "Lower the learning rate. Adam usually needs 0.0001 to 0.003."),
+)
+NEGATIVE_RATE = Problem(
+    kind="step-size", level="fault", title="NEGATIVE LEARNING RATE",
+    message="The step at {step.site} has a learning rate of {step.rate}, so it raises the loss.",
+    advice=Advice("20_method", "Check the parentheses in the learning rate's schedule."),
 )
 OLD_CASTS = Problem(
     kind="precision", level="fault", title="OLD WEIGHTS IN THE CACHE",
-    message="{site} keeps autocast on across the step at {step}. Autocast casts each weight once "
+    message="{site} keeps autocast on across an optimizer step. Autocast casts each weight once "
     "for the whole block, so later forward passes still use the first numbers of {weights}.",
     advice=Advice("20_method", "Put only the forward pass and the loss inside `autocast`, and "
     "enter it anew for each update."),
 )
 ROUNDED_AWAY = Problem(
     kind="precision", level="suspicion", title="UPDATES ROUND AWAY",
-    message="The weights are in {dtype}, which is too coarse for steps of this size. With a "
-    "learning rate of {rate}, {fraction} of the numbers that had a gradient stayed as they were.",
+    message="The weights are in {step.low_precision_type}, which is too coarse for steps of this "
+    "size. With a learning rate of {step.rate}, {fraction} of the numbers that had a gradient "
+    "stayed as they were.",
     advice=Advice("20_method", "Keep the weights in `float32`, and use `torch.autocast` for "
     "speed."),
 )
 CLIPPED_WHILE_SCALED = Problem(
     kind="precision", level="fault", title="CLIPPED BEFORE UNSCALING",
-    message="{site} clips gradients that are still scaled by {scale}. Their true norm was {norm}, "
-    "and the optimizer got {left}.",
+    message="{site} clips gradients that are still scaled by {clip.scale}. Their true norm was "
+    "{clip.norm}, and the optimizer got {clip.norm_left}.",
     advice=Advice("20_method", "Call `scaler.unscale_(optimizer)` before this line."),
 )
 # fmt: on
 
+LINEAR_MODEL = 2  # a weight and a bias, which recover from a step of any size
 CRUSHED = 1e-3  # no threshold that is meant for true gradients leaves less of them than this
 
 
 def precision(run: Analysis) -> Outcomes:
-    for block, step, backward, weights in run.numbers.stale_casts[:1]:
-        yield run.found(OLD_CASTS, block, backward, weights=weights, step=step)
+    for block, backward, weights in filter(None, [run.numbers.stale_cast]):
+        yield run.found(OLD_CASTS, block, backward, weights=weights)
     clips = run.numbers.early_clips
     if sum(clip.norm_left < CRUSHED * min(clip.norm, 1) for clip in clips) > len(clips) / 2:
-        details = {"scale": clips[0].scale, "norm": clips[0].norm, "left": clips[0].norm_left}
-        texts = {name: written(number) for name, number in details.items()}
-        yield run.found(CLIPPED_WHILE_SCALED, clips[0].site, None, **texts)
+        yield run.found(CLIPPED_WHILE_SCALED, clips[0].site, clip=clips[0])
 
 
 def weights_move(run: Analysis) -> Outcomes:
@@ -64,19 +79,24 @@ def weights_move(run: Analysis) -> Outcomes:
         last, weights = steps[-1], frozenset(optimizer.weights)
         is_settled = len(steps) >= MIN_EVENTS and last.rate <= steps[-2].rate  # past any warm-up
         if is_settled and last.rate and all(s.unmoved > s.coarse / 2 for s in steps[-MIN_EVENTS:]):
-            details = {
-                "dtype": last.low_precision_type,
-                "fraction": f"{last.unmoved / last.coarse:.0%}",
-            }
-            site = run.numbers.lowered_at or last.site
-            yield run.found(
-                ROUNDED_AWAY, site, None, weights=weights, rate=written(last.rate), **details
+            site, fraction = (
+                run.numbers.lowered_at or last.site,
+                f"{last.unmoved / last.coarse:.0%}",
             )
+            yield run.found(ROUNDED_AWAY, site, weights=weights, step=last, fraction=fraction)
+        elif len(weights) > LINEAR_MODEL and all(s.size > s.weight_size > 0 for s in steps[:1]):
+            yield run.found(TOO_FAR, _rate_line(run, steps[0]), weights=weights, step=steps[0])
+        elif last.rate < 0:
+            yield run.found(NEGATIVE_RATE, _rate_line(run, last), weights=weights, step=last)
         elif any(step.size > 0 for step in steps):
             yield Passed("each optimizer's steps change its weights")
         elif is_settled and optimizer.steps > MIN_ROWS:
-            site = optimizer.built_at or last.site
-            yield run.found(STANDS_STILL, site, None, weights=weights, rate=written(last.rate))
+            yield run.found(STANDS_STILL, _rate_line(run, last), weights=weights, step=last)
+
+
+def _rate_line(run: Analysis, step: StepStats) -> Site:
+    setting = run.source.only(rf"(?i)(lr|rate|alpha)\w*(: \w+)? ?= ?{step.rate:g}\b")
+    return setting or run.source.only(r"\['lr'\] .?=") or step.optimizer.built_at or step.site
 
 
 def copies_follow(run: Analysis) -> Outcomes:
@@ -91,13 +111,18 @@ def copies_follow(run: Analysis) -> Outcomes:
         elif run.recording.update < MIN_ROWS / 2 or _excused_as_synced_later(run, batch):
             yield NotChecked("a copy of the network, which has not been synced yet")
         else:
-            details = {
-                "does": does,
-                "count": run.recording.update,
-                "trained": words.name_weights(original),
-            }
+            details = {"does": does, "count": run.recording.update, "trained": original}
+            # Inside a network's own method, only the caller tells which copy it is.
+            name, site = re.split(r"[.\[]", batch.weight.name)[0], run.line_of(batch)
+            if site.caller and name not in site.source and name in site.caller.source:
+                site = site.caller
             yield run.found(
-                STALE_COPY, run.line_of(batch), None, weights=copy, advice=advice, **details
+                STALE_COPY,
+                lines.idle_sync(run.source) or site,
+                use=site,
+                weights=copy,
+                advice=advice,
+                **details,
             )
 
 
@@ -126,4 +151,4 @@ def _excused_as_synced_later(run: Analysis, batch: NetworkInput) -> bool:
     """A recording is short, and a sync may come only every thousand steps."""
     for_others = {s.value.site.place for s in run.recording.syncs if s.value.passes_before}
     cannot_tell = batch.site.in_library or not batch.site.source
-    return cannot_tell or bool(run.source.repeated_writes() - for_others)
+    return cannot_tell or bool(lines.later_syncs(run.source) - for_others)
