@@ -241,6 +241,29 @@ def test_one_mistake_fails_its_link(source, right, wrong, words, link, tmp_path)
         assert wrong in report.findings[0].source, report
 
 
+SATURATED_ACTOR = """
+import gymnasium as gym
+class Doubled(gym.ActionWrapper):
+    def action(self, action): return 2 * action
+env, mu = WRAP(gym.make("Pendulum-v1")), mlp(3, 1)
+obs = env.reset(seed=0)[0]
+for _ in range(40):
+    obs = env.step((mu(torch.tensor(obs)) * 50).tanh().detach().numpy())[0]
+"""
+
+
+@pytest.mark.parametrize(("wrapper", "kinds"), [("", ["exploration"]), ("Doubled", [])])
+def test_half_of_the_action_range_is_a_finding_unless_a_wrapper_scales_it(wrapper, kinds, tmp_path):
+    report = diagnose_source(tmp_path, SATURATED_ACTOR.replace("WRAP", wrapper))
+    assert [finding.kind for finding in report.findings] == kinds, report
+
+
+def test_a_loop_over_the_replay_buffer_is_not_taken_for_acting(tmp_path):
+    one_by_one = "for row in batch: net(torch.tensor(row[0]))\n        s, a"
+    source = DQN.replace("1 - t / 170", "1 - t / 1e5").replace("s, a", one_by_one)
+    assert diagnose_source(tmp_path, source).findings == []
+
+
 def test_an_optimizer_that_maximizes_needs_no_minus_sign(tmp_path):
     source = PPO.replace("both(pi, v)", "both(pi, v, maximize=True)")
     source = source.replace("descend(opt, loss + F", "descend(opt, -loss - F")

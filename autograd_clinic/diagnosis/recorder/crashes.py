@@ -13,7 +13,7 @@ from ..facts.recording import Crash, Operand
 from .names import variables_of
 from .tracker import Tracker, tensors_in
 
-ORDINARY_ERRORS = (TypeError, ValueError, IndexError, RuntimeError, AttributeError)
+ORDINARY_ERRORS = (TypeError, ValueError, LookupError, RuntimeError, AttributeError, AssertionError)
 
 
 def describe_crash(tracker: Tracker, error: BaseException) -> Crash | None:
@@ -31,7 +31,7 @@ def describe_crash(tracker: Tracker, error: BaseException) -> Crash | None:
     for entry in own:
         code = entry.tb_frame.f_code
         sites.append(tracker.locator.site(code.co_filename, entry.tb_lineno, code.co_qualname))
-    if sites[-1].source.startswith("raise "):  # the author has said what is wrong
+    if sites[-1].source.startswith(("raise ", "assert ")):  # the author has said what is wrong
         return None
     things = _read_by(own[-1])
     for number, tensor in enumerate(passed[:3], 1):

@@ -47,6 +47,7 @@ class EnvironmentLog:
     def __init__(self, tracker: Tracker) -> None:
         self.tracker, self.numbers = tracker, tracker.recording.numbers
         self.was_reset_inside = False  # during the outermost `step`, as by `Autoreset`
+        self.inner_action: Any = None  # what the innermost environment got during that step
         self.returned_at = 0
         self._states: dict[tuple[int, Hashable], EnvState] = {}
         self._count = itertools.count()
@@ -116,11 +117,17 @@ class EnvironmentLog:
     ) -> None:
         if space is not None and state.space is None:
             choices = getattr(space, "n", 0) if action.shape[1] == 1 else 0
-            state.space = ActionSpace(
-                int(np.max(choices)),
-                float(np.max(getattr(space, "low", -np.inf))),
-                float(np.min(getattr(space, "high", np.inf))),
+            low, high = (
+                np.max(getattr(space, "low", -np.inf)),
+                np.min(getattr(space, "high", np.inf)),
             )
+            # A wrapper that rescales the action often keeps the limits of the one inside it.
+            if (
+                self.inner_action is not None
+                and not np.isin(flat_rows(self.inner_action, 1), action).all()
+            ):
+                low, high = -np.inf, np.inf
+            state.space = ActionSpace(int(np.max(choices)), float(low), float(high))
         count, resets_now = len(action), result.finals is not None
         flags = np.zeros((count, len(Column)), np.float32)
         for column, given in enumerate((result.reward, result.terminated, result.truncated)):

@@ -142,6 +142,7 @@ class NumberLog:
         log = self._environments
         if self._in_environment:
             log.was_reset_inside |= name == "reset"
+            log.inner_action = args[1] if name == "step" and len(args) > 1 else log.inner_action
             return method(*args, **kwargs)
         env, given = args[0], [*args[1:], *kwargs.values(), None][0]
         is_recorded, serial = not self.window.is_closed, self.tracker.serial
@@ -153,7 +154,7 @@ class NumberLog:
             self._own.stop()
             action = self.attempt(log.before_step, api, env, given) if is_recorded else None
         options = dict(kwargs["options"]) if type(kwargs.get("options")) is dict else None
-        self._in_environment, log.was_reset_inside = True, False
+        self._in_environment, log.was_reset_inside, log.inner_action = True, False, None
         try:
             if api is EnvApi.COURSE and name == "step" and _is_data(given):
                 result = self._step_unseen(method, args, kwargs)

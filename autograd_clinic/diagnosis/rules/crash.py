@@ -28,8 +28,8 @@ ADVICE = {
         "five values and its `reset` two. The old `gym` returned four and one."),
     "type": Advice("20_method", "Look at what this line really returns. Gymnasium's `reset` "
         "returns a pair, so write `obs, _ = env.reset()`."),
-    "shape": Advice("06_broadcast_in_loss", "Compare the shapes with those that you expect, and "
-        "correct the first line that makes a wrong one."),
+    "shape": Advice("06_broadcast_in_loss", "Compare these values and their shapes with what "
+        "you expect, and correct the first line that makes a wrong one."),
 }
 # fmt: on
 _ABOUT_A_DTYPE = "(?i)dtype|scalar type|must be (long|tensors of)|implemented for|cast"

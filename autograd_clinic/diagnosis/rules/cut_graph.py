@@ -96,6 +96,12 @@ def weights_cut_off(run: RecordedRun) -> Iterator[Detection]:
         trains_nothing = not weights_behind(*backward.losses)
         if trains_nothing and _excused_as_a_gradient_for_an_input(backward):
             continue
+        if (
+            not (trains_nothing or backward.applied)
+            and backward.next_optimizer
+            and run.orphans(pass_)
+        ):
+            continue  # the optimizer was given the wrong network
         problem = LOSS_CUT_OFF if trains_nothing else WEIGHTS_CUT_OFF
         without_gradient = _expected_weights(run, backward, trains_nothing)
         while without_gradient and (cut := _best_cut(pass_, without_gradient)):

@@ -95,16 +95,11 @@ def advance(source: Source, step: Site) -> Site | None:
     return first([binding for binding in bound if ast.unparse(binding.value) in new])
 
 
-def passing_the_state(network: Site) -> Site:
-    """The line of a network's call or, if its function is handed the state, of that call."""
-    arguments = (
-        re.findall(r"\w+", network.caller.source.partition("(")[2]) if network.caller else []
-    )
-    return (
-        network.caller
-        if network.caller and any(re.search(STATE, a) for a in arguments)
-        else network
-    )
+def passing_the_state(source: Source, step: Site, network: Site) -> Site:
+    """The line of a network's call or, if that is in a helper, the line that gives it the state."""
+    call = action(source, step) if network.function != step.function else None
+    arguments = re.findall(r"\w+", call.source.partition("(")[2]) if call else []
+    return call if call and any(re.search(STATE, name) for name in arguments) else network
 
 
 def store(source: Source, step: Site) -> Site | None:
@@ -261,7 +256,7 @@ def order_of_returns(source: Source, recursion: Site) -> Site:
     if not (own and own.outer and own.outer.has(r"reversed|flip|::-1|, -1\)")):
         return recursion
     appends = [
-        s for s in source.after(recursion) if s.outer is own.outer and s.has("append|insert")
+        s for s in source.after(recursion) if s.outer is own.outer and s.has(r"append|insert|\] = ")
     ]
     return first(appends) or recursion
 

@@ -78,8 +78,8 @@ def reused_graph(run: RecordedRun) -> Iterator[Detection]:
             details = reuse.details(pass_, shared) | {"write": write, "earlier": first}
             details["made"] = site = _own_site(value, run)
             problem = FREED_GRAPH if was_freed else OUTDATED_GRAPH
-            if fix is EMPTY_THE_LIST:
-                site = lines.never_emptied(run.source) or site
+            append = lines.never_emptied(run.source) if fix is EMPTY_THE_LIST else None
+            site = append if append and "." not in append.function else site  # not a buffer's own
             yield problem.at(
                 site, backward, value, advice=fix, weights=weights_behind(old), **details
             )

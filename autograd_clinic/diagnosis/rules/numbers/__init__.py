@@ -83,6 +83,7 @@ LINKS = (
             targets.best_next_action,
             returns.later_rewards_of_the_episode,
             returns.ends_stop_returns,
+            gradients.outcomes_count,
             completions.rewards_vary,
             completions.baseline_of_the_prompt,
         ),

@@ -202,7 +202,8 @@ def actions_vary(run: Analysis) -> Outcomes:
     for _, steps, numbers in takewhile(
         lambda o: o[0].op.family is not Op.ADD, _continuous_outputs(run)
     ):
-        is_greedy[steps] |= np.isclose(numbers, history.action[steps], atol=1e-6).all(1)
+        is_inside = (abs(numbers) % 1 != 0).any(1)  # at a limit, clipping takes the noise away
+        is_greedy[steps] |= np.isclose(numbers, history.action[steps], atol=1e-6).all(1) & is_inside
     acting = [line.batch for line in run.acting if _is_trained_and_plain(run, line.batch)]
     for found in run.bellmans if acting and not (run.numbers.samples or run.scored) else ():
         is_stored = np.isin(history.stream, [history.stream[s[0]] for s in found.steps if s])
@@ -231,7 +232,15 @@ def _is_trained_and_plain(run: Analysis, batch: NetworkInput) -> bool:
 def whole_range(run: Analysis) -> Outcomes:
     """Where the actor's squashed output is at an end, or in the middle, so is the action."""
     history, low, high = run.history, run.history.low, run.history.high
-    squashes = [found for found in _continuous_outputs(run) if found[0].op.name in SQUASHES]
+    outputs = _continuous_outputs(run)
+    squashes, layers = (
+        [o for o in outputs if o[0].op.name in names] for names in (SQUASHES, ["relu"])
+    )
+    for output, _, numbers in (
+        layers[-1:] if low < 0 and not (squashes or run.numbers.samples) else ()
+    ):
+        space = np.array([low, high])
+        yield run.found(NARROW_RANGE, output.site, op="relu", range=numbers, space=space)
     for output, steps, numbers in squashes[-1:] if np.isfinite(high - low) else ():
         place, actions = SQUASHES[output.op.name](numbers).ravel(), history.action[steps].ravel()
         sent = (2 * actions - high - low) / (high - low)  # from -1 to 1, as is the place

@@ -10,7 +10,7 @@ from ...facts.operations import LAYERS, REARRANGING, REDUCING, Op
 from ...facts.sites import Site
 from ...facts.walks import children_within, graph_of, nearest_ancestors, walk
 from .. import lines
-from ..expressions import through
+from ..expressions import through, weights_behind
 from ..findings import Advice, Detection, Problem
 from ..kinds import Rank
 from .analysis import MIN_EVENTS, MIN_ROWS, Analysis, Outcomes, Passed
@@ -51,9 +51,16 @@ NO_LOGARITHM = Problem(
 NO_TARGET = Problem(
     kind="direction", level="suspicion", title="A VALUE WITH NO TARGET",
     message="{site} pushes every value the same way and equally hard, whatever its target, in "
-    "{count} batches. So the values grow without limit.",
+    "all {count} rows. So the values grow without limit.",
     advice=Advice("20_method", "Square the error, as in `F.mse_loss(value, target)`."),
     rank=Rank.WRONG_FORMULA,
+)
+SAME_WEIGHT = Problem(
+    kind="returns", level="suspicion", title="EVERY ACTION COUNTS THE SAME",
+    message="{site} leads to the same weight for all {count} actions, in long and in short "
+    "episodes. So no action is favoured over another.",
+    advice=Advice("15_shuffled_returns", "Weigh each action by its return: going backwards, "
+    "`total = reward + gamma * total`. The reward of its own step is not enough."),
 )
 ALL_ZERO = Problem(
     kind="no-update", level="suspicion", title="EVERY GRADIENT IS ZERO",
@@ -82,7 +89,8 @@ def better_is_likelier(run: Analysis) -> Outcomes:
         if is_a_probability and not any(use.is_a(Op.LOG, Op.DIVIDE) for use in uses):
             product = next((use for use in uses if use.is_a(Op.MULTIPLY)), score)
             yield run.found(NO_LOGARITHM, product.site, term)
-        for votes in map(list, (_against_the_critic(run, term), _against_the_rewards(run, term))):
+        for vote in (_against_the_critic, _against_the_rewards, _by_the_formula):
+            votes = list(vote(run, term))
             signs = np.array([sign for sign, _, _ in votes])
             if mostly(signs == 0, 2) and (factor := weights_of(votes[0][1])[0]):
                 yield run.found(NOT_ITS_ADVANTAGE, factor.site, term, count=len(votes))
@@ -111,6 +119,7 @@ def wrong_sign(run: Analysis, rows: LossRows, outcomes: Array, count: int) -> De
         behind = through([factor], *REARRANGING, Op.DETACH, Op.DIVIDE, Op.SUBTRACT)
         differences = [v for v in behind if v.is_a(Op.SUBTRACT) and all(p.shape for p in v.parents)]
         site = differences[0].site if differences else site
+    site = lines.negated_reward(run.source) or site
     table = {"outcome": outcomes, "log-prob gradient": rows.column("number")}
     effect = "makes an action less likely the better its outcome was"
     return run.found(WRONG_SIGN, site, rows, table, effect=effect, count=count)
@@ -164,6 +173,13 @@ def _against_the_rewards(run: Analysis, term: LossRows) -> Iterator[Vote]:
                 yield np.sign(pushes[0] * total), rows, totals[steps]
         elif abs(likeness := correlation(outcomes, pushes)) > ALIKE:
             yield np.sign(likeness), rows, outcomes
+
+
+def _by_the_formula(run: Analysis, term: LossRows) -> Iterator[Vote]:
+    """Where the weights follow a recursion exactly, the reward's slope in it gives the sign."""
+    for series, recursion in (one for rollouts in run.series for one in rollouts):
+        if recursion and recursion.slope(1) and series.rows[0] in term:
+            yield np.sign(recursion.slope(1)), series.rows, run.history.reward[series.steps]
 
 
 def sign_line(start: Value, loss: Value) -> Site:
@@ -233,21 +249,32 @@ def values_approach_targets(run: Analysis) -> Outcomes:
 
 def values_have_targets(run: Analysis) -> Outcomes:
     """A critic's own loss pulls each value by its own error, and so not all alike."""
-    for captured in run.passes[:1] if run.policies and not run.predictions else ():
-        for value, gradient in captured.gradients.items():
-            is_a_critic = (
-                value.is_a(*LAYERS)
-                and value.shape[-1:] == (1,)
-                and value.layer in captured.backward.applied
-            )
-            if (
-                is_a_critic
-                and len(gradient) > MIN_EVENTS
-                and gradient.any()
-                and not np.ptp(gradient)
-            ):
-                site = sign_line(value, captured.backward.loss)
-                yield run.found(NO_TARGET, site, captured.backward, count=len(run.passes))
+    for captured in run.passes[:MIN_EVENTS] if run.policies and not run.predictions else ():
+        outputs = [v for v in captured.gradients if v.is_a(*LAYERS) and v.shape[-1:] == (1,)]
+        for layer in captured.backward.applied.intersection(value.layer for value in outputs):
+            own = [value for value in outputs if value.layer is layer]
+            pulls = np.concatenate([captured.gradients[value].ravel() for value in own])
+            if len(pulls) > MIN_EVENTS and pulls.any() and not np.ptp(pulls):
+                loss = captured.backward.loss
+                means = [
+                    v
+                    for v in graph_of(loss)
+                    if v.is_a(*REDUCING) and weights_behind(v) <= weights_behind(*own)
+                ]
+                yield run.found(
+                    NO_TARGET, [*means, loss][0].site, captured.backward, count=len(pulls)
+                )
+
+
+def outcomes_count(run: Analysis) -> Outcomes:
+    """A loss on all of the policy's own actions weighs them differently."""
+    for term in (term for term in run.policies if run.pairs and not term.learns_from_rewards):
+        steps = set(term.column("step")) - {NONE}
+        is_whole = len(steps) >= 2 * MIN_ROWS and mostly(np.isin(range(max(steps)), list(steps)))
+        products = [product for product, _ in products_with(term[0].value, term[0].loss)]
+        if is_whole and products and len(run.scored) == 1 and run.history.terminated.any():
+            recursion = lines.discounting(run.source)
+            yield run.found(SAME_WEIGHT, recursion or products[0].site, term, count=len(steps))
 
 
 def entropy_is_a_bonus(run: Analysis) -> Outcomes:

@@ -1,7 +1,7 @@
 """Tells, by content, which of the environment's states each row of a batch stands for."""
 
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
@@ -37,6 +37,9 @@ class Matcher:
         found = {}
         for number, call in enumerate(self.history.calls):
             batches = self.between(call.since, call.serial)
+            # A line that runs again and again is searching, or going through a replay buffer.
+            runs = Counter(batch.site for batch in batches)
+            batches = [batch for batch in batches if runs[batch.site] <= MAX_ACTING_INPUTS]
             if batches := [batch for batch in batches if len(batch.rows) == len(call.table)]:
                 found[number] = batches
         return found

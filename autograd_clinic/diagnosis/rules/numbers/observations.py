@@ -94,12 +94,17 @@ def input_is_the_latest(run: Analysis) -> Outcomes:
     sees_starts = any(got(line, history.state, is_new) for line in run.acting)
     for line in run.acting:
         steps, network = line.steps, run.line_of(line.batch)
-        is_old = ((line.states != NONE) & (line.states != history.state[steps]))[has_changed[steps]]
+        earlier = history.state[
+            [history.episode[steps], history.previous[steps], history.stream[steps]]
+        ]
+        is_old = (line.states == earlier).any(0)[has_changed[steps]]
         lags = mostly(is_old, 2 * MIN_EVENTS) or _never_changes(run, line)
         misses_starts = not sees_starts and got(line, last, is_new, MIN_EVENTS)
         if lags and (line.decides or not is_fresh):
             flags, problem = has_changed[steps], OLD_OBSERVATION
-            site = lines.advance(run.source, run.step_line) or lines.passing_the_state(network)
+            site = lines.advance(run.source, run.step_line) or lines.passing_the_state(
+                run.source, run.step_line, network
+            )
         elif misses_starts and (line.decides or len(run.acting) == 1):
             flags, problem = is_new[steps], RESET_IGNORED
             site = history.call(steps[flags][-1]).reset_at or network

@@ -61,12 +61,10 @@ def _clipped(run: Analysis) -> Iterator[tuple[CapturedPass, Value, Value]]:
             for one, other in permutations(nearest_ancestors(side, 4) for side in value.parents):
                 ratios = [v.parents[0] for v in one if v.is_a(Op.CLAMP) and v not in other]
                 for ratio in (ratio for ratio in ratios[:1] if ratio in other):
-                    if ratio.is_a(Op.EXP) or _scores_behind(run, ratio):
+                    if ratio.is_a(Op.EXP) or run.numbers.scores.keys() & nearest_ancestors(
+                        ratio, MIN_ROWS
+                    ):
                         yield captured, value, ratio
-
-
-def _scores_behind(run: Analysis, ratio: Value) -> list[Value]:
-    return [v for v in nearest_ancestors(ratio, MIN_ROWS) if v in run.numbers.scores]
 
 
 def ratio_is_a_ratio(run: Analysis) -> Outcomes:
@@ -87,12 +85,14 @@ def ratio_is_a_ratio(run: Analysis) -> Outcomes:
             False,
             NEAR_ONE,
         )
-        if len(scores := _scores_behind(run, ratio)) == 1 and scores[0] in captured.gradients:
-            score = run.numbers.scores[scores[0]]
-            by_score = captured.gradients[score.value].reshape(len(score.actions), -1).mean(1)
+        behind = sorted(run.numbers.scores.keys() & graph_of(ratio), key=lambda value: value.serial)
+        if scores := [run.numbers.scores[value] for value in behind if value in captured.gradients]:
+            each = [
+                captured.gradients[s.value].reshape(len(s.actions), -1).mean(1) * s.slope
+                for s in scores
+            ]
+            by_score, tolerance = np.concatenate(each), max(tolerance, scores[0].tolerance)
             is_reversed = by_ratio.size == len(by_score) and by_score @ by_ratio.ravel() < 0
-            is_reversed ^= bool(np.all(np.array(score.slope) < 0))  # as a cross-entropy's is
-            tolerance = max(tolerance, score.tolerance)
         is_one = np.isclose(ratios, 1, atol=tolerance)
         # Another policy's data, or a running normalisation, moves every ratio, and rightly so.
         is_same_policy = any(p[0].is_first and not p[0].differs.any() for p in run.pairs)

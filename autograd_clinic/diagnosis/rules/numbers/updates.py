@@ -8,6 +8,7 @@ from ...facts.numbers import StepStats
 from ...facts.sites import Site
 from .. import lines
 from ..findings import Advice, Problem
+from ..kinds import Rank
 from .analysis import MIN_EVENTS, MIN_ROWS, Analysis, NotChecked, Outcomes, Passed
 
 # fmt: off
@@ -30,6 +31,7 @@ TOO_FAR = Problem(
     message="The first step at {step.site} moves a weight by about {step.size}, which is more than "
     "the weights' own size of {step.weight_size}. The learning rate is {step.rate}.",
     advice=Advice("20_method", "Lower the learning rate. Adam usually needs 0.0001 to 0.003."),
+    rank=Rank.BOOKKEEPING,
 )
 NEGATIVE_RATE = Problem(
     kind="step-size", level="fault", title="NEGATIVE LEARNING RATE",
@@ -103,7 +105,7 @@ def copies_follow(run: Analysis) -> Outcomes:
     synced = {s.weight for s in run.recording.syncs if s.sources and s.value.passes_before}
     for batch, trained, (does, advice) in _copies_in_use(run):
         copy, original = _whole(batch.weight), _whole(trained)
-        if copy == original or len(copy) != len(original) or not any(w.applied for w in original):
+        if copy == original or not any(w.applied for w in original):
             continue
         sums = {other.checksum for other in run.numbers.batches if other.weight is batch.weight}
         if len(sums) > 1 or any(weight.applied or weight in synced for weight in copy):
