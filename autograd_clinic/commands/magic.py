@@ -17,6 +17,7 @@ from IPython.display import DisplayHandle, display
 
 from autograd_clinic.commands import CommandError, limits
 from autograd_clinic.commands.backups import Backups
+from autograd_clinic.commands.notebook import WRAPPING_MAGICS
 from autograd_clinic.diagnosis.drawing.picture import GraphvizError
 from autograd_clinic.diagnosis.facts.cells import remember_execution_count
 from autograd_clinic.diagnosis.facts.text import escape_control_codes
@@ -59,6 +60,7 @@ def register(shell: Any) -> None:
             limits.check_shared_arguments(options)
         except (CommandError, ValueError) as error:
             raise UsageError(f"%%diagnose: {error}") from None
+        cell = WRAPPING_MAGICS.sub(r"\1", cell)
         # The leading newline stands for the magic's own line, so that numbers match the cell's.
         source = "\n" * (1 + len(cell) - len(cell.lstrip("\n"))) + shell.transform_cell(cell)
         file = shell.compile.cache(source)

@@ -21,7 +21,7 @@ each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path
 each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.name[:2])
 each_entry = pytest.mark.parametrize("entry", catalogue.LESSONS, ids=lambda entry: entry.number)
 lesson_at = functools.cache(load_lesson)
-# The diagnosis does not follow `generate`, so these lessons find their bugs without it.
+# These bugs show only in a whole training loop, so `test_pretrained.py` diagnoses that.
 NOT_DIAGNOSED = ("18", "19", "22")
 PRETRAINED = [path_of(entry) for entry in catalogue.LESSONS if entry.is_pretrained]
 each_diagnosed_entry = pytest.mark.parametrize(

@@ -91,6 +91,31 @@ def test_the_repaired_script_trains_and_has_no_finding(script, steps, tmp_path):
     assert report._recording.step_count >= steps, "it crashed"
 
 
+# Where a finding's advice, followed word for word, is another repair than the one in `fixes`.
+FOLLOWED = {
+    "02": {".data.numpy()": "", "torch.tensor(q[action], requires_grad=True)": "q[action]"},
+    "03": {"    target = reward": "    with torch.no_grad():\n        target = reward"},
+    "06": {"(target - q)": "(target - q.squeeze(-1))"},
+    "09": {"(obs)).log_prob(action)\n    with": "(obs)).log_prob(action).detach()\n    with"},
+    "10": {"            advantage = (gae": "            if len(rows) < 2: continue\n            advantage = (gae"},
+    "12": {"replay = []": "optimizer = torch.optim.Adam(online.parameters(), lr=2e-3)\nreplay = []"},
+}  # fmt: skip
+
+
+@pytest.mark.further
+@pytest.mark.parametrize(
+    "entry", [e for e in LESSONS if e.number in FOLLOWED], ids=lambda e: e.number
+)
+def test_following_the_advice_repairs_the_script(entry, script, tmp_path):
+    source = script.read_text("utf-8")
+    for old, new in FOLLOWED[entry.number].items():
+        assert source.count(old) == 1
+        source = source.replace(old, new)
+    (tmp_path / "train.py").write_text(source, "utf-8")
+    report = diagnose_file(tmp_path / "train.py", 60)
+    assert report.findings == [] and report._recording.step_count == 60, report
+
+
 @pytest.mark.parametrize(
     ("repair", "status", "row"),
     [

@@ -1,5 +1,6 @@
 """Downloading and loading the language models, and what the lessons say of transformers."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -7,13 +8,15 @@ import sys
 import pytest
 import torch
 import transformers
-from maintenance import select
+from maintenance import path_of, select
 from peft import LoraConfig, get_peft_model
 
+from autograd_clinic import watch
+from autograd_clinic.course.catalogue import LESSONS
 from autograd_clinic.course.exercises.pretrained import tiny_gpt2
 from autograd_clinic.course.machine_test import GPU_MODEL, SMALL_MODEL
 from helpers import display, pretrained
-from tests.course.support import PRETRAINED, cells, quick_lesson_at
+from tests.course.support import NOT_DIAGNOSED, PRETRAINED, cells, lesson_at, quick_lesson_at
 
 
 def test_a_downloaded_model_loads_without_the_network_and_has_no_dropout(monkeypatch):
@@ -56,3 +59,16 @@ def test_a_table_shows_whatever_a_model_writes_as_text():
     assert table.alt.splitlines()[1:4] == ["$\\\\frac{$", "a\\nb", "\\u202e\\u732b"]
     with pytest.raises(ValueError, match="same length"):
         display.text_table({"a": [1], "b": []})
+
+
+@pytest.mark.further
+@pytest.mark.parametrize(
+    "entry", [e for e in LESSONS if e.number in NOT_DIAGNOSED], ids=lambda e: e.number
+)
+def test_the_diagnosis_finds_the_bug_on_the_real_model(entry):
+    for name, train in lesson_at(path_of(entry)).trainers.items():
+        with watch() as report:
+            list(itertools.islice(train(0), 3))
+        expected = [] if name == "fixed" else [(entry.finding, entry.name)]
+        assert [(f.kind, f.lesson) for f in report.findings] == expected and report.judged, report
+        assert not any("transformers" in finding.file for finding in report.findings)

@@ -149,3 +149,17 @@ def test_it_takes_accept_and_names_a_bad_option(cell):
     )
     for options in ("--steps x", "--steps 0", "--json out.json"):
         assert isinstance(cell(f"%%diagnose {options}\nupdate()")[1], UsageError)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "%%diagnose\n%%time\nnet.weight.detach().sum().backward()",
+        "%%time\nwith __import__('autograd_clinic').watch() as report:\n    net.weight.detach().sum().backward()",
+    ],
+)
+def test_a_timed_cell_keeps_its_lines(cell, source):
+    shown = (
+        cell(source)[0] if "%%diagnose" in source else (cell(source), cell("print(report)"))[1][0]
+    )
+    assert "cell [2], line 3 net.weight.detach().sum().backward()" in shown

@@ -259,8 +259,8 @@ def test_half_of_the_action_range_is_a_finding_unless_a_wrapper_scales_it(wrappe
 
 
 def test_a_loop_over_the_replay_buffer_is_not_taken_for_acting(tmp_path):
-    one_by_one = "for row in batch: net(torch.tensor(row[0]))\n        s, a"
-    source = DQN.replace("1 - t / 170", "1 - t / 1e5").replace("s, a", one_by_one)
+    one_by_one = "for row in batch: net(torch.tensor(row[0]))\n        s, a, r, s2, end"
+    source = DQN.replace("1 - t / 170", "1 - t / 1e5").replace("s, a, r, s2, end", one_by_one)
     assert diagnose_source(tmp_path, source).findings == []
 
 

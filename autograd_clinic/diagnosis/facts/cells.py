@@ -26,8 +26,22 @@ def is_cell(file: str) -> bool:
 
 
 def remember_execution_count(file: str, shell: Any) -> None:
-    """For `%%diagnose`, which runs a changed copy of its cell that the history does not hold."""
+    """For a magic, which runs a changed copy of its cell that the history does not hold."""
     _execution_counts[file] = len(shell.history_manager.input_hist_parsed) - 1  # entry 0 is a dummy
+
+
+def outside_timing(file: str, line: int) -> tuple[str, int]:
+    """`%%time` runs its cell under a name that has no source. Return the place in the cell."""
+    shell = _shell() if file == "<timed exec>" else None
+    if shell is None or not (cell := shell.history_manager.input_hist_raw[-1]).startswith("%%time"):
+        return file, line
+    file = shell.compile.cache("#" + cell)
+    remember_execution_count(file, shell)
+    return file, line + 1
+
+
+def _shell() -> Any:
+    return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
 
 
 def cell_name(file: str) -> str:
@@ -46,6 +60,5 @@ def cell_name(file: str) -> str:
 
 
 def _find_execution_count(source: str) -> int | None:
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    history = shell.history_manager.input_hist_parsed if shell else []
+    history = shell.history_manager.input_hist_parsed if (shell := _shell()) else []
     return next((n for n in reversed(range(len(history))) if history[n].strip() == source), None)

@@ -14,7 +14,7 @@ import numpy
 import torch
 from torch.utils.checkpoint import CheckpointFunction
 
-from ..facts.cells import cell_name
+from ..facts.cells import cell_name, outside_timing
 from ..facts.sites import UNKNOWN, Site
 from ..facts.torch_internals import decorated_code
 
@@ -107,6 +107,7 @@ class Locator:
         return self._learn(frame.f_code).via is not None
 
     def site(self, file: str, line: int, function: str, caller: Site | None = None) -> Site:
+        file, line = outside_timing(file, line)
         key = file, line, caller
         if key not in self._sites:
             names = function.rpartition("<locals>.")

@@ -137,12 +137,12 @@ class NumberLog:
     def _on_environment(
         self, api: EnvApi, name: str, method: Any, args: tuple, kwargs: dict[str, Any]
     ) -> Any:
-        if not self._is_watching():
-            return method(*args, **kwargs)
         log = self._environments
-        if self._in_environment:
+        if self._in_environment:  # first, because a vector environment makes thousands of these
             log.was_reset_inside |= name == "reset"
             log.inner_action = args[1] if name == "step" and len(args) > 1 else log.inner_action
+            return method(*args, **kwargs)
+        if not self._is_watching():
             return method(*args, **kwargs)
         env, given = args[0], [*args[1:], *kwargs.values(), None][0]
         is_recorded, serial = not self.window.is_closed, self.tracker.serial

@@ -170,7 +170,7 @@ class Report:
 
     def _marks(self, backward: Backward | None) -> list[tuple[Site, Mark]]:
         here = [f for f in self._judge()[0] if f.backward is backward][:MAX_MARKS]
-        return [(f.site, replace(mark, weights=f.weights)) for f in here for mark in f.marks[:3]]
+        return [(f.site.own, replace(m, weights=f.weights)) for f in here for m in f.marks[:3]]
 
 
 @contextmanager

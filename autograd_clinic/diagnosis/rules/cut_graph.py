@@ -18,8 +18,8 @@ from .sampling import advice_for_a_cut_sample
 # fmt: off
 REMOVE_DETACH = Advice("02_td_data", "Remove {spelled} here. Detach only what should act "
     "as a constant, such as a target.")
-KEEP_THE_TENSOR = Advice("02_td_data", "Keep it as a tensor, and join a list of tensors with "
-    "`torch.stack`.")
+KEEP_THE_TENSOR = Advice("02_td_data", "Keep it as a tensor all the way to the loss, with no "
+    "`torch.tensor(...)` around it. Join a list of tensors with `torch.stack`.")
 DO_NOT_REWRAP = Advice("02_td_data", "Use the tensor itself, or `torch.stack` for a list of "
     "tensors.")
 SWITCH_GRADIENTS_ON = Advice("01_a2c_no_grad", "Run the forward pass that the loss needs outside "

@@ -120,10 +120,14 @@ def store(source: Source, step: Site) -> Site | None:
 
 
 def stored_flag(source: Source, step: Site) -> Site | None:
-    """The line that makes the flag which is stored, or else the line that stores it."""
-    stored = (site := store(source, step)) and source.at(site)
-    made = (b for one in uses_of_result(source, step, 2) for b in source.bound_by(one))
-    return first([b for b in made if stored and b.name in stored.reads]) or site
+    """The line that names or makes the flag which is stored, or else the line that stores it."""
+    if not (stored := (site := store(source, step)) and source.at(site)):
+        return None
+    uses = uses_of_result(source, step, 2)
+    if stored not in uses and stored in uses_of_result(source, step, 3):
+        return step  # it stores the fourth result, which is `truncated`
+    made = (b for one in uses if one.site.line < stored.site.line for b in source.bound_by(one))
+    return first([binding for binding in made if binding.name in stored.reads]) or site
 
 
 def state_as_next_state(source: Source) -> Site | None:

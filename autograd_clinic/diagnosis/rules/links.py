@@ -65,8 +65,9 @@ def _is_major(found: Detection) -> bool:
 
 def _is_its_cause(cause: Detection, result: Detection) -> bool:
     """Return True if `result` is only another way of seeing `cause`."""
-    kinds = cause.problem.kind, result.problem.kind
-    is_a_symptom = kinds[1] == "no-update" or kinds == ("stale-copy", "rollout-mismatch")
+    is_a_symptom = (
+        result.problem.kind == "no-update" or cause.problem.kind in result.problem.follows_from
+    )
     return _is_major(cause) and (is_a_symptom or cause.site.place == result.site.place)
 
 

@@ -26,7 +26,7 @@ WRONG_SIGN = Problem(
     message="{site} leads to a loss that {effect}, in {count} batches.",
     advice=Advice("20_method", "One sign is wrong, so change only one. An optimizer makes the loss "
     "smaller, so the loss is minus what should grow. An advantage is the outcome minus the "
-    "baseline."),
+    "baseline."), follows_from=("missing-stop-gradient", "broadcast", "sampling"),
 )
 OUT_OF_REACH = Problem(
     kind="direction", level="fault", title="TARGETS OUT OF REACH",

@@ -1,5 +1,6 @@
 """Environment to policy: the network acts on the latest observation, scaled as in training."""
 
+import re
 from collections import defaultdict
 
 import numpy as np
@@ -45,7 +46,7 @@ TWO_SCALINGS = Problem(
 # An encoding that keeps less than this fraction of the different observations apart has collapsed.
 COLLAPSED = 0.25
 SAME_INPUT = 0.01  # the tolerance for a cast to half precision
-_A_CAST = r"(?i)(obs|state).*(dtype=|astype\()[\w.']*(int|long)"
+_A_CAST = r"(?i)(obs|state|frame).*(dtype=|astype\()[\w.']*(int|long)"
 
 
 def information_is_kept(run: Analysis) -> Outcomes:
@@ -73,7 +74,9 @@ def information_is_kept(run: Analysis) -> Outcomes:
                 places = some(np.ones(len(line.rows)), distinct(line.rows)[1])
                 given = history.observations[history.state[line.steps[places]]]
                 table = {"observation": given, "network got": line.rows[places]}
-            site = batch.cast_at or lines.first(run.source.matching(_A_CAST)) or run.line_of(batch)
+            site = batch.cast_at or run.line_of(batch)
+            if not re.search("int|long|byte", site.source):  # they were whole before this line
+                site = lines.first(run.source.matching(_A_CAST)) or site
             yield run.found(
                 INFORMATION_LOST, site, batch, table, shown=len(shown), left=len(inputs)
             )
