@@ -18,6 +18,7 @@ OTHER_PROBABILITY = Problem(
     message="Before any step had changed the policy, {pairs.score.site} gave {count} of "
     "{pairs.scored.size} actions another probability than they were sampled with at "
     "{pairs.sample.site}, by a factor of up to {factor}. {cause}",
+    follows_from=("stale-copy",),
 )
 CAUSES = {
     "changed": ("The actions were changed after the sampling, as by clipping.", "Store and score "
