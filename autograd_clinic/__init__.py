@@ -6,8 +6,9 @@ from autograd_clinic import diagnosis
 
 if TYPE_CHECKING:
     from autograd_clinic.diagnosis import Finding, Report, note_step, watch
+    from autograd_clinic.probes.in_process import probe
 
-__all__ = ["Finding", "Report", "load_ipython_extension", "note_step", "watch"]
+__all__ = ["Finding", "Report", "load_ipython_extension", "note_step", "probe", "watch"]
 
 
 def load_ipython_extension(shell: Any) -> None:
@@ -20,6 +21,10 @@ def load_ipython_extension(shell: Any) -> None:
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name == "probe":
+        from autograd_clinic.probes.in_process import probe
+
+        return probe
     return getattr(diagnosis, name)
 
 

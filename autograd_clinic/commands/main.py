@@ -3,10 +3,10 @@
 import argparse
 from collections.abc import Sequence
 
-from autograd_clinic.commands import CommandError, check, diagnose, lessons
+from autograd_clinic.commands import CommandError, check, diagnose, lessons, probe
 from autograd_clinic.commands.terminal import print_notice
 
-COMMANDS = {"diagnose": diagnose, "lessons": lessons, "check": check}
+COMMANDS = {"diagnose": diagnose, "probe": probe, "lessons": lessons, "check": check}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -3,8 +3,11 @@
 An output may replace an earlier output of the same sort, and never any other file of the user's.
 """
 
+import argparse
 import io
+import itertools
 import json
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -20,6 +23,17 @@ from autograd_clinic.diagnosis.report.summary import FINDING_FIELDS, Summary
 GRAPH_FORMATS = (".png", ".svg", ".pdf", ".dot")
 # Written into a PNG or a PDF, so that a later run knows it. The other formats hold the legend.
 SIGNATURE = "A marked graph by autograd-clinic"
+
+
+def check_all(options: argparse.Namespace) -> None:
+    """Refuse a bad output file now, so that the user does not wait for a run in vain."""
+    paths = {name: path for name in IS_OURS if (path := getattr(options, name, None))}
+    for first, second in itertools.combinations(paths, 2):
+        # Case is ignored, as the disks of Windows and macOS ignore it.
+        if len({os.path.realpath(paths[name]).casefold() for name in (first, second)}) == 1:
+            raise CommandError(f"--{first} and --{second} both name {paths[second]}")
+    for name, path in paths.items():
+        check(name, path)
 
 
 def check(option: str, path: Path) -> None:
@@ -66,6 +80,8 @@ def render_graph(source: str, suffix: str) -> bytes:
 def _is_our_json(content: bytes) -> bool:
     try:
         data = json.loads(content)
+        if set(data) == {"rungs", "failed", "conclusion", "lesson"}:
+            return True
         is_ours = set(data) <= set(Summary().as_json_dict()) and isinstance(data["findings"], list)
         return is_ours and all(set(f) - {"cell"} == set(FINDING_FIELDS) for f in data["findings"])
     except (ValueError, LookupError, TypeError):

@@ -1,6 +1,5 @@
 """The course's tasks, batched in torch. Importing this package registers them with Gymnasium."""
 
-from helpers.envs import probes
 from helpers.envs.assignment import Assignment
 from helpers.envs.base import Batch
 from helpers.envs.cartpole import CartPole
@@ -24,6 +23,3 @@ __all__ = [
 
 for _task in (Assignment, CartPole, CueRecall, GridWorld, LaneDriving, Pendulum, Tips):
     register(_task.__name__, _task)
-for _probe in probes.PROBES:
-    register(_probe.__name__, _probe)
-    register(f"{_probe.__name__}Continuous", _probe, continuous=True)

@@ -44,20 +44,20 @@ class GymnasiumAdapter(gymnasium.Env):
         return step.next_obs.numpy().copy(), float(step.reward), bool(step.terminated), False, {}
 
 
-def make(creator: str, render_mode: None = None, **options: Any) -> gymnasium.Env:
+def make(creator: str, render_mode: None = None) -> gymnasium.Env:
     """Build a task for `gymnasium.make`. `creator` names its class, as "module:Class"."""
     if render_mode is not None:
         # On a TypeError, Stable-Baselines3 asks again without a render mode.
         raise TypeError(f"{creator} does not render; got render_mode={render_mode!r}")
     task: Any = load_env_creator(creator)
-    return GymnasiumAdapter(task) if issubclass(task, BatchedEnv) else task(**options)
+    return GymnasiumAdapter(task)
 
 
-def register(name: str, task: Any, **options: Any) -> None:
+def register(name: str, task: type[BatchedEnv]) -> None:
     """Make the class `task` available to `gymnasium.make` as `AutogradClinic/{name}-v0`."""
     gymnasium.register(
         f"AutogradClinic/{name}-v0",
         f"{__name__}:make",
         max_episode_steps=task.time_limit,
-        kwargs={"creator": f"{task.__module__}:{task.__name__}", **options},
+        kwargs={"creator": f"{task.__module__}:{task.__name__}"},
     )

@@ -174,11 +174,3 @@ def test_training_runs_the_code_as_the_reader_has_patched_it(monkeypatch):
     assert scores() == [-1] * 3 and torch.equal(state, torch.get_rng_state())
     monkeypatch.setattr(torch.optim.SGD, "step", lambda self: None)
     assert scores() == [0] * 3
-
-
-def test_each_answer_of_a_matrix_keeps_its_place():
-    found = display.failures_of(lambda *cell: cell, "ab", ["first", "2 nd"], [4, 7])
-    assert found == {
-        row: {column: [(row, column, 4), (row, column, 7)] for column in ("first", "2 nd")}
-        for row in "ab"
-    }

@@ -150,7 +150,7 @@ def test_a_lessons_controls_show_what_its_text_says(number, monkeypatch):
         ("16", {"feature": "angle"}, "Angle, by step"),
         ("21", {"move": "network.to(second)"}, "No operation mixes"),
         ("22", {"variant": "log_probs"}, "tokens: log_probs and"),
-        ("20", {"agent_class": "ValueCut"}, "ValueCut: Constant"),
+        ("20", {"agent_class": "Bytes"}, "Bytes: observation"),
     ],
 )
 def test_a_lessons_controls_change_its_picture(number, labels, words, monkeypatch):

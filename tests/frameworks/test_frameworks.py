@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from maintenance import select
+from packaging.version import Version
 
 from tests.course.support import cells
 
@@ -68,7 +69,8 @@ def test_trls_defaults_are_those_that_lesson_18_names():
     import trl
 
     (text,) = [c.source for c in cells(select(["18"])[0]) if "**In TRL.**" in c.source]
-    assert f"in version {trl.__version__.rpartition('.')[0]}:" in text
+    named = re.search(r"in version ([\d.]+):", text)[1]
+    assert Version(trl.__version__) >= Version(named)  # a later one must still have these defaults
     settings = re.findall(r"^\| `(\w+)=(.*?)`", text, re.M)
     assert len(settings) == 3
     for name, value in settings:

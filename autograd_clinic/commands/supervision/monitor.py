@@ -15,7 +15,13 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from autograd_clinic.commands.limits import reason_to_stop
 from autograd_clinic.commands.supervision.redirect import Redirection
 from autograd_clinic.commands.supervision.scratch import Scratch
-from autograd_clinic.commands.supervision.status_dir import VARIABLE, Phase, Status, StatusDir
+from autograd_clinic.commands.supervision.status_dir import (
+    PROBE_LOG,
+    VARIABLE,
+    Phase,
+    Status,
+    StatusDir,
+)
 from autograd_clinic.diagnosis.facts.imports import around_import
 
 if TYPE_CHECKING:
@@ -82,9 +88,15 @@ class Monitor:
 
             self.redirection.redirect_torch()
             sites.working_folder = self.scratch.mirror(self.settings.folder)
-            self.recorder = Recorder(at_safe_point=self._at_safe_point)
-            self.reported = self._evidence()
-            self.recording_is_on.enter_context(self.recorder.running())
+            if not self.settings.probe:
+                self.recorder = Recorder(at_safe_point=self._at_safe_point)
+                self.reported = self._evidence()
+                self.recording_is_on.enter_context(self.recorder.running())
+        if self.settings.probe:
+            from autograd_clinic.probes.in_a_script import playing
+
+            log = self.status_dir.folder / PROBE_LOG
+            self.recording_is_on.enter_context(playing(log, *self.settings.probe))
 
     @contextmanager
     def _phase(self, phase: Phase) -> Iterator[None]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 VARIABLE = "AUTOGRAD_CLINIC_RUN"
+PROBE_LOG = "probe.log"
 _LAYOUT = struct.Struct("5q")
 
 
@@ -19,6 +20,7 @@ class Settings:
     accept: list[str] = field(default_factory=list)
     draw: bool = False
     loss: str | None = None
+    probe: tuple[int, int] | None = None  # a rung and a variant to play, in place of a recording
     folder: str = field(default_factory=os.getcwd)  # paths in the report are relative to it
     scratch: dict[str, Any] = field(default_factory=dict)  # the fields of a `Scratch`
 

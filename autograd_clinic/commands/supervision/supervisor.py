@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from autograd_clinic.commands import CommandError, limits
 from autograd_clinic.commands.supervision import landlock
@@ -45,6 +45,7 @@ class Program:
     script: str | None  # as it was typed. Without one, `arguments` start with "-m"
     arguments: list[str]
     may_write_in: list[Path]
+    name: str
 
 
 @dataclass
@@ -86,52 +87,66 @@ class Clock:
         return self.overtime >= 0
 
 
-def supervise(program: Program, settings: Settings, clock: Clock) -> RunResult:
-    """Run the program in a new scratch folder, and leave only its outputs there."""
+class Running(NamedTuple):
+    child: subprocess.Popen
+    status_dir: StatusDir
+    processes: ProcessTree
+    workspace: Workspace
+
+
+@contextmanager
+def started(program: Program, settings: Settings, is_quiet: bool = False) -> Iterator[Running]:
+    """Start the program in a new scratch folder. Leaving kills it, and removes that folder.
+
+    A quiet program has no input, and its errors go to the file `stderr` of the status folder.
+    """
     starts = [program.folder, *([Path(program.script).resolve().parent] if program.script else [])]
     try:
         # A short name, because the path of a socket in it may have only about 100 characters.
         with Workspace(Path(tempfile.mkdtemp(prefix="clinic-")).resolve()) as workspace:
             workspace.prepare(starts, program.may_write_in)
-            result = _run(program, workspace, settings, clock)
-            if result.failed and shutil.disk_usage(workspace.folder).free < NEARLY_FULL_BYTES:
-                result.notes.append(f"The script may have failed because {NO_ROOM}.")
-            result.notes += workspace.take_outputs()
+            status_dir = StatusDir(workspace.folder / "status")
+            status_dir.folder.mkdir()
+            status_dir.write_settings(replace(settings, scratch=asdict(workspace.scratch)))
+            child = _start(program, workspace, status_dir, is_quiet)
+            processes = ProcessTree(status_dir, child.pid)
+            try:
+                with watchdog(status_dir, child.pid):
+                    yield Running(child, status_dir, processes, workspace)
+            finally:
+                processes.kill()
+                child.wait()
     except OSError as error:
         reason = NO_ROOM if error.errno in (errno.ENOSPC, errno.EDQUOT) else error
         raise CommandError(f"cannot run the script in a scratch folder: {reason}") from None
-    return result
 
 
-def _run(program: Program, workspace: Workspace, settings: Settings, clock: Clock) -> RunResult:
-    status_dir = StatusDir(workspace.folder / "status")
-    status_dir.folder.mkdir()
-    status_dir.write_settings(replace(settings, scratch=asdict(workspace.scratch)))
+def supervise(program: Program, settings: Settings, clock: Clock) -> RunResult:
+    """Run the program to its end or its limits, and leave only its outputs behind."""
     result = RunResult()
-    with _signals_ask_to_stop(status_dir):
-        child = _start(program, workspace, status_dir)
-        processes = ProcessTree(status_dir, child.pid)
-        try:
-            with watchdog(status_dir, child.pid):
-                _follow(child, status_dir, processes, settings, clock)
-                result.was_cut_short = status_dir.is_stopping()
-                _wait_for_the_rest(status_dir, processes, result.was_cut_short)
-        finally:
-            status = child.poll()
-            killed = processes.kill()
-            child.wait()
-    if result.was_cut_short:
-        result.ending = status_dir.why_stopping()
-    elif status:
-        result.failed, result.ending = True, _describe_exit(status)
-    if killed and not result.was_cut_short:
-        result.notes.append(f"Stopped {len(killed)} process(es) that the script left running.")
-    result.statuses = list(status_dir.statuses().values())
-    result.reports = [report for _, report in sorted(status_dir.reports().items())]
+    with interrupts() as interrupted, started(program, settings) as running:
+        child, status_dir, processes, workspace = running
+        _follow(running, settings, clock, interrupted)
+        result.was_cut_short = status_dir.is_stopping()
+        _wait_for_the_rest(status_dir, processes, result.was_cut_short)
+        status, killed = child.poll(), processes.kill()
+        if result.was_cut_short:
+            result.ending = status_dir.why_stopping()
+        elif status:
+            result.failed, result.ending = True, _describe_exit(status)
+        if killed and not result.was_cut_short:
+            result.notes.append(f"Stopped {len(killed)} process(es) that the script left running.")
+        result.statuses = list(status_dir.statuses().values())
+        result.reports = [report for _, report in sorted(status_dir.reports().items())]
+        if result.failed and shutil.disk_usage(workspace.folder).free < NEARLY_FULL_BYTES:
+            result.notes.append(f"The script may have failed because {NO_ROOM}.")
+        result.notes += workspace.take_outputs()
     return result
 
 
-def _start(program: Program, workspace: Workspace, status_dir: StatusDir) -> subprocess.Popen:
+def _start(
+    program: Program, workspace: Workspace, status_dir: StatusDir, is_quiet: bool
+) -> subprocess.Popen:
     folder = workspace.scratch.locate(str(program.folder), Access.WRITE)
     command = [program.python, *program.arguments]
     if program.script is not None:
@@ -146,25 +161,24 @@ def _start(program: Program, workspace: Workspace, status_dir: StatusDir) -> sub
         **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(workspace.folder / "tmp")),
     }
     restrict = partial(landlock.allow_writes_only_in, workspace.writable())
-    return subprocess.Popen(
-        command,
-        cwd=folder,
-        env=os.environ | variables,
-        preexec_fn=restrict if landlock.is_available() else None,
-    )
+    options: dict[str, Any] = {"preexec_fn": restrict if landlock.is_available() else None}
+    with open(status_dir.folder / "stderr", "wb") as errors:
+        if is_quiet:
+            options |= {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": errors}
+            variables["OMP_NUM_THREADS"] = "1"  # several run side by side
+        return subprocess.Popen(command, cwd=folder, env=os.environ | variables, **options)
 
 
 def _follow(
-    child: subprocess.Popen,
-    status_dir: StatusDir,
-    processes: ProcessTree,
-    settings: Settings,
-    clock: Clock,
+    running: Running, settings: Settings, clock: Clock, interrupted: threading.Event
 ) -> None:
     """Wait until the program ends or must stop, and show progress meanwhile."""
+    child, status_dir, processes, _ = running
     next_look, next_progress = 0.0, 2.0
     while child.poll() is None and not status_dir.is_stopping():
         time.sleep(POLL_SECONDS)
+        if interrupted.is_set():
+            status_dir.ask_to_stop("The script was interrupted.")
         statuses = status_dir.statuses()
         steps = sum(status.steps for status in statuses.values())
         # On Windows, a virtual environment's `python` is a launcher, and the script is its child.
@@ -214,23 +228,18 @@ def _describe_exit(status: int) -> str:
 
 
 @contextmanager
-def _signals_ask_to_stop(status_dir: StatusDir) -> Iterator[None]:
+def interrupts() -> Iterator[threading.Event]:
     """Turn Ctrl-C and other signals into a request to stop, which gives a report."""
-
-    def on_signal(*_: object) -> None:
-        if status_dir.folder.exists():
-            status_dir.ask_to_stop("The script was interrupted.")
-
+    interrupted = threading.Event()
     names = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK")
     numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
     if threading.current_thread() is not threading.main_thread():
         numbers = []
     # Under `nohup`, a hang-up stays ignored.
-    before = {
-        n: signal.signal(n, on_signal) for n in numbers if signal.getsignal(n) != signal.SIG_IGN
-    }
+    numbers = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
+    before = {number: signal.signal(number, lambda *_: interrupted.set()) for number in numbers}
     try:
-        yield
+        yield interrupted
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)

@@ -9,20 +9,19 @@ from autograd_clinic.course.display.devices import device_graph
 from autograd_clinic.course.display.errors import expect_error
 from autograd_clinic.course.display.experiments import slider, sweep, switch_between, try_it
 from autograd_clinic.course.display.graphs import graphs_as_png, side_by_side
-from autograd_clinic.course.display.live import failures_of, train_all, train_and_plot, train_yours
+from autograd_clinic.course.display.live import plot_ladders, train_all, train_and_plot, train_yours
 from autograd_clinic.course.display.tables import text_table
-from autograd_clinic.course.display.variants import gradient_table, plot_matrix
+from autograd_clinic.course.display.variants import gradient_table
 
 __all__ = [
     "animate",
     "device_graph",
     "diff",
     "expect_error",
-    "failures_of",
     "gradient_table",
     "graphs_as_png",
+    "plot_ladders",
     "plot_lines",
-    "plot_matrix",
     "plot_maze",
     "plot_memory",
     "plot_runs",

@@ -2,10 +2,9 @@
 
 import statistics
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import product
 from typing import Any, TypeVar
 
 from IPython.display import display
@@ -13,6 +12,9 @@ from matplotlib.figure import Figure
 
 from autograd_clinic.course.display.curves import Levels, figure_of_runs
 from autograd_clinic.course.display.figures import to_picture
+from autograd_clinic.course.display.variants import ladder_table
+from autograd_clinic.diagnosis import Picture
+from autograd_clinic.probes.results import ProbeReport
 from helpers.training.device import own_random_state, unvalidated
 from helpers.training.runs import Goal, Run, Score, Trainer, as_goal, run_seed
 from helpers.training.runs import seeds as default_seeds
@@ -108,21 +110,16 @@ def fraction_done(so_far: Mapping[Name, list[Run]]) -> float:
     return done / len(so_far)
 
 
-def failures_of(
-    fails: Callable[[str, str, int], bool],
-    rows: Collection[str],
-    columns: Sequence[str],
-    seeds: Sequence[int],
-) -> dict[str, dict[str, list[bool]]]:
-    """Call `fails(row, column, seed)` on each combination, and return what `plot_matrix` draws."""
-    results: dict[str, dict[str, list[bool]]] = {r: {c: [] for c in columns} for r in rows}
+def plot_ladders(agents: Mapping[str, Any], probe_one: Callable[[Any], ProbeReport]) -> Picture:
+    """Call `probe_one` on each agent, and draw a table of the agents against the rungs."""
+    if not agents:
+        raise ValueError("plot_ladders needs at least one agent")
+    reports = {}
     with _progress_line() as show, unvalidated():
-        for done, (seed, row) in enumerate(product(seeds, rows)):
-            show(done / (len(seeds) * len(rows)))
-            with own_random_state(seed):
-                for column in columns:
-                    results[row][column].append(fails(row, column, seed))
-    return results
+        for done, (name, agent) in enumerate(agents.items()):
+            show(done / len(agents))
+            reports[name] = probe_one(agent)
+    return ladder_table(reports)
 
 
 def train_yours(verdict: object, trainer: Trainer, score: Score, goal: Goal) -> None:

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +13,7 @@ from autograd_clinic.course.display.figures import new_figure, to_picture
 from autograd_clinic.course.display.graphs import marked_graph
 from autograd_clinic.course.messages import short_form
 from autograd_clinic.diagnosis import Picture
+from autograd_clinic.probes.results import ProbeReport
 from helpers.training.runs import Case, Update, flat, weights_by_part
 
 # Adam would magnify rounding error into a step, but it is no gradient to speak of.
@@ -128,25 +129,16 @@ def gradient_table(
     return to_picture(figure, "\n".join(lines))
 
 
-def plot_matrix(failures: Mapping[str, Mapping[str, Sequence[bool]]]) -> Picture:
-    """Draw a table that says, for each row and column, how many of its runs failed."""
-    if not failures:
-        raise ValueError("plot_matrix needs at least one row")
-    columns = list(next(iter(failures.values())))
-    figure, (axes,) = new_figure(height=0.5 + 0.33 * len(failures))
-    for row, cells in enumerate(failures.values()):
-        for column, runs in enumerate(cells.values()):
-            colour = "#f5b971" if all(runs) else WRONG if any(runs) else SHADES["nothing"]
-            count = f" {sum(runs)} of {len(runs)}" if len(runs) > 1 else ""
-            text = f"fails{count}" if any(runs) else "passes"
+def ladder_table(reports: Mapping[str, ProbeReport]) -> Picture:
+    figure, (axes,) = new_figure(height=0.5 + 0.33 * len(reports))
+    for row, report in enumerate(reports.values()):
+        for column, status in enumerate(report.statuses.values()):
+            colour = {"failed": "#f5b971", "passed": RIGHT}.get(status, SHADES["nothing"])
             axes.barh(row, 1, left=column, height=1, color=colour, edgecolor="white", lw=2)
-            axes.text(column + 0.5, row, text, ha="center", va="center")
-    _label_table(axes, list(failures), columns)
-    firsts = (
-        f"{row}: {next((column for column, runs in cells.items() if all(runs)), 'none')}"
-        for row, cells in failures.items()
-    )
-    return to_picture(figure, f"The first column that fails on every seed. {'; '.join(firsts)}.")
+            axes.text(column + 0.5, row, status, ha="center", va="center")
+    _label_table(axes, list(reports), list(report.statuses))
+    firsts = "; ".join(f"{name}: {report.failed or 'none'}" for name, report in reports.items())
+    return to_picture(figure, f"The first rung that fails. {firsts}.")
 
 
 def _label_table(axes: Any, rows: list[str], columns: list[str], **options: Any) -> None:

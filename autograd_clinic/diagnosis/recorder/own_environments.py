@@ -26,8 +26,8 @@ from .arrays import flat_rows
 from .environments import EnvironmentLog, StepResult
 from .names import variables_of
 
-_RESETS = re.compile("reset|restart|new_|init|start", re.IGNORECASE)
-_ROWS = (np.ndarray, Tensor, list, tuple)
+RESETS = re.compile("reset|restart|new_|init|start", re.IGNORECASE)
+ROWS = (np.ndarray, Tensor, list, tuple)
 
 
 class OwnEnvironments:
@@ -61,7 +61,7 @@ class OwnEnvironments:
 
     def _called(self, frame: FrameType, _: None) -> None:
         if self.call is None:
-            self._env, action, *_rest = _arguments(frame)
+            self._env, action, *_rest = arguments_of(frame)
             self.call = frame, self._as_numbers(action), self.log.tracker.serial
             self._observer = self._observer or self._latest_observer
             self.log.was_reset_inside = False
@@ -70,7 +70,7 @@ class OwnEnvironments:
         code = frame.f_code
         if self.call and frame is self.call[0]:
             (_, action, serial), self.call = self.call, None
-            self._stepped(action, _as_a_step(code, result), serial)
+            self._stepped(action, as_a_step(code, result), serial)
         elif self.call:
             self.log.was_reset_inside |= "reset" in code.co_name
         elif self.step is None and "reward" in code.co_name.lower():
@@ -83,19 +83,15 @@ class OwnEnvironments:
             rewards = self.log.numbers.rewards.setdefault(site, [])
             rewards += map(float, numbers[: ENOUGH_REWARDS - len(rewards)])
         elif self.step is None:
-            if "." in code.co_qualname and isinstance(result, (tuple, list, dict)):
-                env, action, *_ = _arguments(frame)
-                is_an_agent = any(isinstance(x, nn.Module) for x in (env, *vars(env).values()))
-                count = np.size(_as_a_step(code, result).reward)
-                if not is_an_agent and len(flat_rows(self._as_numbers(action), count)):
-                    self.step, self._env = code, env
-        elif _RESETS.search(code.co_name) and type(env := _arguments(frame)[0]) is type(self._env):
+            if is_a_step(frame, result):
+                self.step, self._env = code, arguments_of(frame)[0]
+        elif RESETS.search(code.co_name) and type(env := arguments_of(frame)[0]) is type(self._env):
             self._env, state = env, self.log.state_of(env)
             self.log.begin_episode(state, None)
             has_info = isinstance(result, tuple) and isinstance(result[-1], Mapping)
             if result is not None:
                 state.obs = flat_rows(result[0] if has_info else result, np.size(state.is_first))
-        elif isinstance(result, _ROWS) and any(x is self._env for x in _arguments(frame)):
+        elif isinstance(result, ROWS) and any(x is self._env for x in arguments_of(frame)):
             self._observed(code, result)
 
     def _stepped(self, action: Any, result: StepResult, serial: int) -> None:
@@ -124,14 +120,27 @@ class OwnEnvironments:
         return flat_rows(action, 1)[0]
 
 
-def _arguments(frame: FrameType) -> list[Any]:
+def arguments_of(frame: FrameType) -> list[Any]:
     # Python 3.11's profile hook writes `f_locals` back, so there it must be left as it is.
     variables = dict(variables_of(frame)) if sys.version_info >= (3, 12) else frame.f_locals
     code = frame.f_code
     return [variables.get(name) for name in code.co_varnames[: code.co_argcount]]
 
 
-def _as_a_step(code: CodeType, result: Any) -> StepResult:
+def is_a_step(frame: FrameType, result: Any) -> bool:
+    """Return True if a method that is returning took an action, and gives a reward and a flag."""
+    if "." in frame.f_code.co_qualname and isinstance(result, (tuple, list, dict)):
+        with suppress(Exception):
+            env, action, *_ = arguments_of(frame)
+            is_an_agent = any(isinstance(x, nn.Module) for x in (env, *vars(env).values()))
+            count = np.size(as_a_step(frame.f_code, result).reward)
+            return not is_an_agent and (
+                isinstance(action, (str, Enum)) or len(flat_rows(action, count)) > 0
+            )
+    return False
+
+
+def as_a_step(code: CodeType, result: Any) -> StepResult:
     """Read a method's result, such as `obs, reward, done` or `reward, done, score`, or raise."""
     items = result.values() if isinstance(result, dict) else result
     items = [item for item in items if not isinstance(item, (Mapping, str, type(None)))]
@@ -157,6 +166,4 @@ def _is_a_flag(item: Any) -> bool:
 
 
 def _is_an_info(item: Any) -> bool:
-    return isinstance(item, (list, tuple)) and not all(
-        isinstance(x, (Number, *_ROWS)) for x in item
-    )
+    return isinstance(item, (list, tuple)) and not all(isinstance(x, (Number, *ROWS)) for x in item)

@@ -23,23 +23,24 @@ def render_page(
     summary: Summary, program: str, pictures: Sequence[Picture], messages: Sequence[str]
 ) -> str:
     """Return the page. `messages` say how the run ended, and why a picture is missing."""
-    title = html.escape(f"Diagnosis of {program}")
-    images = ["<h2>The marked graph</h2>", *map(Picture.as_html, pictures)] if pictures else []
-    return "\n".join(
-        [
-            f'<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n{GENERATOR_TAG}',
-            '<meta name="viewport" content="width=device-width, initial-scale=1">',
-            '<meta name="color-scheme" content="light dark">',
-            f"<title>{title}</title>\n<style>{_STYLE}</style>\n<h1>{title}</h1>",
-            *(
-                [f"<p>The script raised:</p><pre>{html.escape(summary.error)}</pre>"]
-                * bool(summary.error)
-            ),
-            summary.as_html(standalone=True),
-            f"<p>For a bug that is not found here, follow the method: "
-            f"{lesson_as_html('20_method')}</p>",
-            *(f"<p>{html.escape(text)}</p>" for text in messages if text),
-            *images,
-            "</html>\n",
-        ]
+    parts = (
+        [f"<p>The script raised:</p><pre>{html.escape(summary.error)}</pre>"]
+        if summary.error
+        else []
     )
+    parts.append(summary.as_html(standalone=True))
+    method = lesson_as_html("20_method")
+    parts.append(f"<p>For a bug that is not found here, follow the method: {method}</p>")
+    parts += [f"<p>{html.escape(text)}</p>" for text in messages if text]
+    parts += ["<h2>The marked graph</h2>", *map(Picture.as_html, pictures)] if pictures else []
+    return whole_page(f"Diagnosis of {program}", parts)
+
+
+def whole_page(title: str, parts: Sequence[str]) -> str:
+    head = [
+        f'<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n{GENERATOR_TAG}',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        '<meta name="color-scheme" content="light dark">',
+        f"<title>{html.escape(title)}</title>\n<style>{_STYLE}</style>",
+    ]
+    return "\n".join([*head, f"<h1>{html.escape(title)}</h1>", *parts, "</html>\n"])

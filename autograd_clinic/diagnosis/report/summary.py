@@ -51,12 +51,10 @@ class Summary:
     def as_html(self, standalone: bool = False) -> str:
         """Return an HTML fragment. A `standalone` one has every list."""
         items = "".join(map(_finding_as_html, self.findings))
-        body = (
-            f"<ol>{items}</ol>" if items else f"<p><b>{_with_code_spans(self._verdict())}</b></p>"
-        )
-        body += f"<p>{'<br>'.join(map(_with_code_spans, self._coverage()))}</p>"
+        body = f"<ol>{items}</ol>" if items else f"<p><b>{with_code_spans(self._verdict())}</b></p>"
+        body += f"<p>{'<br>'.join(map(with_code_spans, self._coverage()))}</p>"
         for title, lines in self._lists(standalone).items():
-            items = "".join(f"<li>{_with_code_spans(line)}</li>" for line in lines)
+            items = "".join(f"<li>{with_code_spans(line)}</li>" for line in lines)
             body += f"<p><b>{title}</b></p><ul>{items}</ul>"
         return body
 
@@ -208,7 +206,7 @@ def _finding_as_html(finding: Finding) -> str:
     for quote in finding.quotes:
         code = f": <code>{_escaped(quote.source)}</code>" if quote.source else ""
         lines.append(_escaped(quote.prefix + quote.where) + code)
-    *explanation, fix = map(_with_code_spans, _paragraphs(finding))
+    *explanation, fix = map(with_code_spans, _paragraphs(finding))
     fix = fix.replace("Fix:", "<b>Fix:</b>", 1)
     body = "<br>".join([*lines, fix, *explanation]) + _table_as_html(finding.rows)
     return f"<li>{body}<br>Lesson: {lesson_as_html(finding.lesson)}</li>"
@@ -216,7 +214,7 @@ def _finding_as_html(finding: Finding) -> str:
 
 def lesson_as_html(lesson: str) -> str:
     link = html.escape(lesson_link(lesson))
-    return f'<a href="{link}">{lesson}</a>' if link.endswith(".ipynb") else _with_code_spans(link)
+    return f'<a href="{link}">{lesson}</a>' if link.endswith(".ipynb") else with_code_spans(link)
 
 
 def _table_as_html(rows: tuple[tuple[str, ...], ...]) -> str:
@@ -237,5 +235,5 @@ def _escaped(text: str) -> str:
     return html.escape(text).replace("$", "<span>$</span>")
 
 
-def _with_code_spans(text: str) -> str:
+def with_code_spans(text: str) -> str:
     return re.sub("`([^`]*)`", r"<code>\1</code>", _escaped(text))

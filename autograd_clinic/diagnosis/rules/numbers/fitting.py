@@ -13,6 +13,7 @@ from ...facts.graph import Array
 ROUNDING = 1e-5  # of float32, through a few dozen operations, as a fraction of the largest number
 FRACTION_THAT_MUST_FIT = 0.7  # the rest may end an episode
 SPARE_ROWS = 3  # beyond those that determine the formula, so that chance cannot fit them
+COLLINEAR = 1e-8  # of a column's variance; rounding leaves about this much unexplained
 TRIES, MAX_ROWS = 8, 512  # for speed
 ALIKE = 0.9  # a correlation that baselines, clipping and mild shaping leave standing
 
@@ -44,8 +45,6 @@ def exact_fit(result: Array, *columns: Array) -> Fit | None:
     if len(y) < needed or np.ptp(y) <= 100 * tolerance:
         return None
     design = np.column_stack([x[:, varies], np.ones(len(y))])
-    if varies.sum() == 2 and abs(correlation(*x[:, varies].T)) > 1 - ROUNDING**2:
-        return None  # one column is the other, so their slopes cannot be told apart
 
     def solve(rows: Array) -> tuple[Array, Array]:
         solution = np.linalg.lstsq(design[rows], y[rows], rcond=None)[0]
@@ -61,6 +60,9 @@ def exact_fit(result: Array, *columns: Array) -> Fit | None:
         solution, errors = solve(errors <= 10 * tolerance)
         fits = errors <= tolerance
         if fits.mean() >= FRACTION_THAT_MUST_FIT and fits.sum() >= needed:
+            moving = x[fits][:, np.ptp(x[fits], axis=0) > ROUNDING * abs(x).max(0)]
+            if moving.shape[1] > 1 and np.linalg.eigvalsh(np.corrcoef(moving.T))[0] < COLLINEAR:
+                return None  # one column follows from the others, so no slope means anything
             slopes = np.zeros(x.shape[1])
             slopes[varies] = solution[:-1]
             # A slope that moves the result by no more than rounding does is none.

@@ -1,0 +1,45 @@
+"""Plays one trial inside a process of the user's script, which has just imported PyTorch."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+
+from .laps import Layers
+from .stand_in import Stage
+from .swapping import swapped
+from .tasks import RUNGS
+from .trial import LogEntry, Trial
+
+
+@contextmanager
+def playing(log: Path, rung: int, variant: int) -> Iterator[None]:
+    """All the script's processes append to `log`. The first one keeps the weights between laps."""
+    weights, is_first, trial = (
+        log.with_name("weights"),
+        not log.exists(),
+        Trial(RUNGS[rung], variant),
+    )
+    with open(log, "ab", buffering=0) as file:
+        stage = Stage(trial.rung, variant, file.write)
+        if is_first and hasattr(os, "fork"):
+            _fork_for_each_lap(trial, log)
+        if is_first:
+            stage.log(LogEntry.LAP)
+        learned, pid = torch.load(weights, "cpu") if weights.exists() else Layers(), os.getpid()
+        with swapped(stage, learned):
+            yield
+        if is_first and os.getpid() == pid:
+            torch.save(learned, weights)
+
+
+def _fork_for_each_lap(trial: Trial, log: Path) -> None:
+    """Return in a child, which runs the rest of the script. This process only waits for it."""
+    torch.optim.SGD([torch.zeros(1)])  # the first optimizer imports much, so do that only once
+    while child := os.fork():
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        trial.log[:] = log.read_bytes()
+        if status or not trial.is_worth_another_lap():
+            os._exit(abs(status))

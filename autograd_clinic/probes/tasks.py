@@ -1,0 +1,124 @@
+"""The probe tasks. In each, the agent chooses one of two sides, and one side is right."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+# A task shows a cue for either side, or waits for a good or a bad reward.
+CUE_LOW, CUE_HIGH, WAITING_BAD, WAITING_GOOD = range(4)
+# A wrong choice earns a little more at first. So an agent that cannot look ahead is wrong, and
+# cannot pass by luck.
+LURE = 0.3
+SAFE_STEPS = 3  # no episode ends sooner, because code often standardises an episode's returns
+
+
+@dataclass
+class Outcome:
+    reward: float
+    score: float | None = None  # above 0 for a right choice; None if there was nothing to choose
+    terminated: bool = False
+
+
+class ProbeTask:
+    """The same side is always right. An odd `variant` is the mirror image of an even one."""
+
+    def __init__(self, variant: int, rng: np.random.Generator) -> None:
+        self.mirror, self.rng = -1 if variant % 2 else 1, rng
+        self.begin()
+
+    def begin(self) -> None:
+        self.elapsed, self.state = 0, self.next_cue()
+
+    def next_cue(self) -> int:
+        return CUE_HIGH
+
+    def play(self, side: float, is_continuous: bool) -> Outcome:
+        """`side` lies from -1 to 1. A discrete action is at an end, or at 0 if it is neither."""
+        toward = side * self.mirror * (1 if self.state == CUE_HIGH else -1)
+        # A continuous action is best at half its range, so that it need not saturate.
+        reward = 1 - 2 * abs(toward - 0.5) if is_continuous else 1.0 if toward > 0 else -1.0
+        self.elapsed += 1
+        return self.judge(toward, reward)
+
+    def judge(self, toward: float, reward: float) -> Outcome:
+        self.state = self.next_cue()
+        return Outcome(reward, toward)
+
+
+class Cued(ProbeTask):
+    def next_cue(self) -> int:
+        return CUE_HIGH if self.rng.random() < 0.5 else CUE_LOW
+
+
+class Delayed(Cued):
+    def judge(self, toward: float, reward: float) -> Outcome:
+        if self.state in (CUE_LOW, CUE_HIGH):
+            self.state = WAITING_GOOD if toward > 0 else WAITING_BAD
+            return Outcome(0.0 if toward > 0 else LURE, toward)
+        reward, self.state = 1.0 if self.state == WAITING_GOOD else -1.0, self.next_cue()
+        return Outcome(reward)
+
+
+class Ending(Cued):
+    """Every step earns 1, and a wrong choice ends the episode.
+
+    In the mirror image every step costs 1, and the right choice ends it. So code that shifts all
+    its rewards can still pass one of the two.
+    """
+
+    def begin(self) -> None:
+        self.elapsed, self.state = 0, WAITING_GOOD
+
+    def judge(self, toward: float, reward: float) -> Outcome:
+        if self.state == WAITING_GOOD:
+            self.state = self.next_cue() if self.elapsed >= SAFE_STEPS else WAITING_GOOD
+            return Outcome(self.mirror)
+        self.state = self.next_cue()  # the last observation looks like any other
+        ends = toward <= 0 if self.mirror > 0 else toward > 0
+        return Outcome(self.mirror + LURE * (toward <= 0), toward, ends)
+
+
+class WholeRange(Cued):
+    def judge(self, toward: float, reward: float) -> Outcome:
+        self.state = self.next_cue()
+        return Outcome(2 * toward, toward)
+
+
+@dataclass(frozen=True)
+class Rung:
+    name: str
+    ability: str
+    task: type[ProbeTask]
+    read: str  # the part of the code to read if this is the first rung that fails
+    mistakes: str
+    lesson: str
+
+
+# fmt: off
+RUNGS = ACTION, OBSERVATION, DELAY, ENDING, RANGE = (
+    Rung("action", "prefer the rewarded action", ProbeTask,
+        "the loss, the optimizer step, and the way from the network to the action",
+        "a wrong sign; `argmin` for `argmax`; an action or a reward stored with another step; "
+        "acting with a copy that is never updated; an output that can only be positive",
+        "19_stale_sampler"),
+    Rung("observation", "use the observation", Cued,
+        "the way from the observation to the network, when it acts and when it trains",
+        "no `obs = next_obs`; a cast to integers; one array stored again and again; observations "
+        "shuffled apart from their actions; a broadcast of `[B]` against `[B, 1]`",
+        "16_observation_destroyed"),
+    Rung("delay", "credit a delayed reward", Delayed,
+        "the targets or the returns",
+        "the step's own reward in place of its return; returns in reverse, or over shuffled steps; "
+        "`obs` in place of `next_obs`; an inverted mask; a target network that is never synced",
+        "15_shuffled_returns"),
+    Rung("ending", "respect the end of an episode", Ending,
+        "what happens at the end of an episode",
+        "no `1 - terminated` mask; `terminated` and `truncated` swapped; the last step not stored; "
+        "returns that run on into the next episode",
+        "14_terminal_mask"),
+    Rung("range", "reach the whole action range", WholeRange,
+        "the actor's last layer, and the scaling of the action",
+        "a `tanh` that is not multiplied by the limit; clipping to a smaller range",
+        "11_sample_or_rsample"),
+)
+# fmt: on
