@@ -149,7 +149,7 @@ def test_lax_mode_is_refused():
     assert done.returncode and "compares no output" in done.stderr
 
 
-def test_the_sanitizer_touches_only_expected_errors_and_findings():
+def test_the_sanitizer_touches_only_expected_errors_findings_and_ladders():
     config = configparser.RawConfigParser()
     config.read(ROOT / "tests" / "nbval_sanitize.cfg")
     patterns = [config[section]["regex"] for section in config.sections()]
@@ -158,7 +158,7 @@ def test_the_sanitizer_touches_only_expected_errors_and_findings():
             text = output.get("text") or output.data["text/plain"]
             if any(re.search(pattern, text) for pattern in patterns):
                 is_a_place = re.search(r"Marked graph|^1\. [\w-]+ \(|^Not yet.* at cell", text)
-                is_a_place = is_a_place or text.startswith("The second device")
+                is_a_place = is_a_place or text.startswith(("The second device", "1. prefer the"))
                 assert re.search(r"expect_error\(|exercises.chart\(", cell.source) or is_a_place
 
 
