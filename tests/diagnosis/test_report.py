@@ -1,5 +1,6 @@
 """Every sentence of the report is true, and so is every path in its picture."""
 
+import linecache
 import re
 from concurrent.futures import ThreadPoolExecutor
 from xml.etree import ElementTree
@@ -118,7 +119,9 @@ def test_a_target_that_changes_no_update_says_so_and_comes_last(tmp_path):
         "self.online = net\n        self.target = self.online.to('cpu').eval()  # 1. target-network fault 08",
     ],
 )
-def test_an_alias_is_named_once_where_it_is_made(set_up, tmp_path):
+def test_an_alias_is_named_once_where_it_is_made(set_up, tmp_path, monkeypatch):
+    earlier_cell, name = ["a.online = a.target = other\n"], "<ipython-input-1-abcdef123456>"
+    monkeypatch.setitem(linecache.cache, name, (0, None, earlier_cell, name))
     source = f"""
 class Agent:
     def __init__(self, net):

@@ -73,7 +73,9 @@ def synced_with_itself(run: RecordedRun) -> Iterator[Detection]:
         elif first.value.op is named("assign") and len(first.same_memory) > 1:
             yield SHARED_MEMORY.at(site, backward, weights=weights)
         else:
-            alias = lines.alias(run.set_up, [name for names in first.holders for name in names])
+            held_as = [name for names in first.holders for name in names]
+            # The code that ran comes first, as an earlier cell may use the same names.
+            alias = lines.alias(run.source, held_as) or lines.alias(run.set_up, held_as)
             problem, names = ALIASED_TARGET if alias else SYNCED_WITH_ITSELF, _several_names(first)
             yield problem.at(alias or site, backward, weights=weights, sync=site, names=names)
 
