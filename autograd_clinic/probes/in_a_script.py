@@ -17,11 +17,9 @@ from .trial import LogEntry, Trial
 @contextmanager
 def playing(log: Path, rung: int, variant: int) -> Iterator[None]:
     """All the script's processes append to `log`. The first one keeps the weights between laps."""
-    weights, is_first, trial = (
-        log.with_name("weights"),
-        not log.exists(),
-        Trial(RUNGS[rung], variant),
-    )
+    weights = log.with_name("weights")
+    is_first = not log.exists()
+    trial = Trial(RUNGS[rung], variant)
     with open(log, "ab", buffering=0) as file:
         stage = Stage(trial.rung, variant, file.write)
         if is_first and hasattr(os, "fork"):

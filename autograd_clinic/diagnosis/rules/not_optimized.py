@@ -117,11 +117,10 @@ def held_by_the_wrong_optimizer(run: RecordedRun) -> Iterator[Detection]:
 def _at_optimizer(
     problem: Problem, run: RecordedRun, optimizer: Optimizer, backward: Backward, **details: object
 ) -> Detection:
+    """Blame the line that builds the optimizer, or else the line that steps it."""
     built_at = optimizer.built_at or lines.optimizer(run.set_up, optimizer.name)
-    site, builds = (
-        built_at or optimizer.stepped_at or backward.site,
-        "builds" if built_at else "steps",
-    )
+    site = built_at or optimizer.stepped_at or backward.site
+    builds = "builds" if built_at else "steps"
     return problem.at(site, backward, optimizer=optimizer, builds=builds, **details)
 
 
