@@ -32,7 +32,7 @@ class Backups:
     def keeping(self) -> Iterator[None]:
         with ExitStack() as undo:
             for owner, name in torch_internals.native_writers():
-                undo.enter_context(patches.wrapped(owner, name, self._on_save, lambda: True))
+                undo.enter_context(patches.wrapped(owner, name, self._on_save))
             _listeners().append(self)
             undo.callback(_listeners().remove, self)
             yield

@@ -7,7 +7,6 @@ Exit status: 1 with findings, 0 with none, and 2 if it could not judge.
 """
 
 import argparse
-import json
 import sys
 from pathlib import Path
 from typing import Any
@@ -52,13 +51,10 @@ def run(options: argparse.Namespace) -> int:
 
     summary = _summarise(result, clock)
     is_clear = not (summary.findings or summary.could_not_judge)
-    print_report(
-        "\n".join(["", summary.as_text(), *[NEXT_STEP] * is_clear, result.ending, *result.notes])
-    )
+    next_step = [NEXT_STEP] if is_clear else []
+    print_report("\n".join(["", summary.as_text(), *next_step, result.ending, *result.notes]))
     if options.json:
-        outputs.write(
-            "json", options.json, f"{json.dumps(summary.as_json_dict(), indent=2)}\n".encode()
-        )
+        outputs.write_json(options.json, summary.as_json_dict())
     # Of several processes, draw the first that has a picture, and a finding if any has.
     drawn = max(
         result.reports,
@@ -129,6 +125,5 @@ def _write_page(
         pictures += [Picture(run_dot(source), words) for source, words in report["pictures"]]
     except GraphvizError as error:
         notes.append(f"There is no picture. {error}")
-    outputs.write(
-        "html", path, render_page(summary, script, pictures, notes).encode(errors="replace")
-    )
+    page = render_page(summary, script, pictures, notes)
+    outputs.write("html", path, page.encode(errors="replace"))

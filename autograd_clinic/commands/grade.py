@@ -7,10 +7,9 @@ use a container for code that you do not trust. No submission is changed.
 import argparse
 import csv
 import io
-import os
 import re
 import textwrap
-from collections import Counter, defaultdict
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,12 +18,16 @@ from typing import get_args, get_type_hints
 from autograd_clinic.commands import CommandError, limits, outputs
 from autograd_clinic.commands.terminal import print_notice, print_report
 from autograd_clinic.course.marking import Grade, mark
-from autograd_clinic.course.submissions import UnreadableError, read_submission
+from autograd_clinic.course.notebook_file import UnreadableError
+from autograd_clinic.course.submissions import read_submission
 from autograd_clinic.diagnosis.facts.text import counted
 
 SECONDS, COMMONEST = 60.0, 5
 BEST_FIRST = get_args(get_type_hints(Grade)["status"])
-Gradebook = dict[str, dict[str, Grade]]  # by student, and then by exercise
+WHOLE_FILE = "notebook"  # stands for the exercises of a file that cannot be read
+NOT_HANDED_IN = Grade("not attempted", "it was not handed in")
+FileGrades = dict[str, Grade]  # by exercise
+Gradebook = dict[str, FileGrades]  # by student
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,7 +44,8 @@ def run(options: argparse.Namespace) -> int:
             'marking needs Jupyter. In the course\'s folder, run: pip install ".[lab]"'
         )
     outputs.check_all(options)
-    book = _mark_all(_files_by_student(options.folder, options.csv), options.seconds)
+    files = _files_by_student(options.folder, options.csv)
+    book = _gradebook(files, _mark_all([p for own in files.values() for p in own], options.seconds))
     print_report("\n".join([*_table(book), *_reasons(book), *_commonest_mistakes(book)]))
     if options.csv:
         outputs.write("csv", options.csv, _as_csv(book))
@@ -57,7 +61,8 @@ def _files_by_student(folder: Path, gradebook: Path | None) -> dict[str, list[Pa
         is_ours = gradebook and path.resolve() == gradebook.resolve()
         if not (is_ours or any(part.startswith((".", "__")) for part in parts)):
             is_alone = path.is_file() and len(parts) == 1
-            found.setdefault(path.stem if is_alone else first, []).extend([path] * path.is_file())
+            own = found.setdefault(path.stem if is_alone else first, [])
+            own += [path] if path.is_file() else []
     if not found:
         raise CommandError(f"{folder} holds no submissions")
     # Beside a notebook, a picture or a script is no submission.
@@ -67,36 +72,32 @@ def _files_by_student(folder: Path, gradebook: Path | None) -> dict[str, list[Pa
     }
 
 
-def _mark_all(files: dict[str, list[Path]], seconds: float) -> Gradebook:
-    def mark_one(path: Path) -> dict[str, Grade] | Grade:
+def _mark_all(paths: list[Path], seconds: float) -> dict[Path, FileGrades]:
+    def mark_one(path: Path) -> FileGrades:
         try:
             return mark(read_submission(path), seconds)
         except UnreadableError as error:
-            return Grade("could not run", str(error))
+            return {WHOLE_FILE: Grade("could not run", str(error))}
 
-    jobs = [(student, path) for student, paths in files.items() for path in paths]
-    given: dict[str, dict[str, list[Grade]]] = {student: defaultdict(list) for student in files}
-    missing = dict.fromkeys(files, Grade("not attempted", "it was not handed in"))
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for done, result in enumerate(pool.map(mark_one, [path for _, path in jobs]), 1):
-            student, path = jobs[done - 1]
-            print_notice(f"marked {done} of {len(jobs)}: {path}")
-            if isinstance(result, Grade):
-                missing[student] = result
-            else:
-                for exercise, grade in result.items():
-                    given[student][exercise].append(grade)
+    results = {}
+    with ThreadPoolExecutor(limits.cores()) as pool:
+        for path, result in zip(paths, pool.map(mark_one, paths)):
+            results[path] = result
+            print_notice(f"marked {len(results)} of {len(paths)}: {path}")
+    return results
+
+
+def _gradebook(files: dict[str, list[Path]], results: dict[Path, FileGrades]) -> Gradebook:
+    def best(paths: list[Path], name: str) -> Grade:
+        own = [results[path][name] for path in paths if name in results[path]]
+        own = own or [results[path][WHOLE_FILE] for path in paths if WHOLE_FILE in results[path]]
+        return min(own, key=lambda grade: BEST_FIRST.index(grade.status), default=NOT_HANDED_IN)
+
     # Students often hand in their whole folder, so a lesson that nobody began was not set.
-    seen = [(name, grade) for row in given.values() for name in row for grade in row[name]]
+    seen = [item for grades in results.values() for item in grades.items() if item[0] != WHOLE_FILE]
     begun = {name[:2] for name, grade in seen if grade.status != "not attempted"}
-    exercises = sorted({name for name, _ in seen if name[:2] in begun or not begun}) or ["notebook"]
-    return {
-        student: {
-            name: min(row[name] or [missing[student]], key=lambda g: BEST_FIRST.index(g.status))
-            for name in exercises
-        }
-        for student, row in given.items()
-    }
+    names = sorted({name for name, _ in seen if name[:2] in begun or not begun}) or [WHOLE_FILE]
+    return {student: {name: best(own, name) for name in names} for student, own in files.items()}
 
 
 def _passes(row: dict[str, Grade]) -> int:
@@ -125,9 +126,8 @@ def _reasons(book: Gradebook) -> list[str]:
 
 def _commonest_mistakes(book: Gradebook) -> list[str]:
     # One mistake gives other numbers, and another quoted line, in each student's code.
-    failures = [
-        (n, g.reason) for row in book.values() for n, g in row.items() if g.status == "failed"
-    ]
+    grades = [item for row in book.values() for item in row.items()]
+    failures = [(name, grade.reason) for name, grade in grades if grade.status == "failed"]
     kinds = [(name, re.sub(r" at: `.*?`|[\d.]+", "", reason)) for name, reason in failures]
     lines = [
         _wrapped(f"{counted(count, 'student')}, {kind[0]}: {failures[kinds.index(kind)][1]}")

@@ -2,6 +2,8 @@
 
 import argparse
 import math
+import os
+import sys
 
 from autograd_clinic.commands import CommandError
 from autograd_clinic.diagnosis.facts.text import counted
@@ -47,3 +49,8 @@ def reason_to_stop(limit: int | None, steps: int, passes_since_step: int) -> str
     if limit is not None and passes_since_step >= MAX_PASSES_WITHOUT_A_STEP:
         return f"Stopped the script after {passes_since_step} backward passes with no step."
     return ""
+
+
+def cores() -> int:
+    """Return how many cores this process may use, which in a container can be only a few."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

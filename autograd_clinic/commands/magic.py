@@ -140,12 +140,9 @@ class _CellRun:
         if elapsed > self.next_progress:
             self.next_progress = 2 * elapsed
             summary = self.report._summary()
-            self._show_progress(
-                {
-                    "text/plain": f"{STILL_RUNNING} So far:\n{summary.as_text()}",
-                    "text/html": f"<p><i>{STILL_RUNNING} So far:</i></p>{summary.as_html()}",
-                }
-            )
+            plain = f"{STILL_RUNNING} So far:\n{summary.as_text()}"
+            page = f"<p><i>{STILL_RUNNING} So far:</i></p>{summary.as_html()}"
+            self._show_progress({"text/plain": plain, "text/html": page})
 
     def _limit_reached(self, elapsed: float) -> str:
         recording, seconds = self.recorder.recording, self.options.seconds

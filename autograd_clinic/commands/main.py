@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from autograd_clinic.commands import CommandError, check, diagnose, grade, lessons, probe
 from autograd_clinic.commands.terminal import print_notice
+from autograd_clinic.course.notebook_file import UnreadableError
 
 COMMANDS = {
     "diagnose": diagnose,
@@ -20,11 +21,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     subparsers = parser.add_subparsers(dest="command", required=True)
     for name, command in COMMANDS.items():
         text = command.__doc__ or ""
-        command.add_arguments(
-            subparsers.add_parser(
-                name, help=text.splitlines()[0], description=text, allow_abbrev=False
-            )
-        )
+        own = subparsers.add_parser(name, help=text.splitlines()[0], allow_abbrev=False)
+        own.description = text
+        command.add_arguments(own)
     options, rest = parser.parse_known_args(argv)
     # argparse loses the lessons in `lessons DIR --student 01`, where an option comes between.
     if options.command == "lessons" and not any(word.startswith("-") for word in rest):
@@ -33,6 +32,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     try:
         return COMMANDS[options.command].run(options)
-    except CommandError as error:
+    except (CommandError, UnreadableError) as error:
         print_notice(str(error))
         return 2

@@ -1,7 +1,6 @@
 """Runs a notebook's cells in order, as `python -m` of this module. It never writes the notebook."""
 
 import importlib.util
-import json
 import os
 import re
 import sys
@@ -9,7 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from autograd_clinic.commands import CommandError
+from autograd_clinic.course.notebook_file import NotebookCell, read_cells
 from autograd_clinic.diagnosis.facts.cells import cell_file
 
 SKIP = re.compile(r"# *clinic: *skip\b")
@@ -17,27 +16,8 @@ SKIP = re.compile(r"# *clinic: *skip\b")
 WRAPPING_MAGICS = re.compile(r"\A(\s*)%%(time|capture|prun)\b.*")
 
 
-def code_cells(path: Path) -> list[tuple[int, str, bool]]:
-    """Return each code cell's number among all cells, its source, and whether it may raise."""
-    try:
-        notebook = json.loads(path.read_bytes())
-        language = notebook.get("metadata", {}).get("kernelspec", {}).get("language", "python")
-        cells = [
-            (
-                place,
-                "".join(c["source"]),
-                "raises-exception" in c.get("metadata", {}).get("tags", ()),
-            )
-            for place, c in enumerate(notebook["cells"], 1)
-            if c["cell_type"] == "code" and not SKIP.search("".join(c["source"]))
-        ]
-    except OSError as error:
-        raise CommandError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, LookupError, TypeError, AttributeError):
-        raise CommandError(f"{path} is not a notebook in Jupyter's format 4") from None
-    if not language.lower().startswith("python"):
-        raise CommandError(f"{path} is a notebook in {language}, not in Python")
-    return cells
+def code_cells(path: Path) -> list[NotebookCell]:
+    return [cell for cell in read_cells(path) if cell.is_code and not SKIP.search(cell.source)]
 
 
 def main() -> None:
@@ -70,12 +50,12 @@ def main() -> None:
     )
     shell.input_transformer_manager.cleanup_transforms.remove(leading_empty_lines)
     path = Path(sys.argv[0])
-    for place, source, may_raise in code_cells(path):
+    for place, _, source, tags in code_cells(path):
         running = cell_file(str(path), place)
         source = WRAPPING_MAGICS.sub(r"\1", source)
         is_magic = source.lstrip().startswith("%%")
         result = shell.run_cell(source.lstrip() if is_magic else source, store_history=True)
-        if not may_raise:
+        if "raises-exception" not in tags:
             result.raise_error()
 
 

@@ -63,6 +63,10 @@ def write(option: str, path: Path, content: bytes) -> None:
         raise CommandError(f"cannot write {path}: {error.strerror}") from None
 
 
+def write_json(path: Path, data: object) -> None:
+    write("json", path, f"{json.dumps(data, indent=2)}\n".encode())
+
+
 def render_graph(source: str, suffix: str) -> bytes:
     """Turn Graphviz source into a file's content, in a form that `check` will know as ours."""
     file_format = suffix.lower().removeprefix(".")

@@ -7,9 +7,6 @@ Exit status: 0 if every rung passes, 1 if one fails, and 2 if it cannot tell.
 """
 
 import argparse
-import json
-import os
-import sys
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -43,9 +40,7 @@ def run(options: argparse.Namespace) -> int:
     report = ProbeReport(ladder, f"Give it more with --seconds {4 * options.seconds:g}")
     print_report(str(report))
     if options.json:
-        outputs.write(
-            "json", options.json, f"{json.dumps(report._as_json_dict(), indent=2)}\n".encode()
-        )
+        outputs.write_json(options.json, report._as_json_dict())
     if options.html:
         page = whole_page(f"Probes of {script.name}", [report._repr_html_()])
         outputs.write("html", options.html, page.encode(errors="replace"))
@@ -81,10 +76,9 @@ class _Run(ExitStack):
 
 def _climb(script: Program, seconds: float) -> Ladder:
     ladder, runs, next_progress = Ladder(), list[_Run](), time.monotonic() + 2
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     with interrupts() as interrupted, ExitStack() as all_runs:
         while not interrupted.is_set():
-            while len(runs) < cores and (trial := ladder.next_trial()):
+            while len(runs) < limits.cores() and (trial := ladder.next_trial()):
                 runs.append(all_runs.enter_context(_Run(script, trial, seconds)))
             if not runs:
                 break

@@ -44,7 +44,7 @@ def program_of(options: argparse.Namespace, may_write_in: Sequence[Path] = ()) -
             raise CommandError(f"-m takes a module's name, such as package.train, not {script}")
         source, arguments = f"import {script}", ["-m", script, *arguments]
     elif script.lower().endswith(".ipynb"):
-        cells = [cell for _, cell, _ in notebook.code_cells(Path(script))]
+        cells = [cell.source for cell in notebook.code_cells(Path(script))]
         source, folder = "\n".join(["import IPython", *cells]), Path(script).absolute().parent
         arguments = ["-m", notebook.__name__, os.path.abspath(script), *arguments]
     else:

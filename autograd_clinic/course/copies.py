@@ -3,10 +3,11 @@
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from autograd_clinic.course.catalogue import BY_NUMBER, LESSONS, PRIMER, Entry
+from autograd_clinic.course.notebook_file import UnreadableError, as_bytes, read_cells
 from autograd_clinic.course.selection import with_links_only_to
 from autograd_clinic.diagnosis import notebooks_folder
 
@@ -77,29 +78,25 @@ def holds_student_copies(folder: Path) -> bool:
 
 def for_students(content: bytes) -> bytes:
     """Remove a notebook's outputs, answers and solutions, and point its links at such copies."""
-    notebook = json.loads(content)
+    notebook, kept = json.loads(content), []
     for cell in notebook["cells"]:
-        if "reveal" in cell["metadata"].get("tags", ()):
-            # Without its tag, the cell stays when the hidden ones are dropped below.
+        tags = set(cell["metadata"].get("tags", ()))
+        if "reveal" in tags:
             cell["metadata"], cell["source"] = {}, [_SPOILER_GAP]
-    notebook["cells"] = [cell for cell in notebook["cells"] if not _is_hidden(cell)]
-    for cell in notebook["cells"]:
-        if cell["cell_type"] == "code":
+        elif tags & _HIDDEN_FROM_STUDENTS:
+            continue
+        elif cell["cell_type"] == "code":
             cell["outputs"], cell["execution_count"] = [], None
         else:
             cell["source"] = [_line_for_students(line) for line in cell["source"]]
-    return (json.dumps(notebook, indent=1, ensure_ascii=False) + "\n").encode()
-
-
-def _is_hidden(cell: dict[str, Any]) -> bool:
-    return not _HIDDEN_FROM_STUDENTS.isdisjoint(cell["metadata"].get("tags", ()))
+        kept.append(cell)
+    return as_bytes(notebook | {"cells": kept})
 
 
 def _has_hidden_cells(path: Path) -> bool:
-    try:
-        return path.is_file() and any(map(_is_hidden, json.loads(path.read_bytes())["cells"]))
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):
-        return False  # the learner's file is not a notebook that anyone could open
+    with suppress(UnreadableError):
+        return any(cell.tags & _HIDDEN_FROM_STUDENTS for cell in read_cells(path))
+    return False
 
 
 def _line_for_students(line: str) -> str:

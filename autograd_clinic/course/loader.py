@@ -1,10 +1,10 @@
 """Loads a notebook's own code, so that tests and scripts never need a copy of it."""
 
-import json
 import linecache
 from pathlib import Path
 from types import ModuleType
 
+from autograd_clinic.course.notebook_file import read_cells
 from autograd_clinic.diagnosis import cell_file
 
 
@@ -15,17 +15,12 @@ def load_lesson(path: Path | str) -> ModuleType:
     and `trainers`, which maps "fixed" and each trained variant to a function of the seed.
     """
     path = Path(path)
-    cells = json.loads(path.read_text(encoding="utf-8"))["cells"]
-    tagged = [
-        (number, "".join(cell["source"]))
-        for number, cell in enumerate(cells)
-        if cell["cell_type"] == "code" and "definition" in cell["metadata"].get("tags", ())
-    ]
+    tagged = [cell for cell in read_cells(path) if cell.is_code and "definition" in cell.tags]
     if not tagged:
         raise ValueError(f"{path} has no code cell tagged 'definition'")
     lesson = ModuleType(path.stem)
-    for number, source in tagged:
-        name = cell_file(str(path), number + 1)
+    for number, _, source, _ in tagged:
+        name = cell_file(str(path), number)
         # Tracebacks and marked graphs look their lines up here.
         linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
         exec(compile(source, name, "exec"), vars(lesson))

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 from autograd_clinic.course.catalogue import CATALOGUE, Entry
+from autograd_clinic.course.notebook_file import as_bytes
 
 _LINK = re.compile(r"\[([^]]+)\]\((\d\d)_\w+\.ipynb[^)]*\)")
 _LAST_COLUMN_OF_LINKS = re.compile(rf"(?m)^(\|.*\| )((?:{_LINK.pattern}(?:, )?)+) \|$\n?")
@@ -20,11 +21,10 @@ def with_links_only_to(chosen: Sequence[Entry], entry: Entry, content: bytes) ->
         if cell["cell_type"] == "markdown":
             text = re.sub(r"\*\*Next:\*\*.*", lambda _: "".join(following), "".join(cell["source"]))
             text = text.replace(command, " ".join([command, *numbers]))
-            text = _LINK.sub(
-                lambda link: link[0 if link[2] in numbers else 1], _rows(text, numbers)
-            )
+            text = _rows(text, numbers)
+            text = _LINK.sub(lambda link: link[0] if link[2] in numbers else link[1], text)
             cell["source"] = text.splitlines(keepends=True)
-    return (json.dumps(notebook, indent=1, ensure_ascii=False) + "\n").encode()
+    return as_bytes(notebook)
 
 
 def _rows(text: str, numbers: list[str]) -> str:

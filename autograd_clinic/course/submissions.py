@@ -4,23 +4,19 @@ It trusts no file name, tag, order of cells or saved output, because students an
 """
 
 import ast
-import json
 import re
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
 from autograd_clinic.course.copies import installed_notebooks
+from autograd_clinic.course.notebook_file import NotebookCell, UnreadableError, read_cells
 
 MAX_LINES_OF_NOTES = 30  # of a student's own, in a copy that has lost most of our text
 _CHECK = re.compile(r"^exercises\.check\(\"(\w+)\", (\w+)\)", re.MULTILINE)
 _DEFINITIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef)
 _ASSIGNMENTS = (ast.Assign, ast.AnnAssign, ast.AugAssign)
 _TRAINS_OR_SHOWS = {"train", "trainers", "display", "exercises", "get_ipython"}
-
-
-class UnreadableError(Exception):
-    """The file is no copy of one of the lessons."""
 
 
 @dataclass(frozen=True)
@@ -55,33 +51,25 @@ class Submission:
 
 
 def read_submission(path: Path) -> Submission:
-    try:
-        return _submission(path)
-    except OSError as error:
-        raise UnreadableError(f"cannot read {path.name}: {error.strerror}") from None
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        raise UnreadableError(f"{path.name} is not a notebook") from None
-
-
-def _submission(path: Path) -> Submission:
-    cells = _cells(path)
-    lines, code = _lines(cells), [source for kind, source, _ in cells if kind == "code"]
+    cells = read_cells(path)
+    lines = _lines(cells)
     # Lessons share much code, so a line counts for less the more lessons have it.
     handout = max(handouts(), key=lambda one: sum(map(_weight, one.lines & lines)))
     if sum(map(_weight, handout.lines & lines)) < 2:
         raise UnreadableError(f"{path.name} is not a copy of one of the lessons")
-    prose = _lines([cell for cell in cells if cell[0] == "markdown"])
+    prose = _lines([cell for cell in cells if not cell.is_code])
     if len(prose - handout.lines) > max(MAX_LINES_OF_NOTES, len(prose & handout.lines)):
         raise UnreadableError(f"{path.name} is from another version, whose exercises differ")
     submission = Submission(handout)
-    for source in code:
+    for source in (cell.source for cell in cells if cell.is_code):
         try:
-            nodes = _parse(source)
+            nodes = filter(_is_needed, _parse(source))
+            own = [(ast.unparse(node), _defined_by(node)) for node in nodes]
+            submission.statements += [one for one in own if one[0] not in handout.statements]
         except SyntaxError as error:
             submission.broken_cells.append((source, error))
-            continue
-        own = [n for n in nodes if _is_needed(n) and ast.unparse(n) not in handout.statements]
-        submission.statements += [(ast.unparse(node), _defined_by(node)) for node in own]
+        except (ValueError, RecursionError, MemoryError):  # it is no text that Python can parse
+            raise UnreadableError(f"{path.name} is not a notebook") from None
     return submission
 
 
@@ -91,8 +79,8 @@ def handouts() -> list[Handout]:
 
 
 def _handout(path: Path) -> Handout:
-    cells = _cells(path)
-    code = [(source, _parse(source), tags) for kind, source, tags in cells if kind == "code"]
+    cells = read_cells(path)
+    code = [(cell.source, _parse(cell.source), cell.tags) for cell in cells if cell.is_code]
     checks = _CHECK.findall("\n".join(source for source, *_ in code))
     starters = [nodes for _, nodes, tags in code if "exercise" in tags]
     exercises = [
@@ -109,15 +97,8 @@ def _handout(path: Path) -> Handout:
     return Handout(_lines(cells), exercises, set_up, statements)
 
 
-def _cells(path: Path) -> list[tuple[str, str, set[str]]]:
-    return [
-        (cell["cell_type"], "".join(cell["source"]), set(cell.get("metadata", {}).get("tags", ())))
-        for cell in json.loads(path.read_bytes())["cells"]
-    ]
-
-
-def _lines(cells: list[tuple[str, str, set[str]]]) -> set[str]:
-    return {line.strip() for _, source, _ in cells for line in source.splitlines()}
+def _lines(cells: list[NotebookCell]) -> set[str]:
+    return {line.strip() for cell in cells for line in cell.source.splitlines()}
 
 
 def _weight(line: str) -> float:

@@ -41,13 +41,10 @@ def observation(state: float, like: Any, space: Any, rng: np.random.Generator) -
         shown = np.where(pattern > 0, high, np.maximum(low, 0))
     else:
         is_signed = (np.asarray(low) < 0) & (np.asarray(high) > 0) | np.isinf(high)
-        low, high = (
-            np.where(is_signed, np.maximum(low, -1), low),
-            np.where(is_signed, np.minimum(high, 1), high),
-        )
-        shown = (
-            low + (high - low) * (1 + (pattern + rng.normal(0, NOISE, array.shape)).clip(-1, 1)) / 2
-        )
+        low = np.where(is_signed, np.maximum(low, -1), low)
+        high = np.where(is_signed, np.minimum(high, 1), high)
+        noisy = (pattern + rng.normal(0, NOISE, array.shape)).clip(-1, 1)
+        shown = low + (high - low) * (1 + noisy) / 2
     return as_the_type_of(like, np.asarray(shown).astype(array.dtype))
 
 

@@ -50,9 +50,7 @@ class Ladder:
     @property
     def ignores_the_reward(self) -> bool:
         """True if opposite rewards gave the same losses, as when code makes its own reward."""
-        pair = [
-            trial for trial in self.of(ACTION)[:2] if trial.ending and trial.count(LogEntry.LOSS)
-        ]
+        pair = [one for one in self.of(ACTION)[:2] if one.ending and one.count(LogEntry.LOSS)]
         are_learned = all(trial.verdict == "learned" for trial in pair)
         return len(pair) == 2 and not are_learned and pair[0].has_the_losses_of(pair[1])
 
@@ -110,8 +108,6 @@ class Ladder:
         # With no easier rung to compare with, it must be clearly wrong, or not act on its rewards.
         if trial.lead() < -SIGMAS:
             return "failed"
-        mirrors = [
-            other for other in self.of(ACTION) if other.variant == trial.variant.mirror_image
-        ]
+        mirrors = [one for one in self.of(ACTION) if one.variant == trial.variant.mirror_image]
         is_flat = is_long and not trial.variant.seed and all(map(trial.acts_like, mirrors))
         return "flat" if is_flat else ""

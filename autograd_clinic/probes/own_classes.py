@@ -64,9 +64,9 @@ class OwnClasses(ExitStack):
         spaces = tuple(space if hasattr(space, "sample") else None for space in spaces)  # type: ignore[assignment]
 
         def stand_in(env: Any) -> StandIn:
-            return vars(env).get(_KEY) or vars(env).setdefault(
-                _KEY, StandIn(stage, real, like, spaces)
-            )
+            if _KEY not in vars(env):
+                vars(env)[_KEY] = StandIn(stage, real, like, spaces)
+            return vars(env)[_KEY]
 
         def step(_: Any, env: Any, *args: Any, **kwargs: Any) -> Any:
             own, (given, *_rest) = stand_in(env), (*args, *kwargs.values())
@@ -79,11 +79,9 @@ class OwnClasses(ExitStack):
             for old, new in zip(template[:4], news):
                 if old is not None:
                     items[next(place for place in places if items[place] is old)] = new
-            return (
-                items
-                if isinstance(first, dict)
-                else getattr(first, "_make", type(first))(items.values())
-            )
+            if isinstance(first, dict):
+                return items
+            return getattr(first, "_make", type(first))(items.values())
 
         def reset(original: Any, env: Any, *args: Any, **kwargs: Any) -> Any:
             result, obs = original(env, *args, **kwargs), stand_in(env).reset()
@@ -116,4 +114,4 @@ class OwnClasses(ExitStack):
             self.callback(owner.__setitem__, name, owner[name])
             owner[name] = functools.partial(around, owner[name])
         else:
-            self.enter_context(patches.wrapped(owner, name, around, lambda: True))
+            self.enter_context(patches.wrapped(owner, name, around))

@@ -94,13 +94,11 @@ class ProbeReport:
             {
                 "name": rung.name,
                 "ability": rung.ability,
-                "status": self._ladder.status(rung),
+                "status": status,
                 "reason": self._reason(rung),
-                "curve": self._shown(rung).curve()
-                if self._ladder.status(rung) != "not run"
-                else [],
+                "curve": [] if status == "not run" else self._shown(rung).curve(),
             }
-            for rung in RUNGS
+            for rung, status in zip(RUNGS, self.statuses.values())
         ]
 
     def _as_json_dict(self) -> dict[str, Any]:
@@ -113,9 +111,8 @@ class ProbeReport:
         for number, row in enumerate(self._rows(), 1):
             curve = _bars(row["curve"])
             reason = textwrap.shorten(row["reason"].partition(". ")[0], 46, placeholder=" ...")
-            lines.append(
-                f"{number}. {row['ability']:30} {row['status']:10} {curve:16} {reason}".rstrip()
-            )
+            line = f"{number}. {row['ability']:30} {row['status']:10} {curve:16} {reason}"
+            lines.append(line.rstrip())
         ending = [textwrap.fill(text, 96) for text in self._conclusion()]
         ending += [f"Lesson: {lesson_link(r.lesson)}" for r in [self._ladder.first_failed] if r]
         return escape_control_codes("\n".join([*lines, LEGEND, "", *ending]))
@@ -126,12 +123,8 @@ class ProbeReport:
         rows = []
         for number, row in enumerate(self._rows(), 1):
             status = f"<b>{row['status']}</b>" if row["status"] == "failed" else row["status"]
-            cells = (
-                f"{number}. {row['ability']}",
-                status,
-                _bars(row["curve"]),
-                with_code_spans(row["reason"].partition(". ")[0]),
-            )
+            reason = with_code_spans(row["reason"].partition(". ")[0])
+            cells = f"{number}. {row['ability']}", status, _bars(row["curve"]), reason
             rows.append("".join(f'<td style="text-align: left">{cell}</td>' for cell in cells))
         ending = list(map(with_code_spans, [LEGEND, *self._conclusion()]))
         ending += [f"Lesson: {lesson_as_html(r.lesson)}" for r in [self._ladder.first_failed] if r]

@@ -112,6 +112,5 @@ class StandIn:
             stage.log(LogEntry.CONTINUOUS)
         self.is_over = outcome.terminated or task.elapsed % self.real.length == 0
         terminated = self.is_over and self.real.terminates
-        return ProbeStep(
-            self.observe(), float(outcome.reward), terminated, self.is_over and not terminated
-        )
+        truncated = self.is_over and not terminated
+        return ProbeStep(self.observe(), float(outcome.reward), terminated, truncated)

@@ -40,9 +40,7 @@ def swapped(stage: Stage, learned: Layers) -> Iterator[None]:
     with ExitStack() as undo:
         own = undo.enter_context(OwnClasses(stage))
         undo.enter_context(env_hooks.hooked(Swapper(stage, own.stop_searching)))
-        undo.enter_context(
-            patches.wrapped(torch.autograd, "backward", updates.on_backward, lambda: True)
-        )
+        undo.enter_context(patches.wrapped(torch.autograd, "backward", updates.on_backward))
         undo.enter_context(register_optimizer_step_pre_hook(updates.on_step))
         yield
     lap.end({weight.data_ptr() for weight in updates.trained})
@@ -92,11 +90,8 @@ class Swapper:
         # A vector of ordinary environments is swapped one by one, as a wrapper is looked through.
         holds_others = {"env", "venv", "envs", "processes"} & vars(env).keys()
         is_innermost = api in (EnvApi.PARALLEL, EnvApi.TURNS) or not holds_others
-        if (
-            self.is_real
-            or not (is_innermost and api in _ADAPTERS)
-            or (api is EnvApi.COURSE and name == "reset")
-        ):
+        is_left_alone = api not in _ADAPTERS or (api is EnvApi.COURSE and name == "reset")
+        if self.is_real or is_left_alone or not is_innermost:
             return method(*args, **kwargs)
         self.on_swap()
         self.is_real = True
@@ -120,9 +115,8 @@ class Swapper:
             first, actions = real(), _seeded(env.action_space)
             env.action_space.seed(int(self.stage.rng.integers(2**31)))  # alike in a mirror image
             seen = self._survey(env, step, env.reset)
-            stand_in = StandIn(
-                self.stage, seen, seen.result[0], (env.observation_space, env.action_space)
-            )
+            spaces = env.observation_space, env.action_space
+            stand_in = StandIn(self.stage, seen, seen.result[0], spaces)
             vars(env)[_KEY] = stand_in, isinstance(first, tuple) and isinstance(first[-1], dict)
         stand_in, has_info = vars(env)[_KEY]
         *_, info = template = stand_in.real.result
@@ -148,9 +142,8 @@ class Swapper:
         return vars(env)[_KEY]
 
     def vector(self, env: Any, name: str, action: Any, real: Callable[[], Any]) -> Any:
-        copies = self._copies(
-            env, env.step, (env.single_observation_space, env.single_action_space)
-        )
+        spaces = env.single_observation_space, env.single_action_space
+        copies = self._copies(env, env.step, spaces)
         if name == "reset":
             return np.array([one.reset() for one in copies]), {}
         # A copy whose episode has ended spends its next step on the reset.

@@ -140,10 +140,8 @@ class Monitor:
                 self.seconds_reporting += time.monotonic() - now
 
     def _report(self) -> None:
-        if self.recorder is None or (self._counts(), self._evidence()) == (
-            self.inherited,
-            self.reported,
-        ):
+        has_news = self._counts() != self.inherited or self._evidence() != self.reported
+        if self.recorder is None or not has_news:
             return
         from autograd_clinic.diagnosis.report.watching import Report
 

@@ -86,9 +86,8 @@ class Scratch:
                 break
             if os.path.exists(target) and not (os.path.isfile(target) or os.path.isdir(target)):
                 return target  # a device, a pipe or a socket
-            self._replace_placeholder(
-                place, keep_content=access is not Access.REPLACE or bool(rest)
-            )
+            keep_content = access is not Access.REPLACE or bool(rest)
+            self._replace_placeholder(place, keep_content)
         return place
 
     def _replace_placeholder(self, place: str, keep_content: bool) -> None:

@@ -41,11 +41,8 @@ class Workspace:
         projects = [start.resolve() for start in starts]
         projects += filter(None, map(_repository_of, projects[:]))
         names = list(dict.fromkeys(map(str, projects)))
-        shared = [
-            name
-            for name in (*SYSTEM_FOLDERS, *_caches())
-            if not any(is_inside(project, [name]) for project in names)
-        ]
+        shared = [*SYSTEM_FOLDERS, *_caches()]
+        shared = [one for one in shared if not any(is_inside(project, [one]) for project in names)]
         shared += [str(form) for path in allowed for form in (path.absolute(), path.resolve())]
         self.scratch = Scratch(str(self.folder), names, shared)
         for name in ("listings", "tmp"):

@@ -23,9 +23,8 @@ def step_through_backward(**tensors: Tensor) -> Panel:
             raise ValueError(f"`{name}` must be a single number that requires a gradient")
     *_, loss = tensors.values()
     named = {get_gradient_edge(t).node: (name, t.item()) for name, t in tensors.items()}
-    steps: list[
-        tuple[AutogradNode, float, dict[AutogradNode, float]]
-    ] = []  # who ran, on what, and what it sent
+    # Each node that ran, the gradient that it got, and the gradients that it sent.
+    steps: list[tuple[AutogradNode, float, dict[AutogradNode, float]]] = []
 
     def note(node: AutogradNode, sent: tuple[Tensor, ...], received: tuple[Tensor, ...]) -> None:
         onward: dict[AutogradNode, float] = {}

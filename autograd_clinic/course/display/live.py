@@ -72,14 +72,7 @@ def train_and_plot(
     """
     target = None if goal is None else as_goal(goal, score)
     chart = GrowingChart(
-        partial(
-            figure_of_runs,
-            goal=target,
-            levels=levels,
-            curves=curves,
-            curve_levels=curve_levels,
-            log_scale=log_scale,
-        )
+        lambda so_far: figure_of_runs(so_far, target, levels, curves, curve_levels, log_scale)
     )
     results = _train(trainers, score, default_seeds() if seeds is None else seeds, chart.draw)
     chart.draw(results, is_final=True)

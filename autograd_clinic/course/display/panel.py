@@ -63,13 +63,8 @@ class Panel:
         self.bar = ipywidgets.FloatProgress(max=1)
         self._note = ipywidgets.HTML()
         self._image = ipywidgets.Image(layout={"max_width": "100%", "align_self": "flex-start"})
-        row = [
-            *self.controls.values(),
-            self.again,
-            self.stop,
-            self.bar,
-            ipywidgets.HTML(_KEEP_THE_KEYS),
-        ]
+        row = [*self.controls.values(), self.again, self.stop, self.bar]
+        row.append(ipywidgets.HTML(_KEEP_THE_KEYS))
         top = ipywidgets.HBox(row, layout={"flex_flow": "row wrap"})
         self._box = ipywidgets.VBox([top, self._note, self._image])
         for control in self.controls.values():

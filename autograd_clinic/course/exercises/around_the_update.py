@@ -78,10 +78,8 @@ def _try_step(step: LearnerFunction, case: Case) -> Failures:
     obs, next_obs = env.reset(seed=0)[0], env.reset(seed=1)[0]
     flags = {"goes on": (False, False), "terminates": (True, False), "is truncated": (False, True)}
     for ending, (terminated, truncated) in flags.items():
-        results, memory = (
-            [(next_obs, -1.0, terminated, truncated, dict[str, object]())],
-            list[tuple](),
-        )
+        results = [(next_obs, -1.0, terminated, truncated, dict[str, object]())]
+        memory = list[tuple]()
         reached, done = step(SimpleNamespace(step=lambda _, r=results: r.pop()), obs, 0, memory)
         if bool(done) != (terminated or truncated):
             yield f"When the episode {ending}, the returned flag is {bool(done)}."

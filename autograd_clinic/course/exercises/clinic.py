@@ -40,17 +40,15 @@ def _a2c(agent: Agent, batch: Batch) -> None:
 
 def _dqn(agent: Agent, batch: Batch) -> None:
     target = td_target(batch, agent.target(batch.next_obs).amax(1))
-    take_step(
-        agent.optimizer, mse_loss(gather_actions(agent.online(batch.obs), batch.action), target)
-    )
+    q = gather_actions(agent.online(batch.obs), batch.action)
+    take_step(agent.optimizer, mse_loss(q, target))
 
 
 def _ppo(agent: Agent, batch: Batch) -> None:
     for _ in range(3):
         log_prob = gather_actions(agent.actor(batch.obs).log_softmax(1), batch.action)
-        take_step(
-            agent.optimizer, clipped_surrogate((log_prob - batch.log_prob).exp(), batch.advantage)
-        )
+        ratio = (log_prob - batch.log_prob).exp()
+        take_step(agent.optimizer, clipped_surrogate(ratio, batch.advantage))
 
 
 def _sac(agent: Agent, batch: Batch) -> None:
@@ -61,9 +59,8 @@ def _sac(agent: Agent, batch: Batch) -> None:
 
 
 def _with_returns(agent: Agent, rollout: Batch) -> Batch:
-    return Batch(
-        **vars(rollout), returns=lambda_returns(rollout, agent.critic, 0.99, 1.0)
-    ).flatten()
+    returns = lambda_returns(rollout, agent.critic, 0.99, 1.0)
+    return Batch(**vars(rollout), returns=returns).flatten()
 
 
 def _epochs_of_grpo(agent: Agent, batch: Batch) -> None:
@@ -108,9 +105,8 @@ def _is_a_loop_of_a2c(loop: LearnerFunction, case: Case) -> Failures:
         agent, rounds = case()
         return agent, rounds[0]
 
-    yield from is_a2c(
-        Trace(lambda agent, batch: loop(agent, iter([batch])), one_round), HALF_PRECISION
-    )
+    trace = Trace(lambda agent, batch: loop(agent, iter([batch])), one_round)
+    yield from is_a2c(trace, HALF_PRECISION)
     agent, rounds = case()
     outputs: list[Any] = []
     agent.critic.register_forward_hook(lambda *call: outputs.append(call[-1].detach()))

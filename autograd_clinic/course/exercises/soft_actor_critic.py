@@ -51,14 +51,8 @@ def climbs_the_critic(update: Update, case: Case, is_squashed: bool) -> Failures
     raw = policy.loc + policy.scale * noise.detach()
     log_prob = policy.log_prob(raw) - is_squashed * (1 - raw.tanh().square() + 1e-6).log()
     values = agent.critic(obs, raw.tanh() if is_squashed else raw)
-    terms = [
-        flat(
-            list(
-                torch.autograd.grad(term.mean(), list(agent.actor.parameters()), retain_graph=True)
-            )
-        )
-        for term in (-values.amin(0), log_prob)
-    ]
+    gradient = partial(torch.autograd.grad, inputs=[*agent.actor.parameters()], retain_graph=True)
+    terms = [flat([*gradient(term.mean())]) for term in (-values.amin(0), log_prob)]
     weights = weights_of_terms(trace.steps["actor"][-1].gradient, *terms, tolerance=1e-2)
     if not weights or weights[0] <= 0:
         yield (

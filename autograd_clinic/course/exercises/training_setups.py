@@ -84,9 +84,8 @@ def ppo(seed: int) -> TrainingSetup:
 
 def dqn(seed: int) -> TrainingSetup:
     env, online, iterations = LaneDriving(32, seed=seed), MLP(5, 64, 64, 4), 1500
-    agent = agent_of(
-        online=online, target=deepcopy(online), optimizer=training.adam((online, 3e-3))
-    )
+    optimizer = training.adam((online, 3e-3))
+    agent = agent_of(online=online, target=deepcopy(online), optimizer=optimizer)
     env.time_limit, replay = 15, training.Replay(20_000)
 
     def next_batch(i: int) -> Batch:

@@ -139,10 +139,8 @@ def _learns_through_time(update: Update, case: Case) -> Failures:
         outputs.append(output)
     q = torch.stack(outputs, dim=1)
     # From here on, the update counts as one step on one flat batch.
-    calls, gradient = (
-        [c for s in steps for c in s.calls],
-        torch.stack([s.gradient for s in steps]).sum(0),
-    )
+    calls = [c for s in steps for c in s.calls]
+    gradient = torch.stack([s.gradient for s in steps]).sum(0)
     trace.steps["net"], trace.batch = [PartStep(calls, gradient, gradient)], episodes.flatten()
     target = td_target(episodes, q[:, 1:].amax(2)).flatten()
     yield from _has_td_targets(trace, "net", [target], {})
@@ -175,9 +173,8 @@ def _is_a_soft_update(update: Update, case: Case) -> Failures:
     online, target = numbers("online"), numbers("target")
     agent.optimizer.register_step_post_hook(lambda *_: stepped.append(numbers("online")))
     update(agent, batch)
-    addresses = [
-        w.data_ptr() for part in ("online", "target") for w in getattr(agent, part).parameters()
-    ]
+    weights = [*agent.online.parameters(), *agent.target.parameters()]
+    addresses = [weight.data_ptr() for weight in weights]
     if len(set(addresses)) < len(addresses):
         yield "After the update, the two networks share memory. Compare their `data_ptr()`."
     if stepped and not torch.equal(numbers("online"), stepped[-1]):

@@ -28,9 +28,7 @@ class Box:
     values: list[Value] = field(default_factory=list)
     calls: set[Call] = field(default_factory=set)
     weights: set[Weight] = field(default_factory=set)
-    without_gradient: set[Weight] = field(
-        default_factory=set
-    )  # no gradient arrives by way of this box
+    without_gradient: set[Weight] = field(default_factory=set)  # by way of this box
     in_graph: bool = False
     is_earlier: bool = False  # it was computed in an earlier update
     is_data: bool = False  # a tensor that a marked line reads, drawn without its history
@@ -110,9 +108,8 @@ def _fold(
         elif not isinstance(place, tuple):
             # Weights that a library uses without calling their network share one box.
             network = value.weight and value.weight.network
-            box = boxes.setdefault(
-                (network or place, branches[value]), Box(value.site, weight=value.weight)
-            )
+            key = network or place, branches[value]
+            box = boxes.setdefault(key, Box(value.site, weight=value.weight))
             box.weights.update(weights_in([value]))
         elif call := calls[value]:
             box = boxes.setdefault(
@@ -196,14 +193,9 @@ def _longest_chain(box: Box, in_order: list[Value], calls: dict[Value, Call | No
     lengths: dict[Value, int] = {}
     for value in in_order:
         call = calls[value] if calls[value] in box.calls else None
-        lengths[value] = max(
-            (
-                lengths[parent] + (call is not None and calls[parent] is not call)
-                for parent in value.parents
-                if parent in lengths and parent.is_float
-            ),
-            default=int(call is not None),
-        )
+        parents = [parent for parent in value.parents if parent in lengths and parent.is_float]
+        chains = [lengths[p] + (call is not None and calls[p] is not call) for p in parents]
+        lengths[value] = max(chains, default=int(call is not None))
     return max([1, *lengths.values()])
 
 
@@ -304,12 +296,8 @@ def _calls_of(
     for value in sorted(values, key=lambda value: -value.serial):
         calls[value] = _folded_call(value.call, opened)
         users = {calls.get(child) for child in values[value]}
-        if (
-            calls[value] is None
-            and value.weight is None
-            and len(users) == 1
-            and value not in marked
-        ):
+        is_plain = calls[value] is None and value.weight is None and value not in marked
+        if is_plain and len(users) == 1:
             (user,) = users
             calls[value] = user if user is not None and user.site is value.site else None
     return calls

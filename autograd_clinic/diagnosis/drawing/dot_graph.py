@@ -42,15 +42,17 @@ class PairLayout:
     ids: Mapping[Box, str]  # twins share a node
 
 
+def _endings(diagram: Diagram) -> dict[str, Backward]:
+    both = {BACKWARD_NODE: diagram.backward, EARLIER_BACKWARD_NODE: diagram.drawn_earlier}
+    return {name: backward for name, backward in both.items() if backward}
+
+
 def ends_of(diagram: Diagram) -> dict[Box, str]:
     """Find boxes that share a node with `backward()`, as the sum in `(a + b).backward()` does."""
     ends = {}
-    for name, backward in (
-        (BACKWARD_NODE, diagram.backward),
-        (EARLIER_BACKWARD_NODE, diagram.drawn_earlier),
-    ):
-        box = diagram.box_of.get(backward.loss) if backward else None
-        if backward and box and not box.weights and box.site.place == backward.site.place:
+    for name, backward in _endings(diagram).items():
+        box = diagram.box_of.get(backward.loss)
+        if box and not box.weights and box.site.place == backward.site.place:
             ends[box] = name
     return ends
 
@@ -72,12 +74,8 @@ class DotGraph:
             (self.ids[start], self.ids[end]): Arrow(flows)
             for (start, end), flows in diagram.edges.items()
         }
-        for name, backward in (
-            (BACKWARD_NODE, diagram.backward),
-            (EARLIER_BACKWARD_NODE, diagram.drawn_earlier),
-        ):
-            if backward is not None:
-                self._add_ending(name, backward)
+        for name, backward in _endings(diagram).items():
+            self._add_ending(name, backward)
 
     def node(self, box: Box) -> DotNode:
         return self.nodes[self.ids[box]]
@@ -114,9 +112,8 @@ class DotGraph:
 
     def _add_ending(self, name: str, backward: Backward) -> None:
         is_marked = any(site.place == backward.site.place for site, _ in self.diagram.marks)
-        rows = (
-            self.code(backward.site) if self.half and not is_marked else self.quote(backward.site)
-        )
+        quote = self.code if self.half and not is_marked else self.quote
+        rows = quote(backward.site)
         if backward.error:
             rows.append(row("raises an error", RED, bold=True))
         attrs = {"style": "rounded", "penwidth": "2", "color": RED if backward.error else INK}

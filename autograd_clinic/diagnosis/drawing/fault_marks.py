@@ -60,10 +60,8 @@ class FaultAnnotator(Annotator):
             for box in old:
                 dot.drop_its_age(box)
                 dot.say(box, "FREED", RED, bold=True)
-                dot.node(box).attrs |= {
-                    "color": RED,
-                    "style": "dashed" if box.weights else "rounded,dashed",
-                }
+                style = "dashed" if box.weights else "rounded,dashed"
+                dot.node(box).attrs |= {"color": RED, "style": style}
         elif mark.write is not None:
             change = dot.prose(f"has changed {_changed(mark.write)} since then", RED)
             self.note(mark.title, more=[*dot.code(mark.write.site, RED), *change])
@@ -98,10 +96,8 @@ class FaultAnnotator(Annotator):
         rows.append(row(where, GREY, size=9))
         self.note(mark.title, more=rows, quote=False)
         self.point_at()
-        for name, number in (
-            (EARLIER_BACKWARD_NODE, EVENT_LABELS[1]),
-            (BACKWARD_NODE, EVENT_LABELS[len(events) - 1]),
-        ):
+        numbers = EVENT_LABELS[1], EVENT_LABELS[len(events) - 1]
+        for name, number in zip((EARLIER_BACKWARD_NODE, BACKWARD_NODE), numbers):
             if name in dot.nodes:
                 dot.nodes[name].rows.insert(0, row(number, INK, bold=True))
 
@@ -120,9 +116,8 @@ class FaultAnnotator(Annotator):
             words = f"the slope of {origin.op.name}() is not finite here"
         elif origin.parents:
             is_alone = origin.is_a(Op.SPREAD) and origin.parents[0].shape[:1] == (1,)
-            words = (
-                f"{origin.op.name}() {'of 1 sample is' if is_alone else 'gives'} {_number(origin)}"
-            )
+            verb = "of 1 sample is" if is_alone else "gives"
+            words = f"{origin.op.name}() {verb} {_number(origin)}"
         self.note(self.mark.title, words)
         self.describe_data()
         if spoiled := [value for value in diagram.box_of if value.non_finite_from is origin]:
@@ -169,9 +164,8 @@ class FaultAnnotator(Annotator):
         self.note(self.mark.title, "the loss reads the copy")
         name = last_name(name_of_value(value))
         self.dot.drop_its_age(self.box)
-        self.dot.node(self.box).rows[:0] = self.dot.title(
-            f"{name}: the copy" if name else "the copy", RED
-        )
+        title = f"{name}: the copy" if name else "the copy"
+        self.dot.node(self.box).rows[:0] = self.dot.title(title, RED)
         if value in backward.copies:
             self.dot.say(self.box, f"is still {backward.copies[value]:.3g}", RED, bold=True)
         for box in self.behind(value):

@@ -56,7 +56,7 @@ class FixAnnotator(Annotator):
                 (backward.site, f"wants version {before}, finds {before}", GREEN),
                 (
                     step.site,
-                    f"makes it version {after}" if after != before else "changes it",
+                    "changes it" if after == before else f"makes it version {after}",
                     GREEN,
                 ),
             )

@@ -46,13 +46,8 @@ def worth_showing(
             distance = lines_back[value] + (parent.site is not value.site and value.call is None)
             is_input = value.call is not None and parent.call is None and parent.weight is None
             is_recent = parent.weight is not None or parent.passes_before == value.passes_before
-            if (
-                parent.learned
-                and parent.is_float
-                and is_recent
-                and not is_input
-                and distance <= MAX_LINES_BACK
-            ):
+            is_near = is_recent and distance <= MAX_LINES_BACK
+            if parent.learned and parent.is_float and is_near and not is_input:
                 lines_back.setdefault(parent, distance)
                 yield parent
 

@@ -99,13 +99,8 @@ def grid(shape: tuple[int, ...], colour: str) -> list[str]:
 
 def evidence(rows: tuple[tuple[str, ...], ...], color: str, heading: str) -> list[str]:
     """Return a finding's rows of numbers as a small table. The first row has the headings."""
-    lines = [
-        "".join(
-            cell(
-                font(f"   {text}", color if number else heading, not number, size=10), align="right"
-            )
-            for text in texts
-        )
-        for number, texts in enumerate(rows)
-    ]
+    lines = []
+    for number, texts in enumerate(rows):
+        fonts = (font(f"   {t}", color if number else heading, not number, size=10) for t in texts)
+        lines.append("".join(cell(text, align="right") for text in fonts))
     return [cell(table(lines, padding=3, attrs={"bgcolor": "white"}))] if rows else []

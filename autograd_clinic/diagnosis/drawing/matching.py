@@ -122,11 +122,8 @@ def _values_like(box: Box, values: list[Value]) -> list[Value]:
         for among in choices if read(box.site) else ():
             if alike := [v for v in among if read(_line_of(v)) == read(box.site)]:
                 first = alike[0]
-                return [
-                    v
-                    for v in alike
-                    if v.passes_before == first.passes_before and _line_of(v) is _line_of(first)
-                ]
+                alike = [value for value in alike if value.passes_before == first.passes_before]
+                return [value for value in alike if _line_of(value) is _line_of(first)]
     return []
 
 

@@ -70,8 +70,5 @@ def what_cuts(value: Value) -> str:
     if value.is_float and value.grad_disabled_at is not None:
         switch = _GRAD_MODE_CALLS.search(value.grad_disabled_at.source)
         return switch[0] if switch else ""
-    return (
-        f"{value.op.name}()"
-        if value.is_a(Op.ZERO_GRADIENT, Op.RANDOM) or not value.is_float
-        else ""
-    )
+    has_no_gradient = value.is_a(Op.ZERO_GRADIENT, Op.RANDOM) or not value.is_float
+    return f"{value.op.name}()" if has_no_gradient else ""

@@ -78,12 +78,8 @@ def run_dot(source: str, file_format: str = "png") -> bytes:
     if file_format == "png":
         command.append(f"-Gdpi={72 * HIDPI_SCALE}")
     try:
-        done = subprocess.run(
-            command,
-            input=source.encode(errors="replace"),
-            capture_output=True,
-            timeout=LAYOUT_SECONDS,
-        )
+        text = source.encode(errors="replace")
+        done = subprocess.run(command, input=text, capture_output=True, timeout=LAYOUT_SECONDS)
     except subprocess.TimeoutExpired:
         raise GraphvizError(f"Graphviz did not finish within {LAYOUT_SECONDS} s.") from None
     if done.returncode:

@@ -77,11 +77,10 @@ def write(
 ) -> str:
     """Return Graphviz source. `room` reserves a number of characters beside an arrow."""
     spacing = {"pad": "0.1", "nodesep": "0.18", "ranksep": "0.3"}
+    box = {"shape": "box", "fontname": SANS, "margin": "0.08,0.04", "height": "0.3"}
     lines = [
         _statement("graph", {"bgcolor": "white", "fontname": SANS, **spacing, **options}),
-        _statement(
-            "node", {"shape": "box", "fontname": SANS, "margin": "0.08,0.04", "height": "0.3"}
-        ),
+        _statement("node", box),
         _statement("edge", {"fontname": SANS, "arrowsize": "0.7", "penwidth": "1.4"}),
     ]
     for name, node in nodes.items():

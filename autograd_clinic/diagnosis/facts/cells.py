@@ -53,9 +53,8 @@ def cell_name(file: str) -> str:
         return ""
     if (number := parse_cell_file(file)[1]) is not None:
         return f"cell {number}"
-    count = _execution_counts.get(file) or _find_execution_count(
-        "".join(linecache.getlines(file)).strip()
-    )
+    source = "".join(linecache.getlines(file)).strip()
+    count = _execution_counts.get(file) or _find_execution_count(source)
     return f"cell [{count}]" if count else "cell"
 
 

@@ -109,14 +109,8 @@ class Recording:
         captured = len(self.numbers.passes).bit_length()
         has_played = self.ran_to_its_end and bool(self.optimizers)
         threads = min(self.passes_in_threads, 1)
-        return (
-            *map(len, lists),
-            len(self.non_finite_writes),
-            threads,
-            captured,
-            has_played,
-            bool(self.error),
-        )
+        sizes = *map(len, lists), len(self.non_finite_writes)
+        return *sizes, threads, captured, has_played, bool(self.error)
 
     def should_keep(self, key: object) -> bool:
         """Count an event. Return True for the first six with this key, the 16th and the 64th."""

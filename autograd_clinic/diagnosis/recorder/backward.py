@@ -111,13 +111,11 @@ class BackwardLog:
                 recording.blind_spots.add(
                     "what a write before `backward()` did, in this old PyTorch"
                 )
-        hooks = [
-            node.register_hook(
-                partial(_check_node, backward, torch_internals.sequence_number(node), values)
-            )
-            for node in nodes
-            if type(node).__name__.startswith(_NON_FINITE_GRADIENT_NODES)
-        ]
+        hooks = []
+        for node in nodes:
+            if type(node).__name__.startswith(_NON_FINITE_GRADIENT_NODES):
+                number = torch_internals.sequence_number(node)
+                hooks.append(node.register_hook(partial(_check_node, backward, number, values)))
         numbers = self.numbers
         if fills_grad and numbers.window.begin_pass():
             hooks += numbers.attempt(numbers.batches.capture, backward, values, nodes) or []

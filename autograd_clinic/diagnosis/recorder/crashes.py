@@ -63,9 +63,8 @@ def describe_crash(tracker: Tracker, error: BaseException) -> Crash | None:
 def _read_by(entry: TracebackType) -> dict[str, Any]:
     """Return the data that the failing expression names, such as `obs` and `self.obs`."""
     code = entry.tb_frame.f_code
-    line, last_line, column, last_column = next(
-        islice(code.co_positions(), entry.tb_lasti // 2, None)
-    )
+    positions = islice(code.co_positions(), entry.tb_lasti // 2, None)
+    line, last_line, column, last_column = next(positions)
     start, end = (line or 0, column or 0), (last_line or 0, last_column or 0)
     found = {}
     for node in ast.walk(ast.parse("".join(linecache.getlines(code.co_filename)))):

@@ -117,15 +117,11 @@ class EnvironmentLog:
     ) -> None:
         if space is not None and state.space is None:
             choices = getattr(space, "n", 0) if action.shape[1] == 1 else 0
-            low, high = (
-                np.max(getattr(space, "low", -np.inf)),
-                np.min(getattr(space, "high", np.inf)),
-            )
+            low = np.max(getattr(space, "low", -np.inf))
+            high = np.min(getattr(space, "high", np.inf))
             # A wrapper that rescales the action often keeps the limits of the one inside it.
-            if (
-                self.inner_action is not None
-                and not np.isin(flat_rows(self.inner_action, 1), action).all()
-            ):
+            inner = self.inner_action
+            if inner is not None and not np.isin(flat_rows(inner, 1), action).all():
                 low, high = -np.inf, np.inf
             state.space = ActionSpace(int(np.max(choices)), float(low), float(high))
         count, resets_now = len(action), result.finals is not None

@@ -75,10 +75,8 @@ class ForwardLog:
     def before_write(self, target: object) -> None:
         """Look the target up before an in-place write, which could give it a graph."""
         if isinstance(target, Tensor) and (target.requires_grad or torch.is_grad_enabled()):
-            self._about_to_change = (
-                id(target),
-                self.tracker.value_of(target, self.tracker.locator.here()),
-            )
+            site = self.tracker.locator.here()
+            self._about_to_change = id(target), self.tracker.value_of(target, site)
 
     def results(
         self,
@@ -104,9 +102,8 @@ class ForwardLog:
             if not self.numbers.window.is_closed:
                 self.numbers.note(value, output, inputs, arguments)
             if op is _BATCH_NORM:  # always, because the first sync can come late
-                self.numbers.attempt(
-                    self.numbers.batches.note_batch_norm, value, *arguments[0][2:3]
-                )
+                variance = arguments[0][2:3]
+                self.numbers.attempt(self.numbers.batches.note_batch_norm, value, *variance)
 
     def record_failure(self, args: tuple, kwargs: dict[str, Any]) -> None:
         tracker = self.tracker

@@ -48,9 +48,8 @@ def is_installed(file: str) -> bool:
 
 def is_plumbing(file: str) -> bool:
     """Return True for a file of PyTorch, NumPy, Python or this package. None is blamed."""
-    return file.startswith(_PLUMBING) or (
-        file.startswith(_STANDARD_LIBRARY) and not is_installed(file)
-    )
+    is_pythons = file.startswith(_STANDARD_LIBRARY) and not is_installed(file)
+    return is_pythons or file.startswith(_PLUMBING)
 
 
 @dataclass(slots=True)

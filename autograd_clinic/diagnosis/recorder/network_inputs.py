@@ -31,6 +31,7 @@ _IMAGE_DIMENSIONS = {named("conv1d"): 2, named("conv2d"): 3, named("conv3d"): 4}
 _OTHER_LAYERS = {*_IMAGE_DIMENSIONS, *map(named, ("attention", "layer_norm", "batch_norm"))}
 _REORDERING = set(map(named, ("t", "T", "mT", "transpose", "swapaxes", "permute", "movedim")))
 _REORDERING |= set(map(named, ("sort", "masked_select", "setitem")))
+_RESCALING = (Op.COPY, Op.VIEW, Op.SUBTRACT, Op.ADD, Op.MULTIPLY, Op.DIVIDE, Op.CLAMP)
 CHOOSING = (named("argmax"), named("argmin"))
 _LIMITS = {named("tanh"): (0.0, 0.99), named("sigmoid"): (0.5, 0.495)}  # the middle, and how far
 
@@ -78,9 +79,8 @@ class NetworkInputLog:
     ) -> list[RemovableHandle]:
         """Keep a pass that is about to run, and add hooks that copy its gradients."""
         writes = [w.last_write.serial for w in backward.reached if w.last_write and w.gradients]
-        captured = CapturedPass(
-            backward, self.tracker.serial, self.window.rollout, max(writes, default=-1)
-        )
+        last_change = max(writes, default=-1)
+        captured = CapturedPass(backward, self.tracker.serial, self.window.rollout, last_change)
         self.numbers.passes.append(captured)
         self.window.spend(0, self.tracker.keep(*backward.losses))
         rows: dict[Weight, int] = {}
@@ -192,13 +192,9 @@ def _is_small(value: Value) -> bool:
 
 def _only_rescales(value: Value) -> bool:
     """Return True if each number of the result comes from the same place in the first input."""
-    is_in_place = value.is_a(
-        Op.COPY, Op.VIEW, Op.SUBTRACT, Op.ADD, Op.MULTIPLY, Op.DIVIDE, Op.CLAMP
-    )
-    is_as_large = bool(value.parents) and math.prod(value.parents[0].shape) == math.prod(
-        value.shape
-    )
-    return is_in_place and is_as_large and value.op not in _REORDERING
+    size = math.prod(value.shape)
+    is_as_large = bool(value.parents) and math.prod(value.parents[0].shape) == size
+    return value.is_a(*_RESCALING) and is_as_large and value.op not in _REORDERING
 
 
 def _weight_behind(value: Value) -> Weight | None:
@@ -234,10 +230,8 @@ def _joined_rows(source: Value) -> NetworkInput | None:
     batches = [parent.batch for parent in source.parents if parent.batch]
     if not (source.is_a(Op.JOIN) and len(batches) == len(source.parents) == source.shape[0] > 1):
         return None
-    if (
-        len({(batch.weight, batch.rows.shape) for batch in batches}) > 1
-        or source.shape[1:] != source.parents[0].shape[1 - len(source.shape) :]
-    ):
+    are_alike = len({(batch.weight, batch.rows.shape) for batch in batches}) == 1
+    if not are_alike or source.shape[1:] != source.parents[0].shape[1 - len(source.shape) :]:
         return None
     rows, raw = np.vstack([b.rows for b in batches]), np.vstack([b.raw for b in batches])
     return _with_rows(batches[0], rows, raw)
@@ -256,9 +250,6 @@ def _indexes_every_row(index: object, count: int) -> bool:
 
 
 def _cast_line(source: Value) -> Site | None:
-    whole = [
-        v
-        for v in nearest_ancestors(source, 6)
-        if not v.is_float and v.shape[-1:] == source.shape[-1:]
-    ]
+    near = nearest_ancestors(source, 6)
+    whole = [v for v in near if not v.is_float and v.shape[-1:] == source.shape[-1:]]
     return whole[-1].site if whole else None

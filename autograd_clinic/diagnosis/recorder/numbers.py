@@ -71,14 +71,12 @@ class NumberLog:
             undo.enter_context(patches.wrapped(cls, "sample", self._on_sample, is_open))
             undo.enter_context(patches.wrapped(cls, "rsample", self._on_sample, is_open))
             undo.enter_context(patches.wrapped(cls, "log_prob", self._on_score, is_open))
-        on_autocast = self.step_stats.on_autocast
-        undo.enter_context(
-            patches.wrapped(torch.autocast, "__enter__", on_autocast, self._is_watching)
-        )
-        for name in ("unscale_", "step"):  # a fused optimizer unscales by itself
-            undo.enter_context(
-                patches.wrapped(GradScaler, name, self._on_unscale, self._is_watching)
-            )
+        for owner, name, around in (
+            (torch.autocast, "__enter__", self.step_stats.on_autocast),
+            (GradScaler, "unscale_", self._on_unscale),
+            (GradScaler, "step", self._on_unscale),  # a fused optimizer unscales by itself
+        ):
+            undo.enter_context(patches.wrapped(owner, name, around, self._is_watching))
 
     def note(
         self, value: Value, result: Tensor, inputs: list[Tensor], arguments: tuple[tuple, dict]

@@ -132,11 +132,10 @@ def is_a_step(frame: FrameType, result: Any) -> bool:
     if "." in frame.f_code.co_qualname and isinstance(result, (tuple, list, dict)):
         with suppress(Exception):
             env, action, *_ = arguments_of(frame)
-            is_an_agent = any(isinstance(x, nn.Module) for x in (env, *vars(env).values()))
+            if any(isinstance(x, nn.Module) for x in (env, *vars(env).values())):
+                return False  # it is an agent
             count = np.size(as_a_step(frame.f_code, result).reward)
-            return not is_an_agent and (
-                isinstance(action, (str, Enum)) or len(flat_rows(action, count)) > 0
-            )
+            return isinstance(action, (str, Enum)) or len(flat_rows(action, count)) > 0
     return False
 
 

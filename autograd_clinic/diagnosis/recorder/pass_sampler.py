@@ -23,24 +23,18 @@ class PassSampler:
             is_a_target = value.learned and value.call is None and value.is_float and is_recent
             return value.parents if value.attached or is_a_target else ()
 
-        parts = {
-            (
-                value.site,
-                value.op,
-                value.attached,
-                len(value.shape),
-                1 in value.shape,
-                *map(_as_an_operand, value.parents[:3]),
-            )
-            for value in walk(backward.losses, onward)
-            if value.weight is None
-        }
+        parts = {_part(value) for value in walk(backward.losses, onward) if value.weight is None}
         known, owed = self._parts[backward.key], self._owed.get(backward.key, 0)
         if not parts <= known:
             known |= parts
             owed = PASSES_AFTER_A_NEW_SHAPE + 1
         self._owed[backward.key] = max(0, owed - 1)
         return owed > 0
+
+
+def _part(value: Value) -> tuple[object, ...]:
+    operands = map(_as_an_operand, value.parents[:3])
+    return value.site, value.op, value.attached, len(value.shape), 1 in value.shape, *operands
 
 
 def _as_an_operand(value: Value) -> tuple[object, ...]:

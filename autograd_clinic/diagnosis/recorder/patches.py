@@ -14,7 +14,10 @@ from ..facts import torch_internals
 
 @contextmanager
 def wrapped(
-    owner: Any, attribute: str, around: Callable[..., Any], applies: Callable[[], bool]
+    owner: Any,
+    attribute: str,
+    around: Callable[..., Any],
+    applies: Callable[[], bool] = lambda: True,
 ) -> Iterator[None]:
     """Route a function through `around(original, *args)` whenever `applies()`."""
     holders = owner.__mro__ if isinstance(owner, type) else [owner]

@@ -62,10 +62,8 @@ class ProbabilityLog:
             log_probs = policy.log_prob(action) if score is None else score
         if log_probs.numel() % count or action.shape != policy.batch_shape + policy.event_shape:
             return
-        taken, summed = (
-            copy_of(action).reshape(count, -1),
-            copy_of(log_probs).reshape(count, -1).sum(1),
-        )
+        taken = copy_of(action).reshape(count, -1)
+        summed = copy_of(log_probs).reshape(count, -1).sum(1)
         if score is None:
             self._add_sample(value, action, taken, summed, 0, -float(summed.mean()))
         else:
@@ -110,9 +108,8 @@ class ProbabilityLog:
         if source.is_a(Op.SOFTMAX, Op.LOG_SOFTMAX) and _is_a_table(source, table):
             columns = table.argmax(-1).flatten()
             if len(columns) == result.numel():
-                self._entries(
-                    value, table, torch.arange(len(columns), device=table.device), columns
-                )
+                rows = torch.arange(len(columns), device=table.device)
+                self._entries(value, table, rows, columns)
 
     def _one_hot(self, value: Value, inputs: list[Tensor]) -> None:
         table, mask = inputs if inputs[0].requires_grad else inputs[::-1]

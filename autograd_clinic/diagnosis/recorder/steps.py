@@ -121,9 +121,8 @@ class StepLog:
         if all_held and self.tracker.recording.step_count:
             return
         for thing in gc.get_objects():
-            if not issubclass(type(thing), torch.optim.Optimizer) or "param_groups" not in vars(
-                thing
-            ):
+            is_an_optimizer = issubclass(type(thing), torch.optim.Optimizer)
+            if not (is_an_optimizer and "param_groups" in vars(thing)):
                 continue
             if any(id(tensor) in live for tensor in parameters_of(thing)):
                 facts = self._record_of(thing, None)

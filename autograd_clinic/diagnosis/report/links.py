@@ -18,12 +18,7 @@ def lesson_link(lesson: str) -> str:
     With neither, return the command that writes a copy. A browser opens no file by its full path.
     """
     name = f"{lesson}.ipynb"
-    for folder in (
-        "",
-        "notebooks/",
-        "../",
-        "../notebooks/",
-    ):  # as from a clone's top, or `examples`
+    for folder in ("", "notebooks/", "../", "../notebooks/"):  # as from a clone, or `examples`
         if Path(folder, name).is_file():
             return folder + name
     if "--owner--" in PUBLISHED:

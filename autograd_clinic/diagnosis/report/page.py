@@ -23,11 +23,8 @@ def render_page(
     summary: Summary, program: str, pictures: Sequence[Picture], messages: Sequence[str]
 ) -> str:
     """Return the page. `messages` say how the run ended, and why a picture is missing."""
-    parts = (
-        [f"<p>The script raised:</p><pre>{html.escape(summary.error)}</pre>"]
-        if summary.error
-        else []
-    )
+    error = f"<p>The script raised:</p><pre>{html.escape(summary.error)}</pre>"
+    parts = [error] if summary.error else []
     parts.append(summary.as_html(standalone=True))
     method = lesson_as_html("20_method")
     parts.append(f"<p>For a bug that is not found here, follow the method: {method}</p>")

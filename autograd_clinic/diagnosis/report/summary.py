@@ -60,6 +60,8 @@ class Summary:
 
     def as_json_dict(self) -> dict[str, Any]:
         is_judged = bool(self.findings) or not self.could_not_judge
+        skipped = [link for link in self.links if link.status == "not checked"]
+        unchecked = [f"{link.name}, because {link.reason}" for link in skipped]
         return {
             "findings": list(map(_finding_as_json, self.findings)),
             "accepted": list(map(_finding_as_json, self.accepted)),
@@ -67,14 +69,7 @@ class Summary:
             "judged_updates": self.judged_updates,
             "links": list(map(asdict, self.links)),
             "checked": [text for link in self.links for text in link.passed],
-            "unchecked": [
-                *(
-                    f"{link.name}, because {link.reason}"
-                    for link in self.links
-                    if link.status == "not checked"
-                ),
-                *(text for link in self.links for text in link.unchecked),
-            ],
+            "unchecked": unchecked + [text for link in self.links for text in link.unchecked],
             "vital_signs": self.vital_signs,
         }
 
@@ -133,15 +128,10 @@ def merge(summaries: list[Summary]) -> Summary:
     fields |= {name: sum(getattr(summary, name) for summary in summaries) for name in counts}
     # These two describe one process: the one that did most of the learning.
     learner = max(summaries, key=lambda summary: summary.judged_passes, default=Summary())
-    fields |= {
-        "links": learner.links,
-        "error": max((s.error for s in summaries), default=""),
-        "vital_signs": learner.vital_signs,
-    }
-    return Summary(
-        could_not_judge=next((s.could_not_judge for s in summaries if s.could_not_judge), ""),
-        **fields,
-    )
+    fields |= {"links": learner.links, "vital_signs": learner.vital_signs}
+    reason = next((s.could_not_judge for s in summaries if s.could_not_judge), "")
+    error = max((summary.error for summary in summaries), default="")
+    return Summary(could_not_judge=reason, error=error, **fields)
 
 
 def _finding_from(data: dict[str, Any]) -> Finding:
@@ -184,11 +174,8 @@ def _link_lines(links: list[LinkResult]) -> list[str]:
     lines = []
     for before, link in zip([None, *links], links):
         details = "; ".join(link.passed) if link.status == "passed" else link.reason
-        if (
-            before
-            and link.status == before.status == "not checked"
-            and link.reason == before.reason
-        ):
+        is_repeated = before and (before.status, before.reason) == (link.status, link.reason)
+        if is_repeated and link.status == "not checked":
             details = "for the same reason"
         unchecked = f" Not checked: {'; '.join(link.unchecked)}." if link.unchecked else ""
         lines.append(f"{link.name}: {link.status} ({details}).{unchecked}")

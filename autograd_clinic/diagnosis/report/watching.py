@@ -74,10 +74,8 @@ class Report:
 
     def _summary(self) -> Summary:
         summary = self._judge()[1]
-        return replace(
-            summary,
-            could_not_judge=summary.could_not_judge or _why_block_not_judged(self._recording),
-        )
+        reason = summary.could_not_judge or _why_block_not_judged(self._recording)
+        return replace(summary, could_not_judge=reason)
 
     def _as_data(self, draw: bool, loss: str | None) -> dict[str, Any]:
         """Return the report as JSON data, for a diagnosed process to send to the command."""
@@ -100,12 +98,8 @@ class Report:
     def _judge(self) -> tuple[list[Detection], Summary]:
         """Apply the rules, and cache the result until the recording has something new."""
         recording = self._recording
-        moment = (
-            recording.total_passes,
-            recording.total_steps,
-            recording.evidence,
-            recording.is_over,
-        )
+        counts = recording.total_passes, recording.total_steps
+        moment = counts, recording.evidence, recording.is_over
         if moment != self._judged_at:
             results = apply_rules(recording)
             observed, failed = results.found, results.crashed

@@ -24,9 +24,9 @@ ADVICE = {
         "with `x = x.to(device)`."),
     "dtype": Advice("20_method", "Convert it where it is made: a network needs `.float()`, and an "
         "index needs `.long()`. NumPy's numbers are `float64` unless you ask for `float32`."),
-    "unpack": Advice("14_terminal_mask", "Give a name to each value. Gymnasium's `step` returns "
+    "unpack": Advice("26_old_gym", "Give a name to each value. Gymnasium's `step` returns "
         "five values and its `reset` two. The old `gym` returned four and one."),
-    "type": Advice("20_method", "Look at what this line really returns. Gymnasium's `reset` "
+    "type": Advice("26_old_gym", "Look at what this line really returns. Gymnasium's `reset` "
         "returns a pair, so write `obs, _ = env.reset()`."),
     "shape": Advice("06_broadcast_in_loss", "Compare these values and their shapes with what "
         "you expect, and correct the first line that makes a wrong one."),

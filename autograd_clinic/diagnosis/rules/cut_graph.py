@@ -96,11 +96,8 @@ def weights_cut_off(run: RecordedRun) -> Iterator[Detection]:
         trains_nothing = not weights_behind(*backward.losses)
         if trains_nothing and _excused_as_a_gradient_for_an_input(backward):
             continue
-        if (
-            not (trains_nothing or backward.applied)
-            and backward.next_optimizer
-            and run.orphans(pass_)
-        ):
+        is_unused = not (trains_nothing or backward.applied)
+        if is_unused and backward.next_optimizer and run.orphans(pass_):
             continue  # the optimizer was given the wrong network
         problem = LOSS_CUT_OFF if trains_nothing else WEIGHTS_CUT_OFF
         without_gradient = _expected_weights(run, backward, trains_nothing)
@@ -191,9 +188,8 @@ def inference_tensor(run: RecordedRun) -> Iterator[Detection]:
     for failure in run.recording.failures:
         for value in failure.inference_inputs[:1]:
             made = next((v for v in ancestors(value) if v.grad_disabled_at), value)
-            yield INFERENCE_TENSOR.at(
-                made.grad_disabled_at or made.site, None, value, use=failure.site
-            )
+            site = made.grad_disabled_at or made.site
+            yield INFERENCE_TENSOR.at(site, None, value, use=failure.site)
 
 
 def _excused_as_switched_off(term: Value) -> bool:
@@ -320,10 +316,8 @@ def _detect_cut(problem: Problem, pass_: Pass, cut: Value, **details: Any) -> De
     elif cut.is_a(Op.DETACH):
         # Without the cut, a `.numpy()` after it would only raise.
         escapes = any(use.is_a(Op.ESCAPE) for use in pass_.children.get(cut, ()))
-        what, advice = (
-            f"drops the graph with {spelled}",
-            KEEP_THE_TENSOR if escapes else REMOVE_DETACH,
-        )
+        what = f"drops the graph with {spelled}"
+        advice = KEEP_THE_TENSOR if escapes else REMOVE_DETACH
     elif cut.is_a(Op.ESCAPE):
         what, advice = "turns a tensor into plain numbers, which have no graph", KEEP_THE_TENSOR
     elif cut.is_a(Op.REWRAP, Op.LEAF):

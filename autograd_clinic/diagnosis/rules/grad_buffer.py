@@ -65,9 +65,8 @@ def cleared_too_early(run: RecordedRun) -> Iterator[Detection]:
             if not all(weight.applied for weight in weights):
                 yield ERASED.at(site, backward, weights=weights, step=step)
             elif weights and (backward in used or lost_a_microbatch):
-                yield replace(ERASED, level="suspicion").at(
-                    site, backward, weights=weights, step=step
-                )
+                suspicion = replace(ERASED, level="suspicion")
+                yield suspicion.at(site, backward, weights=weights, step=step)
 
 
 def left_over(run: RecordedRun) -> Iterator[Detection]:

@@ -110,9 +110,8 @@ def store(source: Source, step: Site) -> Site | None:
         holds_a_step = (len(names & results) >= 2 and len(names) >= 4) or names & packed
         bound = source.bound_by(one)
         if holds_a_step and "print" not in names and not hasattr(one.node, "body"):
-            if isinstance(one.node, ast.Expr) or any(
-                b.adds_an_item or b.name in names for b in bound
-            ):
+            adds_to_a_store = any(b.adds_an_item or b.name in names for b in bound)
+            if isinstance(one.node, ast.Expr) or adds_to_a_store:
                 return one.site
             packed |= {binding.name for binding in bound if len(names & results) >= 3}
         results |= {b.name for b in bound if b.reads & results and isinstance(b.target, ast.Name)}
@@ -164,11 +163,8 @@ def buffer_position(source: Source) -> Site | None:
 def sampling(source: Source) -> Site | None:
     """The line that samples a batch, or else the first line of a method called `sample`."""
     pattern = rf"(?i)(random|torch|rng)\.{_SHUFFLE}.*(batch|size)|random\.(sample|choices)\(.*,"
-    inside = [
-        one
-        for one in source.matching("=")
-        if re.search(r"(?i)(buffer|memory).*\.sample", one.site.function)
-    ]
+    pattern_of_a_method = r"(?i)(buffer|memory).*\.sample"
+    inside = [s for s in source.matching("=") if re.search(pattern_of_a_method, s.site.function)]
     return source.only(pattern) or first(inside)
 
 
@@ -245,11 +241,8 @@ def recursion(source: Source) -> Binding | None:
             (s for s in source.leading_to(binding.statement) if isinstance(s.node, ast.For)), None
         )
         is_recursive = binding.name in binding.reads and binding.statement.has(r"\+.*\*|\*.*\+")
-        if (
-            is_recursive
-            and loop
-            and not re.search(r"\.(step|backward|reset|parameters)\(", ast.unparse(loop.node))
-        ):
+        trains = r"\.(step|backward|reset|parameters)\("
+        if is_recursive and loop and not re.search(trains, ast.unparse(loop.node)):
             found.append(binding)
     return found[0] if len({binding.statement.outer for binding in found}) == 1 else None
 
@@ -285,19 +278,15 @@ def discounting(source: Source) -> Site | None:
 def choice(source: Source, network: Site) -> Site | None:
     """The first line, from a network's call on, that picks an action."""
     later = [one for one in source.beside(network) if one.site.line >= network.line][:8]
-    return first(
-        [s for s in later if s.has(r"\b(arg(min|max|sort)|min|sort(ed)?|topk|choices?)\(")]
-    )
+    picks = r"\b(arg(min|max|sort)|min|sort(ed)?|topk|choices?)\("
+    return first([one for one in later if one.has(picks)])
 
 
 def later_syncs(source: Source) -> set[tuple[str, int]]:
     """The places that could copy weights, and could run more than once."""
     own = [one.node.name for one in source.statements if isinstance(one.node, ast.FunctionDef)]
-    writes = [
-        s
-        for s in source.matching(_WRITES_WEIGHTS)
-        if set(own).isdisjoint(map(name_in, s.calls[:1]))
-    ]
+    writes = source.matching(_WRITES_WEIGHTS)
+    writes = [one for one in writes if set(own).isdisjoint(map(name_in, one.calls[:1]))]
     return {one.site.place for one in writes if source.can_repeat(one)}
 
 
@@ -305,18 +294,13 @@ def condition_of_backward(source: Source) -> Site | None:
     """The nearest `if` on the way to `backward()`."""
     for call in source.matching(r"\bbackward\("):
         for one in source.leading_to(call):
-            above = [
-                s
-                for s in source.beside(one.site)
-                if s.outer is one.outer and s.site.line < one.site.line
-            ]
-            exits = [
-                s
-                for s in above
-                if isinstance(s.node, ast.If)
-                and isinstance(s.node.body[-1], (ast.Return, ast.Continue))
-            ]
+            above = [s for s in source.beside(one.site) if s.site.line < one.site.line]
+            exits = [s for s in above if s.outer is one.outer and _leaves_early(s.node)]
             for test in [one] if isinstance(one.node, ast.If) else exits:
                 if "__name__" not in test.reads:
                     return test.site
     return None
+
+
+def _leaves_early(node: ast.stmt) -> bool:
+    return isinstance(node, ast.If) and isinstance(node.body[-1], (ast.Return, ast.Continue))

@@ -146,22 +146,16 @@ def never_stepped(run: RecordedRun) -> Iterator[Detection]:
     if recording.steps_in_threads:
         return
     for optimizer in (optimizer for optimizer in recording.optimizers if not optimizer.steps):
-        wasted = {
-            w
-            for w in optimizer.weights
-            if w.clearings >= 2 and not (w.applied or w.written_by_hand)
-        }
+        idle = (w for w in optimizer.weights if not (w.applied or w.written_by_hand))
+        wasted = {weight for weight in idle if weight.clearings >= 2}
         passes = [p.backward for p in run.training_passes if p.backward.reached & wasted]
         if passes and not _excused_as_gradients_for_others(run, passes, wasted):
             site = run.source.only(r"^[\w.]+\.step$") or passes[0].site
-            yield NEVER_STEPPED.at(
-                site, passes[0], weights=wasted, why="their optimizer never steps"
-            )
+            why = "their optimizer never steps"
+            yield NEVER_STEPPED.at(site, passes[0], weights=wasted, why=why)
     for backward in recording.passes:
-        if (
-            backward.applied
-            and (count := recording.wasted_passes[backward.key]) >= MIN_IDLE_UPDATES
-        ):
+        count = recording.wasted_passes[backward.key]
+        if backward.applied and count >= MIN_IDLE_UPDATES:
             why = f"no step used the last {count}, so learning has stopped"
             yield NEVER_STEPPED.at(backward.site, backward, weights=backward.applied, why=why)
 

@@ -40,9 +40,8 @@ def overwritten(run: RecordedRun) -> Iterator[Detection]:
             is_stale = write.weight is not None and reuse.outlived_its_update(value, backward)
             if is_stale and not reuse.steps_too_often(pass_):
                 continue  # stale-graph
-            what = (
-                name_weights([write.weight]) if write.weight else f"a tensor saved at {value.site}"
-            )
+            saved = f"a tensor saved at {value.site}"
+            what = name_weights([write.weight]) if write.weight else saved
             changes = f"writes in place to {what}"
             if write.optimizer is not None:
                 changes = f"calls `{write.optimizer.name}.step()`, which changes {what}"

@@ -39,13 +39,9 @@ def always_one(run: RecordedRun) -> Iterator[Detection]:
             if not (is_one and is_recomputed) or _excused_as_a_new_rollout(backward, previous):
                 continue
             is_shared = old.outer_site.place == ratio.new.outer_site.place
-            yield RATIO_OF_ONE.at(
-                ratio.value.site if is_shared else old.outer_site,
-                backward,
-                ratio.value,
-                weights=weights_behind(ratio.value),
-                ratio=ratio.value.site,
-            )
+            site, weights = ratio.value.site, weights_behind(ratio.value)
+            blamed = site if is_shared else old.outer_site
+            yield RATIO_OF_ONE.at(blamed, backward, ratio.value, weights=weights, ratio=site)
 
 
 def _excused_as_a_new_rollout(backward: Backward, previous: Backward) -> bool:

@@ -39,15 +39,12 @@ _KEEPING_A_SCORE = (
 
 def is_network_output(value: Value) -> bool:
     """Return True for a network's plain output, such as a value or a chosen Q-value."""
-    return any(
-        v.is_a(*LAYERS)
-        or (
-            v.output_of
-            and not v.is_a(*_PICKING_OUT, *_PROBABILITIES)
-            and not v.via.startswith("Distribution.")
-        )
-        for v in through([value], *_PICKING_OUT)
-    )
+    return any(map(_ends_a_network, through([value], *_PICKING_OUT)))
+
+
+def _ends_a_network(value: Value) -> bool:
+    is_later = value.is_a(*_PICKING_OUT, *_PROBABILITIES) or value.via.startswith("Distribution.")
+    return value.is_a(*LAYERS) or (value.output_of is not None and not is_later)
 
 
 def is_log_probability(value: Value) -> bool:
@@ -214,13 +211,10 @@ class Pass:
     @cached_property
     def _uses(self) -> list[tuple[Value, Value]]:
         terms = [t for found in self.regressions for t in (*found.targets, *found.bootstraps)]
+        weighed = filter(_weighs, self.policy_gradients)
         return [
-            *((t.value, t.user) for t in terms if t.value and t.user),
-            *(
-                (g.advantage, g.product)
-                for g in self.policy_gradients
-                if g.advantage and _weighs(g)
-            ),
+            *((term.value, term.user) for term in terms if term.value and term.user),
+            *((found.advantage, found.product) for found in weighed if found.advantage),
             *((ratio.old, ratio.quotient) for ratio in self.ratios),
         ]
 
@@ -266,20 +260,14 @@ class RecordedRun:
         """The weights that an optimizer holds, and that no loss of their own has reached."""
         if self.recording.passes_in_threads:
             return set()
-        held = [
-            (w, optimizer) for optimizer in self.recording.optimizers for w in optimizer.weights
-        ]
-        return {
-            w for w, optimizer in held if w.is_idle or self._is_only_passed_through(w, optimizer)
-        }
+        held = [(w, one) for one in self.recording.optimizers for w in one.weights]
+        return {w for w, one in held if w.is_idle or self._is_only_passed_through(w, one)}
 
     def _is_only_passed_through(self, weight: Weight, optimizer: Optimizer) -> bool:
         """Return True if only other optimizers' losses reach this unused weight."""
         if weight.applied or weight.written_by_hand or optimizer.steps < 2:
             return False
-        passes = [
-            pass_.backward for pass_ in self.training_passes if weight in pass_.backward.reached
-        ]
+        passes = [p.backward for p in self.training_passes if weight in p.backward.reached]
         for_others = all(b.applied_by and optimizer not in b.applied_by for b in passes)
         return bool(passes) and for_others and any(other.applied for other in optimizer.weights)
 
@@ -299,9 +287,7 @@ class RecordedRun:
 
     @cached_property
     def prediction_weights(self) -> set[Weight]:
-        found = (
-            v for pass_ in self.training_passes for r in pass_.regressions for v in r.predictions
-        )
+        found = (v for p in self.training_passes for r in p.regressions for v in r.predictions)
         return weights_in(walk(found, operands))
 
     @cached_property
@@ -321,9 +307,8 @@ class RecordedRun:
 def _weighs(found: PolicyGradient) -> bool:
     """Return True if the product weighs a log-probability, and does not multiply two of them."""
     other = found.advantage
-    return found.log_probability.attached and not (
-        other and other.attached and is_log_probability(other)
-    )
+    is_a_second_score = other and other.attached and is_log_probability(other)
+    return found.log_probability.attached and not is_a_second_score
 
 
 def _regression(error: Value) -> Regression | None:

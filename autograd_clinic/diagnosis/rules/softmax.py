@@ -42,9 +42,8 @@ def over_the_batch(run: RecordedRun) -> Iterator[Detection]:
         if dim == rank - 1 or not _counts_samples(value, dim):
             continue
         if not (_excused_as_one_score_each(value) or _excused_as_attention(pass_, value)):
-            yield SOFTMAX_OVER_BATCH.at(
-                lines.layer(run.source, value), pass_.backward, value, dim=dim
-            )
+            site = lines.layer(run.source, value)
+            yield SOFTMAX_OVER_BATCH.at(site, pass_.backward, value, dim=dim)
 
 
 def applied_twice(run: RecordedRun) -> Iterator[Detection]:
@@ -65,9 +64,8 @@ def _counts_samples(softmax: Value, dim: int) -> bool:
         return [p for p in operands(value) if p.shape == value.shape or value.is_a(Op.VIEW)]
 
     leading = softmax.shape[: dim + 1]
-    return any(
-        v.is_a(Op.LAYER) and v.shape[:-1][: dim + 1] == leading for v in walk([softmax], onward)
-    )
+    layers = [value for value in walk([softmax], onward) if value.is_a(Op.LAYER)]
+    return any(layer.shape[:-1][: dim + 1] == leading for layer in layers)
 
 
 def _excused_as_one_score_each(softmax: Value) -> bool:
@@ -80,12 +78,7 @@ def _excused_as_attention(pass_: Pass, softmax: Value) -> bool:
     children = pass_.children
     weights = walk([softmax], lambda v: [c for c in children[v] if c.is_a(*_CARRYING)])
     derived, scored = set(walk([softmax], children.__getitem__)), set(ancestors(softmax))
-    others = [
-        other
-        for weight in weights
-        for product in children[weight]
-        if product.is_a(Op.MULTIPLY, Op.MATRIX_PRODUCT)
-        for other in product.parents
-        if other not in derived
-    ]
+    uses = [use for weight in weights for use in children[weight]]
+    products = [use for use in uses if use.is_a(Op.MULTIPLY, Op.MATRIX_PRODUCT)]
+    others = [other for product in products for other in product.parents if other not in derived]
     return any(v.attached for v in others) or not scored.isdisjoint(through(others, *_CARRYING))

@@ -88,9 +88,8 @@ class Source:
         return next((line for line in lines if re.search(pattern, line.source)), site)
 
     def at(self, site: Site) -> Statement | None:
-        above = [
-            s for s in self.statements if s.site.file == site.file and s.site.line <= site.line
-        ]
+        in_file = [one for one in self.statements if one.site.file == site.file]
+        above = [one for one in in_file if one.site.line <= site.line]
         return above[-1] if above else None
 
     def beside(self, site: Site) -> list[Statement]:

@@ -80,9 +80,8 @@ def reused_graph(run: RecordedRun) -> Iterator[Detection]:
             problem = FREED_GRAPH if was_freed else OUTDATED_GRAPH
             append = lines.never_emptied(run.source) if fix is EMPTY_THE_LIST else None
             site = append if append and "." not in append.function else site  # not a buffer's own
-            yield problem.at(
-                site, backward, value, advice=fix, weights=weights_behind(old), **details
-            )
+            details["weights"] = weights_behind(old)
+            yield problem.at(site, backward, value, advice=fix, **details)
             if is_anothers:
                 break  # the advice covers all that the two losses share
 

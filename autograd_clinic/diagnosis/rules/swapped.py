@@ -30,7 +30,6 @@ def swapped_arguments(run: RecordedRun) -> Iterator[Detection]:
         given = [[name_in(argument).lower() for argument in call.args] for _, call in calls]
         for (i, first), (j, second) in combinations(enumerate(parameters), 2):
             # Code that passes both orders means to, as in a game of two players.
-            if given and all(
-                names[i : i + 1] + names[j : j + 1] == [second, first] for names in given
-            ):
+            pairs = [names[i : i + 1] + names[j : j + 1] for names in given]
+            if pairs and all(pair == [second, first] for pair in pairs):
                 yield SWAPPED.at(calls[0][0].site, first=first, second=second, function=name)

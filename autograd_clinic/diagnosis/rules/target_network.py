@@ -94,15 +94,13 @@ def synced_backwards(run: RecordedRun) -> Iterator[Detection]:
     wrong: dict[Site, list[Sync]] = {}
     for sync in run.recording.syncs:
         is_late = sync.weight.applied and sync.value.passes_before and sync.sources
-        if is_late and all(
-            _is_only_a_target(run, w) and not w.written_by_hand for w in sync.sources
-        ):
+        from_targets = (_is_only_a_target(run, w) and not w.written_by_hand for w in sync.sources)
+        if is_late and all(from_targets):
             wrong.setdefault(sync.value.site, []).append(sync)
     for site, syncs in wrong.items():
         weights, target = {s.weight for s in syncs}, {w for s in syncs for w in s.sources}
-        yield SYNCED_BACKWARDS.at(
-            site, run.training_passes[0].backward, weights=weights, target=target
-        )
+        backward = run.training_passes[0].backward
+        yield SYNCED_BACKWARDS.at(site, backward, weights=weights, target=target)
 
 
 def _is_only_a_target(run: RecordedRun, weight: Weight) -> bool:

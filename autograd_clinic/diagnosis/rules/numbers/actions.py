@@ -129,10 +129,8 @@ def exploration(run: Analysis) -> Outcomes:
     for site in {flip.site.place: flip.site for flip in run.numbers.flips}.values():
         flips = np.array([flip[1:] for flip in run.numbers.flips if flip.site.place == site.place])
         steps = np.searchsorted(history.serial, flips[:, 0])
-        (serials, thresholds, is_below), steps = (
-            flips[steps < len(history)].T,
-            steps[steps < len(history)],
-        )
+        (serials, thresholds, is_below) = flips[steps < len(history)].T
+        steps = steps[steps < len(history)]
         explores_below = _explores_below(is_greedy[steps], is_below > 0)
         if explores_below is None or not mostly(np.diff(steps) > 0, MIN_ROWS):  # one flip a step
             continue
@@ -143,17 +141,14 @@ def exploration(run: Analysis) -> Outcomes:
         details = {"test": site, "first": chance[0], "last": chance[-1], "count": len(steps)}
         is_long = len(steps) >= LONG_STRETCH and len(trained) >= LONG_STRETCH / 2
         is_sudden = len(changes) >= 2 and np.ptp(changes) < MIN_EVENTS
+        is_sudden &= chance[0] - chance[-1] > MOSTLY_RANDOM
         if len(changes) >= 2 and (np.diff(chance) >= 0).all() and chance[-1] > chance[0]:
             yield run.found(EXPLORES_MORE, line if explores_below else site, **details)
         elif not len(changes) and chance[0] >= ALMOST_RANDOM and is_long:
             if not (explores_below and schedule and lines.can_change(run.source, schedule)):
                 yield run.found(EXPLORES_MORE, line if explores_below else site, **details)
             yield NotChecked("exploration, because epsilon has not begun to fall")
-        elif (
-            is_sudden
-            and chance[0] - chance[-1] > MOSTLY_RANDOM
-            and len(steps) - changes[-1] > LONG_STRETCH / 2
-        ):
+        elif is_sudden and len(steps) - changes[-1] > LONG_STRETCH / 2:
             yield run.found(SCHEDULE_SKIPPED, line, **details | {"count": len(changes)})
         elif chance[-1] < max(chance[0], MOSTLY_RANDOM):
             yield Passed("the probability of a random action falls, or is low")
@@ -199,9 +194,8 @@ def actions_vary(run: Analysis) -> Outcomes:
     """A critic that compares actions can learn only from actions that the policy would not take."""
     history, is_greedy = run.history, _is_greedy(run)
     # The outputs up to where noise is added.
-    for _, steps, numbers in takewhile(
-        lambda o: o[0].op.family is not Op.ADD, _continuous_outputs(run)
-    ):
+    outputs = takewhile(lambda o: o[0].op.family is not Op.ADD, _continuous_outputs(run))
+    for _, steps, numbers in outputs:
         is_inside = (abs(numbers) % 1 != 0).any(1)  # at a limit, clipping takes the noise away
         is_greedy[steps] |= np.isclose(numbers, history.action[steps], atol=1e-6).all(1) & is_inside
     acting = [line.batch for line in run.acting if _is_trained_and_plain(run, line.batch)]
@@ -216,9 +210,8 @@ def actions_vary(run: Analysis) -> Outcomes:
         if count >= needed / 2 and not is_greedy[is_judged].all():
             yield Passed("the actions still vary", is_main=not history.choices)
         elif count >= needed and not any(0 < flip.threshold < 1 for flip in flips):
-            yield run.found(
-                NO_EXPLORATION, flips[0].site if flips else site, acting[0], count=count
-            )
+            site = flips[0].site if flips else site
+            yield run.found(NO_EXPLORATION, site, acting[0], count=count)
 
 
 def _is_trained_and_plain(run: Analysis, batch: NetworkInput) -> bool:
@@ -233,12 +226,10 @@ def whole_range(run: Analysis) -> Outcomes:
     """Where the actor's squashed output is at an end, or in the middle, so is the action."""
     history, low, high = run.history, run.history.low, run.history.high
     outputs = _continuous_outputs(run)
-    squashes, layers = (
-        [o for o in outputs if o[0].op.name in names] for names in (SQUASHES, ["relu"])
-    )
-    for output, _, numbers in (
-        layers[-1:] if low < 0 and not (squashes or run.numbers.samples) else ()
-    ):
+    squashes = [one for one in outputs if one[0].op.name in SQUASHES]
+    relus = [one for one in outputs if one[0].op.name == "relu"]
+    if relus and low < 0 and not (squashes or run.numbers.samples):
+        output, _, numbers = relus[-1]
         space = np.array([low, high])
         yield run.found(NARROW_RANGE, output.site, op="relu", range=numbers, space=space)
     for output, steps, numbers in squashes[-1:] if np.isfinite(high - low) else ():
@@ -248,14 +239,11 @@ def whole_range(run: Analysis) -> Outcomes:
         in_the_middle = sent[abs(place) < 1 - REACHED]
         is_narrow = len(at_an_end) >= MIN_ROWS and np.mean(at_an_end) < REACHED
         is_one_sided = output.op.name == "sigmoid" and mostly(sent > REACHED - 1, MIN_ROWS)
-        is_one_sided = (
-            is_one_sided and len(in_the_middle) > 0 and in_the_middle.mean() > 1 - REACHED
-        )
+        is_one_sided &= len(in_the_middle) > 0 and in_the_middle.mean() > 1 - REACHED
         space, inside = np.array([low, high]), sent[abs(place) < SATURATED]
         if mostly(abs(inside) >= 1, MIN_ROWS):
-            near = run.source.beside(output.site.caller or output.site) + run.source.beside(
-                run.step_line
-            )
+            near = run.source.beside(output.site.caller or output.site)
+            near += run.source.beside(run.step_line)
             noise = lines.first([one for one in near if one.has(r"(?i)\+.*(noise|normal\(|randn)")])
             site = noise or lines.action(run.source, run.step_line) or output.site
             yield run.found(ONLY_LIMITS, site, count=len(inside), space=space)

@@ -103,12 +103,9 @@ class Analysis:
             first, *_ = batches = list(by_call.values())
             steps = np.concatenate([self.history.steps_of(call) for call in by_call])
             states = np.concatenate([self.matcher.states(batch) for batch in batches])
-            decides = first in sampled_from or any(
-                r.op.name.startswith("arg") for r in first.outputs
-            )
-            found.append(
-                Acting(first, steps, np.vstack([b.rows for b in batches]), states, decides)
-            )
+            chooses = any(output.op.name.startswith("arg") for output in first.outputs)
+            given = np.vstack([batch.rows for batch in batches])
+            found.append(Acting(first, steps, given, states, chooses or first in sampled_from))
         return sorted(found, key=lambda line: not line.decides)
 
     @cached_property
@@ -178,9 +175,8 @@ class Analysis:
         steps, numbers = [np.zeros(0, int)], [np.zeros((0, max(1, history.choices)))]
         for call, batches in self.matcher.acting.items():
             here = history.steps_of(call)
-            for batch in (
-                b for b in batches if (self.matcher.states(b) == history.state[here]).all()
-            ):
+            current = [b for b in batches if (self.matcher.states(b) == history.state[here]).all()]
+            for batch in current:
                 outputs = [r for r in batch.outputs if r.numbers.shape[1] == history.choices]
                 # The layer's own output, before any line of the user's could negate it.
                 own = [r for r in outputs if (r.site.place, r.op) == (table.site.place, table.op)]

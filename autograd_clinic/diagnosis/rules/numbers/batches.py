@@ -116,9 +116,8 @@ def rows_are_steps(run: Analysis) -> Outcomes:
             is_telling = run.is_continuous and flags[history.state].mean() < 0.5 < is_known.mean()
             if is_telling and is_odd[is_known].mean() > ALMOST_ALL:
                 count = is_odd[is_known].sum()
-                yield run.found(
-                    problem, site, term, {"network got": inputs}, count=count, **details
-                )
+                table = {"network got": inputs}
+                yield run.found(problem, site, term, table, count=count, **details)
         yield Passed("the rows of the batch are steps that happened")
 
 
@@ -126,9 +125,8 @@ def _newest(history: History, row: Row) -> Array:
     """Return the states of the last environment step before a row's backward pass."""
     last = max(0, int(np.searchsorted(history.serial, row.captured.serial)) - 1)
     steps = history.steps_of(history.call_of[last])
-    return np.r_[
-        history.state[steps], history.next_state[steps], history.state[history.following[steps]]
-    ]
+    following = history.following[steps]
+    return np.r_[history.state[steps], history.next_state[steps], history.state[following]]
 
 
 def next_observations_belong(run: Analysis) -> Outcomes:
@@ -223,11 +221,8 @@ def _credited(
         if steps and action is not None and len(action) == run.history.action.shape[1]:
             different[steps, action.tobytes()] = row, steps, action
     found = list(different.values())
-    return (
-        LossRows(one[0] for one in found),
-        [one[1] for one in found],
-        np.array([one[2] for one in found]),
-    )
+    rows = LossRows(one[0] for one in found)
+    return rows, [one[1] for one in found], np.array([one[2] for one in found])
 
 
 def _sampled_again(run: Analysis, rows: LossRows, is_own: Array) -> Site | None:

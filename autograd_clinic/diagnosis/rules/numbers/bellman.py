@@ -112,7 +112,8 @@ def explain(term: LossRows, matcher: Matcher) -> Bellman | None:
                     found = Bellman(
                         term, bootstrap, rewards, fit, steps, leads_there, at_ends, given
                     )
-                    fitting += [found] * _is_a_bootstrap(found, rows)
+                    if _is_a_bootstrap(found, rows):
+                        fitting.append(found)
         if any(found.is_usual for found in fitting):
             break
     return max(fitting, key=lambda found: (found.is_usual, found.only_at_ends), default=None)
@@ -149,9 +150,8 @@ def _data_in_targets(term: LossRows) -> Iterator[Array]:
         for number, addition in enumerate(sums):
             for side in addition.parents:
                 if side.layer is None and side.numbers is not None and side.numbers.size == size:
-                    columns[addition.site, number][here] = side.numbers.ravel()[
-                        rows.column("place")
-                    ]
+                    numbers = side.numbers.ravel()
+                    columns[addition.site, number][here] = numbers[rows.column("place")]
     return iter(columns.values())
 
 

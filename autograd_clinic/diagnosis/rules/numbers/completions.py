@@ -135,10 +135,8 @@ def _log_ratios(run: Analysis, term: LossRows) -> Iterator[tuple[Value, Value, A
     captured = term[0].captured
     for gap in examples(graph_of(term[0].loss)) if term.learns_from_rewards else ():
         quotient = gap.parents[0] if gap.is_a(Op.LOG) else gap
-        if (
-            quotient.is_a(Op.DIVIDE if gap.is_a(Op.LOG) else Op.SUBTRACT)
-            and gap in captured.gradients
-        ):
+        is_a_ratio = quotient.is_a(Op.DIVIDE if gap.is_a(Op.LOG) else Op.SUBTRACT)
+        if is_a_ratio and gap in captured.gradients:
             sign = 1 if quotient.parents[0].attached else -1
             own, other = (quotient.parents[0], quotient.parents[-1])[::sign]
             is_a_score = run.numbers.scores.keys() & nearest_ancestors(own, 8)
@@ -151,12 +149,8 @@ def reference_pulls(run: Analysis) -> Outcomes:
     for term in run.scored:
         children = children_within(ancestors(term[0].loss))
         for gap, other, gradient in _log_ratios(run, term):
-            later = [
-                v
-                for p in run.passes[1:]
-                for v in p.gradients
-                if (v.site, v.op) == (gap.site, gap.op)
-            ]
+            later = [value for captured in run.passes[1:] for value in captured.gradients]
+            later = [value for value in later if (value.site, value.op) == (gap.site, gap.op)]
             is_zero = np.array([np.allclose(_flat(value), 0, atol=1e-6) for value in later])
             if other.name.startswith("ref") and mostly(is_zero, MIN_EVENTS) and later[-1].update:
                 site, count = other.site.caller or other.site, later[-1].update

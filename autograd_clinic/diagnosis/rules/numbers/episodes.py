@@ -65,10 +65,8 @@ def ends_are_reset(run: Analysis) -> Outcomes:
         yield run.found(NO_RESET, site, advice=advice, **details)
     elif mostly(history.is_first & ~history.ended, MIN_ROWS) and run.matched and run.is_continuous:
         reset = history.calls[-1].reset_at or run.step_line
-        site, count = (
-            lines.test_of_the_end(run.source, run.step_line) or reset,
-            history.is_first.sum(),
-        )
+        site = lines.test_of_the_end(run.source, run.step_line) or reset
+        count = history.is_first.sum()
         yield run.found(ALWAYS_RESET, site, count=count, total=len(history), reset=reset)
     elif history.ended.any() and not is_dead.any():
         yield Passed("every episode that ends is reset", is_main=False)
@@ -104,9 +102,8 @@ def last_steps_arrive(run: Analysis) -> Outcomes:
         due = np.bincount(reached, minlength=len(ends)) * ends / history.visits.clip(1)
         if due.sum() >= SIGMAS**2 and is_end[due[history.state] > 0].sum() >= MIN_EVENTS:
             site = run.store_line(run.step_line)
-            yield run.found(
-                ENDS_NOT_STORED, site, found.term, due=round(due.sum()), count=is_end.sum()
-            )
+            details = {"due": round(due.sum()), "count": is_end.sum()}
+            yield run.found(ENDS_NOT_STORED, site, found.term, **details)
 
 
 def reset_steps_stay_out(run: Analysis) -> Outcomes:

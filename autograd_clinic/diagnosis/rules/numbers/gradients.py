@@ -133,10 +133,8 @@ def _against_the_critic(run: Analysis, term: LossRows) -> Iterator[Vote]:
             rows = LossRows(
                 r for r in rollout.by_pass()[0] if r.step != NONE and r.step in surprises
             )
-            outcomes, pushes = (
-                np.array([surprises[row.step] for row in rows]),
-                rows.column("number"),
-            )
+            outcomes = np.array([surprises[row.step] for row in rows])
+            pushes = rows.column("number")
             likeness = correlation(outcomes, pushes)
             if len(rows) > MIN_EVENTS and abs(likeness) > ALIKE:
                 yield np.sign(likeness), rows, outcomes
@@ -256,14 +254,10 @@ def values_have_targets(run: Analysis) -> Outcomes:
             pulls = np.concatenate([captured.gradients[value].ravel() for value in own])
             if len(pulls) > MIN_EVENTS and pulls.any() and not np.ptp(pulls):
                 loss = captured.backward.loss
-                means = [
-                    v
-                    for v in graph_of(loss)
-                    if v.is_a(*REDUCING) and weights_behind(v) <= weights_behind(*own)
-                ]
-                yield run.found(
-                    NO_TARGET, [*means, loss][0].site, captured.backward, count=len(pulls)
-                )
+                means = [value for value in graph_of(loss) if value.is_a(*REDUCING)]
+                means = [mean for mean in means if weights_behind(mean) <= weights_behind(*own)]
+                site = (means[0] if means else loss).site
+                yield run.found(NO_TARGET, site, captured.backward, count=len(pulls))
 
 
 def outcomes_count(run: Analysis) -> Outcomes:

@@ -77,9 +77,8 @@ def information_is_kept(run: Analysis) -> Outcomes:
             site = batch.cast_at or run.line_of(batch)
             if not re.search("int|long|byte", site.source):  # they were whole before this line
                 site = lines.first(run.source.matching(_A_CAST)) or site
-            yield run.found(
-                INFORMATION_LOST, site, batch, table, shown=len(shown), left=len(inputs)
-            )
+            counts = {"shown": len(shown), "left": len(inputs)}
+            yield run.found(INFORMATION_LOST, site, batch, table, **counts)
 
 
 def input_is_the_latest(run: Analysis) -> Outcomes:
@@ -97,9 +96,8 @@ def input_is_the_latest(run: Analysis) -> Outcomes:
     sees_starts = any(got(line, history.state, is_new) for line in run.acting)
     for line in run.acting:
         steps, network = line.steps, run.line_of(line.batch)
-        earlier = history.state[
-            [history.episode[steps], history.previous[steps], history.stream[steps]]
-        ]
+        befores = [history.episode[steps], history.previous[steps], history.stream[steps]]
+        earlier = history.state[befores]
         is_old = (line.states == earlier).any(0)[has_changed[steps]]
         lags = mostly(is_old, 2 * MIN_EVENTS) or _never_changes(run, line)
         misses_starts = not sees_starts and got(line, last, is_new, MIN_EVENTS)

@@ -136,9 +136,7 @@ def _by_tokens(
             for place in places
         ]
 
-    found, shuffled = (
-        look_up(tokens),
-        look_up(np.random.default_rng(0).permutation(tokens).tolist()),
-    )
+    found = look_up(tokens)
+    shuffled = look_up(np.random.default_rng(0).permutation(tokens).tolist())
     is_by_chance = np.mean([*map(bool, shuffled)]) > FOUND_BY_CHANCE
     return found if mostly(np.array([*map(bool, found)])) and not is_by_chance else []

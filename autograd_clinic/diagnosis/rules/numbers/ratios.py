@@ -61,9 +61,8 @@ def _clipped(run: Analysis) -> Iterator[tuple[CapturedPass, Value, Value]]:
             for one, other in permutations(nearest_ancestors(side, 4) for side in value.parents):
                 ratios = [v.parents[0] for v in one if v.is_a(Op.CLAMP) and v not in other]
                 for ratio in (ratio for ratio in ratios[:1] if ratio in other):
-                    if ratio.is_a(Op.EXP) or run.numbers.scores.keys() & nearest_ancestors(
-                        ratio, MIN_ROWS
-                    ):
+                    near = nearest_ancestors(ratio, MIN_ROWS)
+                    if ratio.is_a(Op.EXP) or run.numbers.scores.keys() & near:
                         yield captured, value, ratio
 
 
@@ -80,11 +79,9 @@ def ratio_is_a_ratio(run: Analysis) -> Outcomes:
         by_ratio = captured.gradients.get(ratio)
         if by_ratio is None or ratio.numbers is None:
             continue
-        ratios, is_reversed, tolerance = (
-            ratio.numbers.ravel()[by_ratio.ravel() != 0],
-            False,
-            NEAR_ONE,
-        )
+        ratios = ratio.numbers.ravel()[by_ratio.ravel() != 0]
+        is_reversed = False
+        tolerance = NEAR_ONE
         behind = sorted(run.numbers.scores.keys() & graph_of(ratio), key=lambda value: value.serial)
         if scores := [run.numbers.scores[value] for value in behind if value in captured.gradients]:
             each = [

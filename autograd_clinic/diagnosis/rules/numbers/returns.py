@@ -65,10 +65,8 @@ def later_rewards_of_the_episode(run: Analysis) -> Outcomes:
         # With no discount and one reward, a loss with the wrong sign gives the same numbers.
         may_be_the_sign = recursion and not first.is_target and np.isclose(recursion.discount, 1)
         if len(backwards) >= len(rollouts) / 2 and not may_be_the_sign:
-            site, steps = (
-                lines.order_of_returns(run.source, _line(run, first)),
-                np.sort(first.steps),
-            )
+            site = lines.order_of_returns(run.source, _line(run, first))
+            steps = np.sort(first.steps)
             table = {"step": run.history.elapsed[steps] + 1, "return": first.at(steps)}
             yield run.found(BACKWARDS, site, first.rows, table, discount=backwards[0].discount)
         for series, found in rollouts[: 2 * MIN_EVENTS]:
@@ -136,9 +134,8 @@ def ends_stop_returns(run: Analysis) -> Outcomes:
         if not fitted:
             continue
         series, recursion = fitted[0]
-        steps, numbers = (
-            np.hstack(column) for column in zip(*((s.steps, s.numbers) for s, _ in fitted))
-        )
+        steps = np.hstack([one.steps for one, _ in fitted])
+        numbers = np.hstack([one.numbers for one, _ in fitted])
         flags = np.hstack([_at_ends(*pair) for pair in fitted])
         is_telling, leaks, stops, goes_on, is_restart = flags
         is_end, is_limit = history.terminated[steps], history.truncated[steps]

@@ -117,10 +117,8 @@ def scored(passes: list[CapturedPass], scores: dict[Value, Actions]) -> list[Los
             is_ignored = (score.actions[:, 0] < 0) & bool(score.choices)  # as the label -100 is
             numbers = captured.direction * each.mean(1) * score.slope * ~is_ignored
             for place in np.flatnonzero(numbers)[:MAX_ROWS_PER_PASS].tolist():
-                index, number = (
-                    0 if score.rows is None else score.rows[place],
-                    float(numbers[place]),
-                )
+                index = 0 if score.rows is None else score.rows[place]
+                number = float(numbers[place])
                 row = Row(captured, value, place, score.batch, index, number, score.actions[place])
                 terms[score.site, captured.backward.site].append(row)
     return list(terms.values())
@@ -174,17 +172,13 @@ def _predicted(captured: CapturedPass, error: Value) -> Iterator[Row]:
     if len(attached) != 1 or (value := attached[0]) not in captured.gradients:
         return
     target = next((side.numbers for side in sides if side is not value), error.number)
-    if (
-        value.numbers is None
-        or target is None
-        or np.broadcast(target, value.numbers).size != value.numbers.size
-    ):
+    if value.numbers is None or target is None:
+        return
+    if np.broadcast(target, value.numbers).size != value.numbers.size:
         return
     targets, numbers = (x.ravel().tolist() for x in np.broadcast_arrays(target, value.numbers))
-    pushes, origins = (
-        captured.direction * captured.gradients[value].ravel(),
-        _origins(value, numbers),
-    )
+    pushes = captured.direction * captured.gradients[value].ravel()
+    origins = _origins(value, numbers)
     found = [
         (i, o) for i in np.flatnonzero(pushes)[:MAX_ROWS_PER_PASS].tolist() if (o := origins[i])
     ]
@@ -195,11 +189,8 @@ def _predicted(captured: CapturedPass, error: Value) -> Iterator[Row]:
         if table is source and value.batch and uses[source, index] > 1:
             return  # every action has a target, so no row is one step
         if table is not None:
-            columns = (
-                [column]
-                if table is source
-                else np.flatnonzero(_rows(table)[index] == numbers[place])
-            )
+            is_picked = _rows(table)[index] == numbers[place]
+            columns = [column] if table is source else np.flatnonzero(is_picked)
             if len(action := np.array(columns, np.float32)) != 1:
                 continue
         row = Row(captured, value, place, source.batch, index, targets[place], action)

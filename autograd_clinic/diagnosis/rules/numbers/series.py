@@ -122,10 +122,8 @@ def series_of(term: LossRows, matcher: Matcher, is_target: bool) -> list[Series]
                     known.pop(NONE, None)
             if len(states) >= len(firsts) / 2:
                 orders.append([(*matcher.history.steps_from(state), NONE)[0] for state in states])
-        rows, numbers = (
-            LossRows(r for r, _ in firsts.values()),
-            np.array([n for _, n in firsts.values()]),
-        )
+        rows = LossRows(r for r, _ in firsts.values())
+        numbers = np.array([n for _, n in firsts.values()])
         values = list(critics.values())[:3]
         found.append(Series(matcher.history, rows, numbers, is_target, values, orders[:3], source))
         if len(found) >= MAX_SERIES:

@@ -192,9 +192,7 @@ def judge_ends(
         if re.search(r"trunc\w*, *(term|done)\w*,", step.source):
             site = step
         elif any(map(_applies_a_mask, arithmetic_behind(term[0]))):
-            site = (
-                lines.stored_flag(run.source, step) or site
-            )  # the mask is there, with a wrong flag
+            site = lines.stored_flag(run.source, step) or site  # the mask has a wrong flag
     else:
         if is_end.any() and not goes_on[is_end].any():
             yield Passed("targets stop at a termination", is_main=False)

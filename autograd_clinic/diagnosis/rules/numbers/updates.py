@@ -72,7 +72,8 @@ CRUSHED = 1e-3  # no threshold that is meant for true gradients leaves less of t
 
 
 def precision(run: Analysis) -> Outcomes:
-    for block, backward, weights in filter(None, [run.numbers.stale_cast]):
+    if run.numbers.stale_cast:
+        block, backward, weights = run.numbers.stale_cast
         yield run.found(OLD_CASTS, block, backward, weights=weights)
     clips = run.numbers.early_clips
     if sum(clip.norm_left < CRUSHED * min(clip.norm, 1) for clip in clips) > len(clips) / 2:
@@ -87,10 +88,8 @@ def weights_move(run: Analysis) -> Outcomes:
         last, weights = steps[-1], frozenset(optimizer.weights)
         is_settled = len(steps) >= MIN_EVENTS and last.rate <= steps[-2].rate  # past any warm-up
         if is_settled and last.rate and all(s.unmoved > s.coarse / 2 for s in steps[-MIN_EVENTS:]):
-            site, fraction = (
-                run.numbers.lowered_at or last.site,
-                f"{last.unmoved / last.coarse:.0%}",
-            )
+            site = run.numbers.lowered_at or last.site
+            fraction = f"{last.unmoved / last.coarse:.0%}"
             yield run.found(ROUNDED_AWAY, site, weights=weights, step=last, fraction=fraction)
         elif len(weights) > LINEAR_MODEL and all(s.size > s.weight_size > 0 for s in steps[:1]):
             yield run.found(TOO_FAR, _rate_line(run, steps[0]), weights=weights, step=steps[0])
@@ -112,11 +111,8 @@ def statistics_follow(run: Analysis) -> Outcomes:
     is_new = run.numbers.new_statistics
     for sync in run.recording.syncs:
         has_learned = any(is_new.get(source) == 0 for source in sync.sources)
-        if (
-            has_learned
-            and sync.value.passes_before
-            and is_new.get(sync.weight, 0) > sync.value.serial
-        ):
+        stayed_new = is_new.get(sync.weight, 0) > sync.value.serial
+        if has_learned and stayed_new and sync.value.passes_before:
             yield run.found(STATISTICS_LEFT_BEHIND, sync.value.site, weights=_whole(sync.weight))
             return
 
@@ -138,14 +134,8 @@ def copies_follow(run: Analysis) -> Outcomes:
             name, site = re.split(r"[.\[]", batch.weight.name)[0], run.line_of(batch)
             if site.caller and name not in site.source and name in site.caller.source:
                 site = site.caller
-            yield run.found(
-                STALE_COPY,
-                lines.idle_sync(run.source) or site,
-                use=site,
-                weights=copy,
-                advice=advice,
-                **details,
-            )
+            line = lines.idle_sync(run.source) or site
+            yield run.found(STALE_COPY, line, use=site, weights=copy, advice=advice, **details)
 
 
 def _copies_in_use(run: Analysis) -> Iterator[tuple[NetworkInput, Weight, tuple[str, Advice]]]:

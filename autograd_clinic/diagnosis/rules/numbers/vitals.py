@@ -20,9 +20,8 @@ def _signs(run: Analysis) -> Iterator[tuple[str, str]]:
         yield "reward", f"0 in all {len(history)} steps, so there was nothing to learn from"
     elif len(totals):
         yield "episode reward", f"{_trend(totals.tolist())}, over {len(totals)} episodes"
-    if entropies := [
-        s.entropy for s in samples if s.entropy is not None and s.site is samples[0].site
-    ]:
+    entropies = [s.entropy for s in samples if s.entropy is not None and s.site is samples[0].site]
+    if entropies:
         most = f" (uniform is {math.log(samples[0].choices):.3g})" if samples[0].choices else ""
         yield "entropy", _trend(entropies) + most
     for passes in run.pairs[:1]:
@@ -56,9 +55,8 @@ def _trend(numbers: list[float]) -> str:
 def _explained_variance(run: Analysis) -> list[float]:
     # Early one-step targets hardly vary, so their figure would only alarm.
     for term in run.predictions[:1]:
-        if len(term) >= 2 * MIN_ROWS and all(
-            f.term[0].error is not term[0].error for f in run.bellmans
-        ):
+        is_one_step = any(found.term[0].error is term[0].error for found in run.bellmans)
+        if len(term) >= 2 * MIN_ROWS and not is_one_step:
             targets, count = term.column("number"), max(2 * MIN_ROWS, len(term) // 4)
             errors, ends = targets - term.column("prediction"), (slice(count), slice(-count, None))
             return [
