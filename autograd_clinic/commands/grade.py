@@ -11,6 +11,7 @@ import re
 import textwrap
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import get_args, get_type_hints
@@ -73,16 +74,16 @@ def _files_by_student(folder: Path, gradebook: Path | None) -> dict[str, list[Pa
 
 
 def _mark_all(paths: list[Path], seconds: float) -> dict[Path, FileGrades]:
-    def mark_one(path: Path) -> FileGrades:
+    results, submissions = {}, {}
+    for path in paths:  # in this thread, because Python 3.11 cannot parse in two at once
         try:
-            return mark(read_submission(path), seconds)
+            submissions[path] = read_submission(path)
         except UnreadableError as error:
-            return {WHOLE_FILE: Grade("could not run", str(error))}
-
-    results = {}
+            results[path] = {WHOLE_FILE: Grade("could not run", str(error))}
     with ThreadPoolExecutor(limits.cores()) as pool:
-        for path, result in zip(paths, pool.map(mark_one, paths)):
-            results[path] = result
+        marked = pool.map(partial(mark, seconds=seconds), submissions.values())
+        for path, grades in zip(submissions, marked):
+            results[path] = grades
             print_notice(f"marked {len(results)} of {len(paths)}: {path}")
     return results
 

@@ -1,7 +1,6 @@
 """The slides that `make slides` builds."""
 
 import pytest
-import slides
 from maintenance import LESSONS
 
 from tests.course.support import cells
@@ -11,6 +10,8 @@ pytestmark = pytest.mark.browser
 
 @pytest.fixture(scope="module")
 def folder():
+    import slides  # it needs the `dev` extra, which `make test` does without
+
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("sys.argv", ["slides.py"])
         slides.main()

@@ -63,6 +63,12 @@ def test_it_says_why_it_could_not_judge(run, source, findings, reason, capfd):
     assert ("\nCould not judge: " in out) == (findings is not None) and "--steps" not in out
 
 
+def test_a_crash_is_found_when_the_script_has_its_own_excepthook(run, capfd):
+    hook = "import sys; sys.excepthook = lambda *_: print('my own hook')\n"
+    _, (finding,) = run(hook + HEALTHY + "net(torch.ones(3))")
+    assert finding["kind"] == "crash" and "my own hook" in capfd.readouterr().out
+
+
 def test_a_fault_in_a_sibling_module_is_blamed_there(run, tmp_path):
     (tmp_path / "my_losses.py").write_text("def cost(x):\n    return x.data.square()\n")
     source = "from my_losses import cost\n" + HEALTHY.replace(

@@ -16,7 +16,7 @@ a = a.float()  # 1. crash fault 20
 q_net(s).gather(1, a[:, None])
 ## a pair for an observation
 def act(x): return actor(torch.from_numpy(x))
-state = np.zeros(4), {}  # 1. crash fault 20
+state = np.zeros(4), {}  # 1. crash fault 26
 act(state)
 ## two devices
 x = torch.ones(2, 4)  # 1. crash fault 21
@@ -27,7 +27,7 @@ x = torch.ones(2, 5)
 actor(x)  # 1. crash fault 06
 ## too many values
 def step(): return 1, 2, 3, 4, 5
-obs, reward, done, info = step()  # 1. crash fault 14
+obs, reward, done, info = step()  # 1. crash fault 26
 """)
 
 

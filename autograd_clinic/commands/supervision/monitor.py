@@ -7,8 +7,9 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -51,7 +52,8 @@ class Monitor:
         self._unmirror_stderr()
         os.environ.setdefault("TORCHDYNAMO_DISABLE", "1")  # compiled code cannot be watched
         around_import("torch", self._importing_torch)
-        sys.addaudithook(self._on_audit)
+        # An audit hook would see the error too, but it slows every `id()` of the recorder.
+        sys.excepthook = partial(self._on_uncaught, sys.excepthook)
         atexit.register(self._end)  # the first to be registered runs last
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._begin_process)
@@ -174,16 +176,21 @@ class Monitor:
                 with suppress(BaseException):  # a handler of the script's may raise anything
                     time.sleep(1)
 
-    def _on_audit(self, event: str, args: tuple) -> None:
-        if event == "sys.excepthook" and self.recorder is not None:
+    def _on_uncaught(self, show: Callable[..., object], *details: Any) -> None:
+        self._note_uncaught(details[1])
+        show(*details)
+
+    def _note_uncaught(self, error: BaseException | None) -> None:
+        if error is not None and self.recorder is not None and not self.recorder.recording.error:
             with suppress(Exception):
-                self.recorder.note_uncaught(args[2])
+                self.recorder.note_uncaught(error)
 
     def _end(self) -> None:
         if os.getpid() != self.pid:
             return  # forked by native code, which runs no Python handler
         with self.lock:
             self._publish(Phase.JUDGING)
+            self._note_uncaught(getattr(sys, "last_value", None))  # if our hook was replaced
             with suppress(Exception):  # in another thread, there is no mode to leave
                 self.recording_is_on.close()
             self._report()

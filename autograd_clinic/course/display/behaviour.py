@@ -30,7 +30,7 @@ def plot_maze(values: Mapping[str, Tensor], gamma: float) -> Picture:
         value = value.detach().cpu()
         shade = torch.full_like(value, torch.nan)
         shade[env.starts] = value[env.starts]
-        panel.imshow(shade.view(SIDE, SIDE), cmap="Blues", vmin=0, vmax=2)
+        panel.imshow(shade.view(SIDE, SIDE).numpy(), cmap="Blues", vmin=0, vmax=2)
         moves = env.greedy_policy(value, gamma)(env.all_obs)
         for cell, kind in enumerate(CELLS):
             row, column = divmod(cell, SIDE)
@@ -59,7 +59,9 @@ def plot_memory(networks: Mapping[str, torch.nn.Module], device: Device) -> Pict
     figure, (frames, gaps) = new_figure(2, height=2.8, width_ratios=(1, 1.3))
     strip = obs[:, 0, :-1].reshape(3, 3, env.side, env.side).cpu()
     strip = torch.nn.functional.pad(strip, (0, 1, 0, 1), value=torch.nan)
-    frames.imshow(strip.transpose(1, 2).flatten(0, 1).flatten(1), cmap="gray_r", vmin=-0.1, vmax=1)
+    frames.imshow(
+        strip.transpose(1, 2).flatten(0, 1).flatten(1).numpy(), cmap="gray_r", vmin=-0.1, vmax=1
+    )
     frames.set_title("The nine frames of one episode")
     frames.axis("off")
     for name, number in style_indices(networks).items():

@@ -68,8 +68,13 @@ def calls_reported(
                 monitoring.set_events(tool, events.PY_START | events.PY_RETURN)
             yield
     else:
-        before = sys.getprofile()  # the user's own profiler comes first
-        sys.setprofile(before or (lambda f, *event: is_wanted(f.f_code) and report(f, *event)))
+
+        def on_profile(frame: FrameType, event: str, result: Any) -> None:
+            if event in ("call", "return") and is_wanted(frame.f_code):
+                report(frame, event, result)
+
+        before = sys.getprofile()
+        sys.setprofile(before or on_profile)  # the user's own profiler comes first
         try:
             yield
         finally:

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from ..facts.recording import Recording
 from . import (
     broadcast,
@@ -84,6 +86,7 @@ class RuleResults:
     vital_signs: dict[str, str]
 
 
+@np.errstate(all="ignore")  # a broken run is full of NaN, and the user must not get our warnings
 def apply_rules(recording: Recording) -> RuleResults:
     """Run every rule. One that raises is listed, and never stops the others."""
     found: list[Detection] = []

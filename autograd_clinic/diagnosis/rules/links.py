@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-import numpy as np
-
 from ..facts.graph import NetworkInput
 from . import lines
 from .findings import Detection
@@ -76,19 +74,18 @@ def _check(run: Analysis, link: Link, crashed: list[str]) -> tuple[LinkResult, l
     result, found, has_passed = LinkResult(link.name), [], False
     for check in link.checks:
         try:
-            with np.errstate(all="ignore"):
-                for outcome in check(run):
-                    if isinstance(outcome, Detection):
-                        found.append(outcome)
-                        if _is_major(outcome):
-                            return result, found
-                    elif isinstance(outcome, Passed):
-                        result.passed += {outcome.text} - {*result.passed}
-                        has_passed |= outcome.is_main
-                    elif outcome.is_main:
-                        result.reason = outcome.text
-                    else:
-                        result.unchecked += {outcome.text} - {*result.unchecked}
+            for outcome in check(run):
+                if isinstance(outcome, Detection):
+                    found.append(outcome)
+                    if _is_major(outcome):
+                        return result, found
+                elif isinstance(outcome, Passed):
+                    result.passed += {outcome.text} - {*result.passed}
+                    has_passed |= outcome.is_main
+                elif outcome.is_main:
+                    result.reason = outcome.text
+                else:
+                    result.unchecked += {outcome.text} - {*result.unchecked}
         except Exception as error:
             crashed.append(f"{check.__name__} ({type(error).__name__})")
     if has_passed and not result.reason:

@@ -147,8 +147,7 @@ def _rescaled(observations: Array, states: Array, rows: Array) -> Encoding | Non
             return nearest_among(scaled, 1e-5)
     columns = []
     for column in rows.T:
-        with np.errstate(all="ignore"):
-            likeness = abs((column - column.mean()) @ (given - given.mean(0))) / given.std(0)
+        likeness = abs((column - column.mean()) @ (given - given.mean(0))) / given.std(0)
         source = int(np.nan_to_num(likeness, posinf=0).argmax())
         if fit := exact_fit(column, given[:, source]):
             columns.append(fit.of(observations[:, source]))
