@@ -62,13 +62,14 @@ def slides_of(path: Path, folder: Path) -> Iterator[str]:
 
 
 def with_their_introductions(slides: Iterable[str]) -> list[str]:
-    """Put a short text on the slide of the code that follows it. A prediction stays alone."""
+    """Join a short text with the code after it, and hints with each other."""
     merged: list[str] = []
     for slide in slides:
         before = merged[-1] if merged else "```"
         is_text = not re.search(r"```|<(img|pre|details)|\*\*(Predict|The answer)|^# ", before)
         lines = len(before.split()) / 8 + slide.count("\n")
-        if is_text and slide.startswith("```python") and lines <= LINES_ON_A_SLIDE:
+        are_hints = all("<summary>Hint" in one[:60] for one in (before, slide))
+        if are_hints or (is_text and slide.startswith("```python") and lines <= LINES_ON_A_SLIDE):
             merged[-1] += f"\n\n{slide}"
         else:
             merged.append(slide)
@@ -76,9 +77,11 @@ def with_their_introductions(slides: Iterable[str]) -> list[str]:
 
 
 def write_slides(path: Path, folder: Path) -> None:
-    texts = with_their_introductions(slides_of(path, folder))
+    texts = with_their_introductions(slides_of(path, folder / "pictures"))
     slides = (markdown.markdown(text, extensions=EXTENSIONS) for text in texts)
     sections = "\n".join(f'<section tabindex="-1">{slide}</section>' for slide in slides)
+    sections = sections.replace('<img src="', '<img src="pictures/')
+    sections = re.sub(r'<a href="\w+\.html">(.*?)</a>', r"\1", sections)  # that deck may be missing
     page = PAGE.format(title=html.escape(path.stem), slides=sections)
     (folder / f"{path.stem}.html").write_text(page, "utf-8")
 
@@ -88,6 +91,7 @@ def main() -> None:
     parser.add_argument("prefixes", nargs="*", help="lessons, such as 01 (default: all)")
     paths, folder = select(parser.parse_args().prefixes), ROOT / "build" / "slides"
     shutil.copytree(ROOT / "website" / "slides", folder, dirs_exist_ok=True)
+    (folder / "pictures").mkdir(exist_ok=True)
     with open(folder / "slides.css", "a", encoding="utf-8") as styles:
         styles.write(HtmlFormatter(style="xcode").get_style_defs(".highlight"))
     for path in paths:

@@ -25,6 +25,7 @@ def test_each_prediction_comes_on_the_slide_before_its_answer(page, folder):
         texts = [text.strip() for text in page.locator("section").all_text_contents()]
         answers = [i for i, text in enumerate(texts) if text.startswith("The answer.")]
         assert len(answers) == len(cells(lesson, "reveal")) and "In short" not in "".join(texts)
+        assert page.evaluate("[...document.images].every(one => one.naturalWidth)")
         assert all("Predict." in texts[i - 1] for i in answers), lesson.stem
 
 
