@@ -33,7 +33,8 @@ WITH_A_REPAIR = [p for p in LESSONS if any("yours" in c.source for c in code_cel
 def test_the_fixed_agent_has_no_findings(path, iterations):
     train = lesson_at(path).trainers["fixed"]
     with watch() as report:
-        list(itertools.islice(train(0), iterations // 3 if path in PRETRAINED else iterations))
+        for _ in itertools.islice(train(0), iterations // 3 if path in PRETRAINED else iterations):
+            pass  # a list of the measures would keep their graphs alive
     assert report.findings == []
     assert_saw_everything(report)
 

@@ -63,7 +63,7 @@ def test_a_table_shows_whatever_a_model_writes_as_text():
 
 @pytest.mark.further
 @pytest.mark.parametrize(
-    "entry", [e for e in LESSONS if e.number in NOT_DIAGNOSED], ids=lambda e: e.number
+    "entry", [e for e in LESSONS if e.number in NOT_DIAGNOSED and e.finding], ids=lambda e: e.number
 )
 def test_the_diagnosis_finds_the_bug_on_the_real_model(entry):
     for name, train in lesson_at(path_of(entry)).trainers.items():

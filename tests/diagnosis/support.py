@@ -110,7 +110,8 @@ def diagnose_file(path, steps=200):
 
 
 def assert_saw_everything(report):
-    assert not report._recording.unlisted, "Add these to the table in facts/operations.py."
+    unlisted = report._recording.unlisted
+    assert not unlisted, f"Add {unlisted} to the table in facts/operations.py."
     assert not report._recording.numbers.unread
     assert "Could not see" not in str(report) and "checks failed" not in str(report)
 

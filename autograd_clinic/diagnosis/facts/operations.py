@@ -185,7 +185,7 @@ _TABLE = [
     *_row(Op.OTHER, "logical_not logical_and logical_or isfinite isnan isinf long int bool"),
     *_row(Op.OTHER, "rdiv rpow reciprocal remainder mod floordiv addcdiv log1p expm1 atanh"),
     *_row(Op.OTHER, "norm linalg_norm linalg_vector_norm linalg_qr diag tril triu cumsum prod"),
-    *_row(Op.OTHER, "linalg_cholesky linalg_cholesky_ex linalg_solve_triangular isclose"),
+    *_row(Op.OTHER, "linalg_cholesky linalg_cholesky_ex linalg_solve_triangular isclose isin"),
     *_row(Op.OTHER, "nan_to_num kl_div binary_cross_entropy binary_cross_entropy_with_logits"),
     *_row(Op.OTHER, "bincount diff unique searchsorted bucketize index_add index_put cumprod"),
     *_row(Op.OTHER, "lgamma digamma xlogy sample_dirichlet unfold"),
