@@ -128,7 +128,7 @@ def main() -> None:
     paths = select(options.prefixes, NOTEBOOKS if options.measure == "notebooks" else LESSONS)
     subjects: dict[str, Any] = {path.stem: path for path in paths}
     if options.measure == "growth":
-        subjects = {f"{steps} steps": steps for steps in (2_000, 20_000)}
+        subjects = {f"{steps} steps": steps for steps in (1_500, 15_000)}
     for label, subject in subjects.items():
         # A new process for each, because a peak of memory cannot be reset.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:

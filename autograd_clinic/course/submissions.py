@@ -12,7 +12,7 @@ from pathlib import Path
 from autograd_clinic.course.copies import installed_notebooks
 from autograd_clinic.course.notebook_file import NotebookCell, UnreadableError, read_cells
 
-MAX_LINES_OF_NOTES = 30  # of a student's own, in a copy that has lost most of our text
+MAX_REWORDED_LINES = 30
 _CHECK = re.compile(r"^exercises\.check\(\"(\w+)\", (\w+)\)", re.MULTILINE)
 _DEFINITIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef)
 _ASSIGNMENTS = (ast.Assign, ast.AnnAssign, ast.AugAssign)
@@ -31,6 +31,7 @@ class Handout:
     """A lesson, as the course has it."""
 
     lines: set[str]
+    prose: set[str]  # the lines of text that a student's copy has too
     exercises: list[ExerciseSpec]
     set_up: list[str]  # its definitions and its starters
     statements: set[str]
@@ -58,7 +59,8 @@ def read_submission(path: Path) -> Submission:
     if sum(map(_weight, handout.lines & lines)) < 2:
         raise UnreadableError(f"{path.name} is not a copy of one of the lessons")
     prose = _lines([cell for cell in cells if not cell.is_code])
-    if len(prose - handout.lines) > max(MAX_LINES_OF_NOTES, len(prose & handout.lines)):
+    # A student adds notes, or deletes our text. Another version does both, to many lines.
+    if min(len(prose - handout.lines), len(handout.prose - prose)) > MAX_REWORDED_LINES:
         raise UnreadableError(f"{path.name} is from another version, whose exercises differ")
     submission = Submission(handout)
     for source in (cell.source for cell in cells if cell.is_code):
@@ -94,7 +96,8 @@ def _handout(path: Path) -> Handout:
         if {"definition", "exercise"} & tags or isinstance(node, _DEFINITIONS)
     ]
     statements = {ast.unparse(node) for _, nodes, _ in code for node in nodes}
-    return Handout(_lines(cells), exercises, set_up, statements)
+    prose = _lines([cell for cell in cells if not (cell.is_code or cell.tags)])
+    return Handout(_lines(cells), prose, exercises, set_up, statements)
 
 
 def _lines(cells: list[NotebookCell]) -> set[str]:

@@ -92,12 +92,25 @@ def test_the_printed_solutions_pass(lesson, tmp_path):
     assert mark(submission, 120) == dict.fromkeys(solutions, ("passed", ""))
 
 
-def test_a_copy_of_another_version_is_not_marked_as_wrong(tmp_path):
-    notebook = json.loads(LESSON.read_bytes())
-    for cell in (cell for cell in notebook["cells"] if cell["cell_type"] == "markdown"):
-        cell["source"] = [f"Reworded: {line}" for line in cell["source"]]
+@pytest.mark.parametrize("lesson", select(["13", "14"]), ids=lambda path: path.name[:2])
+def test_a_copy_of_another_version_is_not_marked_as_wrong(lesson, tmp_path):
+    notebook = json.loads(lesson.read_bytes())
+    for cell in notebook["cells"]:
+        if cell["cell_type"] == "markdown" and not cell["metadata"].get("tags"):
+            cell["source"] = [f"Reworded: {line}" for line in cell["source"]]
     (tmp_path / "old.ipynb").write_text(json.dumps(notebook))
     assert "another version" in grade(tmp_path)["old"]["notebook reason"]
+
+
+@pytest.mark.parametrize(("keeps_our_text", "notes"), [(True, 200), (False, 10)])
+def test_a_student_may_write_long_notes_or_delete_our_text(keeps_our_text, notes, tmp_path):
+    path = hand_in(tmp_path / "a.ipynb", [SOLUTION])
+    cells = json.loads(path.read_bytes())["cells"]
+    cells = [cell for cell in cells if keeps_our_text or cell["cell_type"] == "code"]
+    cells.append({"cell_type": "markdown", "source": [f"Note {n}\n" for n in range(notes)]})
+    path.write_text(json.dumps({"cells": cells}))
+    submission = read_submission(path)
+    assert submission.attempts(*submission.handout.exercises)
 
 
 def test_it_never_writes_over_another_table(tmp_path, capsys):
