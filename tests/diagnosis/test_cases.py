@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
+import torch
 
 from autograd_clinic.diagnosis.rules.findings import Problem
 from tests.diagnosis.support import declared_in_rules, diagnose_file, listed
@@ -52,8 +53,18 @@ def test_the_manual_has_the_score():
         assert f"{hits} of {len(cases)}" in manual
 
 
+def autocast_caches_casts_without_a_graph():
+    layer = torch.nn.Linear(1, 1)
+    with torch.autocast("cpu"):
+        with torch.no_grad():
+            layer(torch.ones(1))
+        return not layer(torch.ones(1)).requires_grad
+
+
 @each_of(CASES, FURTHER + OPEN, steps=50)
 def test_the_findings_are_the_labelled_ones(case, steps):
+    if case.name == "autocast_around_loop" and autocast_caches_casts_without_a_graph():
+        pytest.skip("in this PyTorch the script has another fault: its layers get no gradient")
     report = diagnose_file(case / "bug.py", steps)
     assert listed(report) == [tuple(finding) for finding in label_of(case)["findings"]], report
     if report._recording.passes or report.findings:

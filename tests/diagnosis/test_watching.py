@@ -388,3 +388,19 @@ def test_a_soft_update_is_recorded_in_linear_time():
         return pstats.Stats(profile).total_calls
 
     assert calls(120) < 4.4 * calls(30)
+
+
+@pytest.mark.parametrize(
+    "backward",
+    [
+        lambda loss, net: torch.autograd.backward(loss),
+        lambda loss, net: torch.autograd.backward([loss], [torch.ones(())]),
+        lambda loss, net: torch.autograd.backward(tensors=loss, inputs=list(net.parameters())),
+    ],
+)
+def test_autograd_backward_is_one_pass(backward):
+    net = nn.Linear(2, 1)
+    with watch() as report:
+        backward(net(torch.ones(2)).sum(), net)
+    assert "Saw 1 backward pass " in str(report) and report.judged
+    assert net.weight.grad.tolist() == [[1, 1]]

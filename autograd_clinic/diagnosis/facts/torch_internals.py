@@ -28,6 +28,8 @@ FOREACH = "_foreach_"
 VARIABLE_METACLASS: type = type(torch.autograd.Variable)
 # `backward` and `grad` both end in this function, in whichever thread they are called.
 RUNS_EVERY_BACKWARD = (torch.autograd, "_engine_run_backward")
+# In PyTorch 2.10, a mode sees `loss.backward()` and not `torch.autograd.backward(loss)`.
+MODES_SEE_AUTOGRAD_BACKWARD = "has_torch_function" in torch.autograd.backward.__code__.co_names
 # The module whose `getweakrefs` makes `swap_tensors` refuse a tensor.
 SWAP_INPUTS_FOR_REFERENCES_IN = (torch.utils, "weakref")
 HAS_TORCHSCRIPT = hasattr(torch.jit, "script")  # PyTorch 2.16 has none

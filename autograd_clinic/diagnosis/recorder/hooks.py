@@ -1,5 +1,6 @@
 """Connects the logs to PyTorch for the length of a recording, and disconnects them after it."""
 
+import inspect
 import linecache
 import multiprocessing
 import os
@@ -17,7 +18,7 @@ from torch.optim.optimizer import (
     register_optimizer_step_post_hook,
     register_optimizer_step_pre_hook,
 )
-from torch.overrides import TorchFunctionMode
+from torch.overrides import TorchFunctionMode, handle_torch_function, has_torch_function
 
 from ..facts import torch_internals
 from ..facts.cells import is_cell
@@ -103,6 +104,8 @@ class Recorder(TorchFunctionMode):
             (torch_internals.VARIABLE_METACLASS, "__call__", self._on_variable),
             *((module_type, "forward", self._on_fast_path) for module_type in _FAST_PATH_MODULES),
         ]
+        if not torch_internals.MODES_SEE_AUTOGRAD_BACKWARD:
+            wrappers.append((torch.autograd, "backward", _through_the_mode))
         for owner, name, around in wrappers:
             undo.enter_context(patches.wrapped(owner, name, around, self._is_watching))
         engine = torch_internals.RUNS_EVERY_BACKWARD
@@ -299,6 +302,14 @@ class Recorder(TorchFunctionMode):
                 self._tracker.keep(nan)
                 self.recording.failures.append(Failure(nan.site, nan_input=nan))
                 return
+
+
+def _through_the_mode(backward: Callable[..., None], *args: Any, **kwargs: Any) -> Any:
+    options = inspect.signature(backward).bind(*args, **kwargs).arguments
+    losses = options.pop("tensors")
+    if has_torch_function(tensors := tensors_in([losses])):
+        return handle_torch_function(backward, tensors, losses, **options)
+    return backward(losses, **options)
 
 
 def _other_processes() -> object:
