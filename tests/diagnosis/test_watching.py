@@ -11,6 +11,7 @@ import warnings
 import weakref
 from xml.etree import ElementTree
 
+import gymnasium
 import numpy as np
 import pytest
 import torch
@@ -404,3 +405,18 @@ def test_autograd_backward_is_one_pass(backward):
         backward(net(torch.ones(2)).sum(), net)
     assert "Saw 1 backward pass " in str(report) and report.judged
     assert net.weight.grad.tolist() == [[1, 1]]
+
+
+def test_a_wrapper_is_asked_for_nothing_that_it_lacks():
+    asked = []
+
+    class LikeGymnasium029(gymnasium.Wrapper):
+        def __getattr__(self, name):
+            asked.append(name)  # and there, the user gets a warning
+            raise AttributeError(name)
+
+    with watch() as report:
+        env = LikeGymnasium029(gymnasium.make("CartPole-v1"))
+        env.reset(seed=0), env.step(0)
+    assert report._recording.numbers.env_steps
+    assert not [name for name in asked if not name.startswith("_")]

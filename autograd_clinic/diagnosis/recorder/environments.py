@@ -100,7 +100,9 @@ class EnvironmentLog:
         state = self.state_of(env)
         if api is EnvApi.COURSE:
             state.obs = flat_rows(result.obs, len(action))
-        space = getattr(env, "single_action_space", getattr(env, "action_space", None))
+        # Gymnasium 0.29 warns whenever a wrapper is asked for something that it lacks.
+        is_vector = hasattr(getattr(env, "unwrapped", env), "single_action_space")
+        space = getattr(env, "single_action_space" if is_vector else "action_space", None)
         self.add_step(state, action, self._read(api, env, result, state), serial, space)
 
     def after_last(self, env: Any, result: Any) -> None:
