@@ -114,6 +114,8 @@ def test_a_language_model_lesson_needs_words_that_point_there(page, ask):
 
 
 def test_from_disk_the_search_works_and_back_keeps_the_text(page, ask, built):
+    from playwright.sync_api import expect
+
     page.unroute_all()
     page.goto((built / "index.html").as_uri())
     answers = ask("reward is flat")
@@ -123,7 +125,8 @@ def test_from_disk_the_search_works_and_back_keeps_the_text(page, ask, built):
     assert [title[:2] for title in page.locator(".finder li a").all_inner_texts()] == answers
     page.locator(".md-search__button").click()
     page.get_by_role("combobox").press_sequentially("retain_graph")
-    assert "retain_graph" in page.get_by_role("option").first.inner_text()
+    # The results for a half-typed word can still be showing.
+    expect(page.get_by_role("option").first).to_contain_text("retain_graph", use_inner_text=True)
 
 
 def test_with_no_match_it_says_so_and_points_on(page, ask):

@@ -56,9 +56,9 @@ def lesson_url(tmp_path):
     settings.mkdir(parents=True)
     # Otherwise cells out of view are not in the page.
     (settings / "tracker.jupyterlab-settings").write_text('{"windowingMode": "none"}')
-    with serving(
-        [sys.executable, "-m", "jupyterlab", "--allow-root", "--ip=127.0.0.1", *OFFLINE], tmp_path
-    ) as info:
+    command = [sys.executable, "-m", "jupyterlab", "--allow-root", "--ip=127.0.0.1", *OFFLINE]
+    # On a fast machine, one seed ends before its chart is drawn a second time.
+    with serving(command, tmp_path, CLINIC_MAX_SEEDS="3") as info:
         yield f"{info['url']}lab/tree/{LESSON.name}?token={info['token']}"
 
 
