@@ -31,7 +31,7 @@ class Handout:
     """A lesson, as the course has it."""
 
     lines: set[str]
-    prose: set[str]  # the lines of text that a student's copy has too
+    prose: set[str]  # the lines of its untagged Markdown cells, which students' copies keep
     exercises: list[ExerciseSpec]
     set_up: list[str]  # its definitions and its starters
     statements: set[str]

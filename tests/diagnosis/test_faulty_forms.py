@@ -546,7 +546,7 @@ def test_an_unlisted_operation_is_harmless_for_users_and_fails_here(tmp_path):
         net(torch.randn(8, 4)).erf().softmax(0)[:, 0].log().sum().backward()
     assert [finding.kind for finding in report.findings] == ["softmax"]
     assert "Could not" not in str(report)
-    with pytest.raises(AssertionError, match=r"erf.* to the table"):
+    with pytest.raises(AssertionError, match=r"Add \{'erf'\} to the table"):
         assert_saw_everything(report)
 
 

@@ -100,9 +100,7 @@ class EnvironmentLog:
         state = self.state_of(env)
         if api is EnvApi.COURSE:
             state.obs = flat_rows(result.obs, len(action))
-        # Gymnasium 0.29 warns whenever a wrapper is asked for something that it lacks.
-        is_vector = hasattr(getattr(env, "unwrapped", env), "single_action_space")
-        space = getattr(env, "single_action_space" if is_vector else "action_space", None)
+        space = _action_space_of_one_copy(env) if state.space is None else None
         self.add_step(state, action, self._read(api, env, result, state), serial, space)
 
     def after_last(self, env: Any, result: Any) -> None:
@@ -195,6 +193,12 @@ class EnvironmentLog:
         self._bytes += step.table.nbytes + BYTES_PER_STEP
         while self._bytes > MAX_BYTES:
             self._bytes -= steps.popleft().table.nbytes + BYTES_PER_STEP
+
+
+def _action_space_of_one_copy(env: Any) -> Any:
+    # Gymnasium 0.29 warns whenever a wrapper is asked for something that it lacks.
+    has_copies = hasattr(getattr(env, "unwrapped", env), "single_action_space")
+    return getattr(env, "single_action_space" if has_copies else "action_space", None)
 
 
 def _entries(infos: Any, name: str) -> Any:

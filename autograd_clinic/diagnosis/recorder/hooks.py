@@ -105,7 +105,7 @@ class Recorder(TorchFunctionMode):
             *((module_type, "forward", self._on_fast_path) for module_type in _FAST_PATH_MODULES),
         ]
         if not torch_internals.MODES_SEE_AUTOGRAD_BACKWARD:
-            wrappers.append((torch.autograd, "backward", _through_the_mode))
+            wrappers.append((torch.autograd, "backward", _show_backward_to_modes))
         for owner, name, around in wrappers:
             undo.enter_context(patches.wrapped(owner, name, around, self._is_watching))
         engine = torch_internals.RUNS_EVERY_BACKWARD
@@ -304,7 +304,9 @@ class Recorder(TorchFunctionMode):
                 return
 
 
-def _through_the_mode(backward: Callable[..., None], *args: Any, **kwargs: Any) -> Any:
+def _show_backward_to_modes(backward: Callable[..., None], *args: Any, **kwargs: Any) -> Any:
+    """Send `torch.autograd.backward` through `__torch_function__`, as newer PyTorch does."""
+    # The recorder reads every argument but the losses by its name.
     options = inspect.signature(backward).bind(*args, **kwargs).arguments
     losses = options.pop("tensors")
     if has_torch_function(tensors := tensors_in([losses])):
